@@ -1,0 +1,5 @@
+import sys
+
+from asrtrain.cli.main import main
+
+sys.exit(main())

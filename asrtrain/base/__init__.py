@@ -1,0 +1,1 @@
+"""Errors, logs, safe files and options: what every other package stands on."""

@@ -1,0 +1,22 @@
+"""The error that users see, and helpers that word it."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class UserError(Exception):
+    """A fault that the user can mend. The message names the place and the cure."""
+
+    exit_status = 1
+
+
+def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the nearest known word, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {prefix}{nearest[0]}?" if nearest else ""
+
+
+def first_few(items: Sequence[str], limit: int = 5, separator: str = ", ") -> str:
+    """The start of a list that may be long, and how many more there are."""
+    more = [f"and {len(items) - limit} more"] if len(items) > limit else []
+    return separator.join([*items[:limit], *more])

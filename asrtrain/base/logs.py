@@ -1,0 +1,37 @@
+"""Logs and progress bars, both on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+_package_log = logging.getLogger("asrtrain")
+
+
+class _Console(logging.Handler):
+    """Writes above any progress bar, and labels only what is more than information."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "" if record.levelno == logging.INFO else f"{record.levelname}: "
+        tqdm.write(label + self.format(record), file=sys.stderr)
+
+
+def start_logging(level: str, log_file: Path | None) -> None:
+    _package_log.setLevel(level.upper())
+    _package_log.handlers = [_Console()]
+    if log_file is not None:
+        log_file.parent.mkdir(parents=True, exist_ok=True)
+        handler = logging.FileHandler(log_file, encoding="utf-8", errors="backslashreplace")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        _package_log.addHandler(handler)
+
+
+def progress(items: Iterable[T] | None, title: str, unit: str, **bar_options: Any) -> "tqdm[T]":
+    """A bar that shows on a terminal and stays out of log files."""
+    hidden = None if _package_log.isEnabledFor(logging.INFO) else True
+    return tqdm(items, desc=title, unit=f" {unit}", leave=False, disable=hidden, **bar_options)  # type: ignore[arg-type]

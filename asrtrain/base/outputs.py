@@ -1,0 +1,124 @@
+"""What an output was made from, so that a rerun skips what is current and redoes what is stale."""
+
+import hashlib
+import itertools
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import locked, read_json, write_json
+from asrtrain.base.options import to_record
+
+log = logging.getLogger(__name__)
+
+_RECORD_VERSION = 1
+_HASHED_BYTES = 32 << 20
+
+
+def fingerprint(*inputs: Path | str) -> str:
+    """A short digest of strings and of files' contents. A missing file counts as a content.
+
+    Of a very large file only the size, the start and the end count.
+    """
+    digest = hashlib.sha256()
+    for item in inputs:
+        if isinstance(item, str):
+            digest.update(item.encode(errors="surrogateescape"))
+        elif item.is_file():
+            size = item.stat().st_size
+            digest.update(str(size).encode())
+            with item.open("rb") as stream:
+                digest.update(stream.read(_HASHED_BYTES))
+                stream.seek(max(_HASHED_BYTES, size - _HASHED_BYTES))
+                digest.update(stream.read())
+        digest.update(b"\0")
+    return digest.hexdigest()[:16]
+
+
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """How two option records differ. An option that is newer than `before` is no difference."""
+    changed = (key for key in after if key in before and before[key] != after[key])
+    return [f"--{key} was {before[key]} and is now {after[key]}" for key in changed]
+
+
+def move_aside(directory: Path, reason: str) -> None:
+    """Move a directory's contents to the first free NAME.stale.N beside it."""
+    directory = Path(os.path.abspath(directory))  # noqa: PTH100 (a symlink keeps its own name)
+    names = (directory.with_name(f"{directory.name}.stale.{n}") for n in itertools.count(1))
+    kept = next(name for name in names if not name.exists())
+    directory.rename(kept)
+    log.warning("%s is stale: %s. It is kept as %s.", directory, reason, kept)
+
+
+class Output:
+    """The files that one command makes in a directory.
+
+    `products` are glob patterns within the directory. `inputs` maps a name that users know, such
+    as "the lexicon", to a file or a fingerprint.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        command: str,
+        options: Any,
+        inputs: Mapping[str, Path | str],
+        products: Sequence[str],
+    ) -> None:
+        self.directory = directory
+        self._record = directory / f".{command}.json"
+        self._options = to_record(options, result_only=True)
+        self._inputs = {name: fingerprint(source) for name, source in inputs.items()}
+        self._patterns = products
+
+    def is_current(self) -> bool:
+        current = self._why_stale() is None
+        if current:
+            log.info("%s is up to date.", self.directory)
+        return current
+
+    @contextmanager
+    def rebuilding(self, model_file: str | None = None) -> Iterator[None]:
+        """Clear the old products, and record the new ones if the block succeeds.
+
+        If the directory has a `model_file`, all of it is moved aside instead.
+        """
+        reason = self._why_stale() or "it is being made again"
+        if model_file is not None and (self.directory / model_file).exists():
+            with locked(self.directory):
+                move_aside(self.directory, reason)
+        elif self._record.exists():
+            log.info("Making %s again: %s.", self.directory, reason)
+        with locked(self.directory):
+            self._record.unlink(missing_ok=True)
+            for product in self._products():
+                product.unlink()
+            yield
+            products = {
+                str(product.relative_to(self.directory)): fingerprint(product)
+                for product in self._products()
+            }
+            content = {"options": self._options, "inputs": self._inputs, "products": products}
+            write_json(self._record, "output record", _RECORD_VERSION, content)
+
+    def _products(self) -> list[Path]:
+        found = {path for pattern in self._patterns for path in self.directory.glob(pattern)}
+        return sorted(path for path in found if path.is_file())
+
+    def _why_stale(self) -> str | None:
+        try:
+            record = read_json(self._record, "output record", _RECORD_VERSION)
+        except UserError:
+            return "nothing records how it was made"
+        reasons = differences(record["options"], self._options)
+        for name in sorted(self._inputs.keys() | record["inputs"].keys()):
+            if self._inputs.get(name) != record["inputs"].get(name):
+                reasons.append(f"{name} changed")
+        for name, digest in record["products"].items():
+            if fingerprint(self.directory / name) != digest:
+                reasons.append(f"{name} is missing or was altered")
+        return first_few(reasons, separator="; ") or None

@@ -1,0 +1,1 @@
+"""Audio, transcripts and data dirs."""

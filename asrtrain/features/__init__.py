@@ -1,0 +1,1 @@
+"""Filterbanks, MFCCs and their normalisation."""

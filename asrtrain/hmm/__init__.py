@@ -1,0 +1,1 @@
+"""HMM topology, the context tree, the transition model and alignment dirs."""

@@ -1,0 +1,1 @@
+"""Job arrays, run in this process or by a run.pl-style runner."""

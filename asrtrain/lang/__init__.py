@@ -1,0 +1,1 @@
+"""Lexicons and n-gram language models."""

@@ -1,0 +1,1 @@
+"""Chunk plans, background reading and augmentation, in numpy."""

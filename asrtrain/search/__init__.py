@@ -1,0 +1,1 @@
+"""Graph building, alignment and beam search over a frames x pdfs matrix."""

@@ -1,0 +1,71 @@
+"""One function for each command: directories in, a directory out.
+
+The command `make-fbank` is the function `make_fbank` in the module `make_fbank`. Listing the
+commands imports none of them.
+"""
+
+from typing import NamedTuple
+
+_SUMMARIES = {
+    "Recipes": {
+        "init": "Copy a recipe, with its conf and utils, to a folder of your own",
+    },
+    "Data": {
+        "import-corpus": "Make a data dir from a folder, a manifest or a Kaldi data dir",
+        "validate-data": "List every problem in a data dir",
+        "split-data": "Hold some speakers out of a data dir",
+    },
+    "Features": {
+        "make-fbank": "Compute filterbank features and CMVN statistics",
+        "make-mfcc": "Compute MFCC features and CMVN statistics",
+        "copy-feats": "Copy features between tables",
+    },
+    "Language": {
+        "prepare-lang": "Make a lang dir from a lexicon, or from the letters of the transcripts",
+        "train-lm": "Estimate a Kneser-Ney n-gram language model",
+    },
+    "Alignment": {
+        "train-mono": "Train a monophone GMM-HMM from a flat start",
+        "train-tri": "Build a context tree and train a triphone GMM-HMM",
+        "align": "Align transcripts to frames with a GMM or a network",
+        "ali-to-pdf": "Write an alignment dir's pdf ids",
+    },
+    "Networks": {
+        "train-dnn": "Train a frame-level network, or resume its training",
+        "evaluate": "Measure a network's loss and frame accuracy",
+        "forward": "Write a network's log-likelihoods",
+        "import-nnet1": "Convert a Kaldi nnet1 model",
+    },
+    "Decoding": {
+        "make-graph": "Build a decoding graph",
+        "decode": "Decode a data dir to lattices, text and word times",
+        "tune-weights": "Choose the LM weight and word penalty on held-out lattices",
+        "nbest": "List the best hypotheses in lattices",
+    },
+    "Results": {
+        "score": "Count word or character errors",
+        "compare": "Test whether one system makes fewer errors than another",
+        "report": "Write an HTML page about experiments",
+    },
+}
+
+
+class Command(NamedTuple):
+    name: str
+    topic: str
+    summary: str
+
+    @property
+    def function(self) -> str:
+        return self.name.replace("-", "_")
+
+    @property
+    def module(self) -> str:
+        return f"{__name__}.{self.function}"
+
+
+COMMANDS = {
+    name: Command(name, topic, summary)
+    for topic, summaries in _SUMMARIES.items()
+    for name, summary in summaries.items()
+}

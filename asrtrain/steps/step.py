@@ -1,0 +1,61 @@
+"""What makes a function a command."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+
+from asrtrain.base.conf_files import resolve
+from asrtrain.base.errors import UserError
+
+R = TypeVar("R")
+
+
+class Step(Generic[R]):
+    """Decorates `def command(input: Path, ..., output: Path, options: SomeOptions)`.
+
+    The parameters before `options` are the command's arguments: each a Path, a str or a list of
+    them. The docstring is its help. What it returns is printed, item by item if it is an iterator.
+
+    Python callers pass options as keywords, and conf files as `config`. They get a list in place
+    of an iterator, so that the work is done when the call returns.
+    """
+
+    def __init__(self, function: Callable[..., R]) -> None:
+        functools.update_wrapper(self, function)
+        self.run = function
+        self.arguments = get_type_hints(function)
+        self.arguments.pop("return")
+        self.defaults = self.arguments.pop("options")()
+        parameter = inspect.Parameter
+        self.__signature__ = inspect.Signature(
+            [
+                *(parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in self.arguments),
+                parameter("config", parameter.KEYWORD_ONLY, default=()),
+                parameter("options", parameter.VAR_KEYWORD),
+            ]
+        )
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        result = self.start(*arguments, **keywords)
+        return list(result) if isinstance(result, Iterator) else result
+
+    def start(self, *arguments: Any, **keywords: Any) -> R:
+        given = self.__signature__.bind(*arguments, **keywords)
+        given.apply_defaults()
+        values = given.arguments
+        options = resolve(self.defaults, _convert(list[Path], values["config"]), values["options"])
+        converted = [_convert(kind, values[name]) for name, kind in self.arguments.items()]
+        return self.run(*converted, options)
+
+
+def _convert(kind: Any, given: Any) -> Any:
+    if get_origin(kind) is list:
+        items = [given] if isinstance(given, str | os.PathLike) else given
+        return [_convert(get_args(kind)[0], item) for item in items]
+    if given == "":
+        # Path("") is the working directory, which an unset shell variable never means.
+        raise UserError("An argument is empty. Check the variables in the command line.")
+    return kind("none" if given is None else os.fspath(given))

@@ -1,0 +1,1 @@
+"""Kaldi's archives, indexes, specifiers and symbol tables."""
