@@ -1,0 +1,93 @@
+"""Splitting work into jobs, and running them."""
+
+import bisect
+import itertools
+import json
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from asrtrain.jobs.options import JobOptions, usable_cores
+from asrtrain.jobs.runners import run_with_runner
+
+T = TypeVar("T")
+
+
+def split_evenly(
+    items: Sequence[T], n: int, weights: Sequence[float] | None = None
+) -> list[list[T]]:
+    """At most `n` contiguous, non-empty lists of about equal weight."""
+    items = list(items)
+    n = min(n, len(items))
+    if n == 0:
+        return []
+    sizes = [1.0] * len(items) if weights is None else list(weights)
+    ends = list(itertools.accumulate(sizes))
+    middles = [end - size / 2 for end, size in zip(ends, sizes, strict=True)]
+    cuts = [0]
+    for part in range(1, n):
+        ideal = bisect.bisect(middles, ends[-1] * part / n)
+        cuts.append(min(max(ideal, cuts[-1] + 1), len(items) - (n - part)))
+    return [items[start:end] for start, end in itertools.pairwise([*cuts, len(items)])]
+
+
+def run_jobs(
+    worker: Callable[..., Any],
+    jobs: Sequence[Mapping[str, Any]],
+    options: JobOptions,
+    log_dir: Path,
+    name: str,
+) -> list[Any]:
+    """Call `worker(**job)` for each job, and return the results in order.
+
+    The worker is a module-level function that writes anything big to files. Jobs and results pass
+    through JSON whoever runs them, so a Path arrives as a string and a tuple as a list.
+    """
+    jobs = _through_json(jobs)
+    if jobs and options.cmd.strip():
+        return run_with_runner(worker, jobs, options.cmd, log_dir, name)
+    # One BLAS thread even for a lone job, so that sums round alike for any number of jobs.
+    with threadpool_limits(1, user_api="blas"):
+        if len(jobs) == 1:
+            return _through_json([worker(**jobs[0])])
+        return _through_json(_run_in_threads(worker, jobs))
+
+
+def _run_in_threads(worker: Callable[..., Any], jobs: Sequence[Mapping[str, Any]]) -> list[Any]:
+    waiting = deque(range(len(jobs)))
+    results: list[Any] = [None] * len(jobs)
+    errors: dict[int, BaseException] = {}
+
+    def take_jobs() -> None:
+        while not errors:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = worker(**jobs[index])
+            except BaseException as error:
+                errors[index] = error
+
+    # Daemons, unlike a ThreadPoolExecutor's threads, let Ctrl-C end the process at once.
+    count = min(len(jobs), usable_cores())
+    threads = [threading.Thread(target=take_jobs, daemon=True) for _ in range(count)]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        waiting.clear()
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+def _through_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=os.fspath))

@@ -1,0 +1,46 @@
+"""How many jobs there are, and who runs them."""
+
+import math
+import os
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.options import option
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    """Parallel jobs."""
+
+    nj: int | None = option(
+        None, "jobs to split the work into", at_least=1, unset="auto", affects_result=False
+    )
+    cmd: str = option(
+        "",
+        "a runner with run.pl's calling convention; without one, jobs are threads",
+        affects_result=False,
+    )
+
+    def __post_init__(self) -> None:
+        try:
+            shlex.split(self.cmd)
+        except ValueError:
+            raise UserError(f"--cmd {self.cmd} has an open quote. Close it.") from None
+
+    def count(self, num_items: int) -> int:
+        """The number of jobs for this many items: at least one, and no more than the items."""
+        return max(1, min(self.nj or usable_cores(), num_items))
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within any container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores or 1, math.ceil(quota / period))
+    return cores or 1

@@ -1,0 +1,133 @@
+"""Both ends of a job that a run.pl-style runner starts.
+
+The caller writes NAME.J.job.json beside the logs. The job answers in NAME.J.result.json.
+"""
+
+import importlib
+import itertools
+import logging
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import read_json, write_json
+
+log = logging.getLogger(__name__)
+
+_VERSION = 1
+_LOG_LINES_SHOWN = 15
+
+
+def run_with_runner(
+    worker: Callable[..., Any],
+    jobs: Sequence[Mapping[str, Any]],
+    cmd: str,
+    log_dir: Path,
+    name: str,
+) -> list[Any]:
+    stem = log_dir.absolute() / name
+    stems = [f"{stem}.{number}" for number in range(1, len(jobs) + 1)]
+    function = {"module": worker.__module__, "function": worker.__name__}
+    for each, job in zip(stems, jobs, strict=True):
+        _result_file(each).unlink(missing_ok=True)
+        write_json(_job_file(each), "job", _VERSION, {**function, "keywords": job})
+
+    status = _start_runner(cmd, str(stem), len(jobs))
+
+    results = [_collect(each, cmd, status) for each in stems]
+    if status != 0:
+        raise UserError(f"The runner {cmd} ended with status {status}. See {stem}.*.log.")
+    for each in stems:
+        _job_file(each).unlink()
+        _result_file(each).unlink()
+    return results
+
+
+def run_job(stem: str) -> int:
+    """Do one job in this process, and return its exit status."""
+    warnings = _Warnings()
+    logging.getLogger("asrtrain").addHandler(warnings)
+    try:
+        job = read_json(_job_file(stem), "job", _VERSION)
+        worker = getattr(importlib.import_module(job["module"]), job["function"])
+        with threadpool_limits(1, user_api="blas"):
+            answer = {"result": worker(**job["keywords"])}
+    except (UserError, OSError) as error:
+        log.error("%s", error)
+        answer = {"error": str(error)}
+    write_json(_result_file(stem), "job result", _VERSION, {**answer, "warnings": warnings.texts})
+    return 1 if "error" in answer else 0
+
+
+class _Warnings(logging.Handler):
+    """Keeps a job's warnings, so that the user sees them without opening its log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING:
+            self.texts.append(record.getMessage())
+
+
+def _start_runner(cmd: str, stem: str, count: int) -> int:
+    # The runner replaces the variable wherever it occurs, so it must not occur in a path.
+    names = ("JOB" + "X" * length for length in itertools.count())
+    variable = next(name for name in names if name not in stem + sys.executable)
+    job = [sys.executable, "-m", "asrtrain.jobs", f"{stem}.{variable}"]
+    runner = shlex.split(cmd)
+    command = [*runner, f"{variable}=1:{count}", f"{stem}.{variable}.log", *map(_escape, job)]
+    try:
+        return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2).returncode
+    except OSError as error:
+        raise UserError(
+            f"Cannot start the runner {runner[0]}: {error.strerror}. "
+            "Give --cmd the path of a program such as utils/run.pl."
+        ) from None
+
+
+def _escape(word: str) -> str:
+    """Runners give their words to bash, and quote only those that hold white space."""
+    if not re.search(r"\s", word):
+        return re.sub(r"[^\w./\x80-\U0010ffff-]", r"\\\g<0>", word)
+    if '"' in word:  # the runner will use single quotes
+        return word.replace("'", r"'\''")
+    return re.sub(r"[$`\\]", r"\\\g<0>", word)
+
+
+def _collect(stem: str, cmd: str, status: int) -> Any:
+    if not _result_file(stem).exists():
+        raise UserError(_why_no_result(Path(f"{stem}.log"), cmd, status))
+    answer = read_json(_result_file(stem), "job result", _VERSION)
+    if answer["warnings"]:
+        log.warning("%s", first_few(answer["warnings"], limit=20, separator="\n"))
+    if "error" in answer:
+        raise UserError(answer["error"])
+    return answer["result"]
+
+
+def _why_no_result(log_file: Path, cmd: str, status: int) -> str:
+    opening = f"A job gave no result, and the runner {cmd} ended with status {status}."
+    if not log_file.exists():
+        return (
+            f"{opening} It wrote no {log_file}. Check that it takes `JOB=1:N LOG COMMAND...` "
+            "and waits for its jobs."
+        )
+    end = log_file.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+    return "\n  ".join([f"{opening} The end of {log_file}:", *end])
+
+
+def _job_file(stem: str) -> Path:
+    return Path(f"{stem}.job.json")
+
+
+def _result_file(stem: str) -> Path:
+    return Path(f"{stem}.result.json")
