@@ -1,0 +1,71 @@
+"""A directory of alignments, written by asrtrain or by Kaldi."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.outputs import fingerprint
+from asrtrain.base.text_files import read_lines
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.tables.codecs import INT_VECTOR
+from asrtrain.tables.reading import read_archive
+
+
+class AlignmentDir:
+    """Holds final.mdl, num_jobs, and ali.1.gz onwards with a transition id for each frame."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.archives = _find_archives(path)
+        if not (path / "final.mdl").is_file():
+            raise UserError(
+                f"{path} lacks final.mdl, which gives its alignments their meaning. "
+                "Copy it from the model that made them."
+            )
+
+    @cached_property
+    def transitions(self) -> TransitionModel:
+        return TransitionModel.read(self.path / "final.mdl")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.path / "final.mdl", *self.archives)
+
+    def transition_ids(self) -> Iterator[tuple[str, np.ndarray]]:
+        for archive in self.archives:
+            yield from self.read_archive(archive)
+
+    def pdfs(self) -> Iterator[tuple[str, np.ndarray]]:
+        for key, ids in self.transition_ids():
+            yield key, self.transitions.pdf_of[ids]
+
+    def read_archive(self, archive: Path) -> Iterator[tuple[str, np.ndarray]]:
+        """The transition ids in one of `archives`."""
+        largest = len(self.transitions.pdf_of) - 1
+        for key, ids in read_archive(archive, INT_VECTOR):
+            if len(ids) and not 1 <= ids.min() <= ids.max() <= largest:
+                raise UserError(
+                    f"{archive}: {key} has ids from {ids.min()} to {ids.max()}, but the transition "
+                    f"ids of {self.path / 'final.mdl'} run from 1 to {largest}. Align again, or "
+                    "restore the model that made these alignments."
+                )
+            yield key, ids
+
+
+def _find_archives(path: Path) -> list[Path]:
+    if not (path / "num_jobs").is_file():
+        raise UserError(
+            f"{path} is not a finished alignment dir: it lacks num_jobs. "
+            "Name a directory that train-mono, train-tri, align or Kaldi wrote."
+        )
+    text = " ".join(line.strip() for _, line in read_lines(path / "num_jobs"))
+    if not (text.isascii() and text.isdigit() and len(text) < 7 and int(text) > 0):
+        raise UserError(f"{path / 'num_jobs'} must hold the number of ali.*.gz files. Correct it.")
+    archives = [path / f"ali.{job}.gz" for job in range(1, int(text) + 1)]
+    for archive in archives:
+        if not archive.is_file():
+            raise UserError(f"{archive} is missing, though num_jobs is {text}. Align again.")
+    return archives

@@ -1,0 +1,142 @@
+"""The transition model: an id and a probability for each arc of each tied HMM state."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from asrtrain.base.errors import UserError
+from asrtrain.hmm.topology import Topology
+from asrtrain.hmm.tree import Tree
+from asrtrain.tables.objects import ObjectReader, ObjectWriter, reading_object, writing_object
+
+_MIN_STATE_COUNT = 5
+_PROBABILITY_FLOOR = 0.01
+
+
+class TiedState(NamedTuple):
+    """A state of a phone with one choice of pdfs. The two differ only in chain models."""
+
+    phone: int
+    hmm_state: int
+    forward_pdf: int
+    self_loop_pdf: int
+
+
+class TransitionModel:
+    """Transition ids count from 1 through the arcs of each tied state in turn.
+
+    Entry 0 of the arrays, which are indexed by transition id, means nothing. `is_final` marks the
+    arcs that end a phone. Without `log_probs` the topology's probabilities are used.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        tied_states: Sequence[TiedState],
+        log_probs: np.ndarray | None = None,
+    ) -> None:
+        self.topology = topology
+        self.tied_states = list(tied_states)
+        self._ids: dict[TiedState, range] = {}
+        rows, probabilities = [(0, 0, 0, -1, False, False)], [1.0]
+        for index, tied in enumerate(self.tied_states):
+            hmm = topology.hmms[tied.phone]
+            arcs = hmm[tied.hmm_state].arcs
+            self._ids[tied] = range(len(rows), len(rows) + len(arcs))
+            for destination, probability in arcs:
+                loops, ends = destination == tied.hmm_state, destination == len(hmm) - 1
+                pdf = tied.self_loop_pdf if loops else tied.forward_pdf
+                rows.append((pdf, tied.phone, tied.hmm_state, index, loops, ends))
+                probabilities.append(probability)
+        columns = np.array(rows, np.int32).T.copy()
+        self.pdf_of, self.phone_of, self.state_of, self.tied_state_of = columns[:4]
+        self.is_self_loop, self.is_final = columns[4:].astype(bool)
+        self.log_probs = np.array(
+            np.log(probabilities) if log_probs is None else log_probs, np.float32
+        )
+        self.num_pdfs = int(self.pdf_of.max()) + 1
+
+    @classmethod
+    def from_tree(cls, topology: Topology, tree: Tree) -> "TransitionModel":
+        tied_states = []
+        for phone in topology.phones:
+            for index, state in enumerate(topology.hmms[phone][:-1]):
+                pdfs = tree.possible_pdfs(phone, state.forward_class)
+                tied_states += [TiedState(phone, index, pdf, pdf) for pdf in pdfs]
+        return cls(topology, tied_states)
+
+    def transition_ids(
+        self, phone: int, hmm_state: int, pdf: int, self_loop_pdf: int | None = None
+    ) -> range:
+        """The ids of a tied state, in the order of its arcs in the topology."""
+        tied = TiedState(phone, hmm_state, pdf, pdf if self_loop_pdf is None else self_loop_pdf)
+        if tied not in self._ids:
+            raise UserError(
+                f"The model has no pdf {pdf} for state {hmm_state} of phone {phone}. "
+                "Take final.mdl, the tree and the lang dir from the same experiment."
+            )
+        return self._ids[tied]
+
+    def reestimated(self, counts: np.ndarray) -> "TransitionModel":
+        """The model that fits these counts of transition ids. A rare state stays as it is."""
+        states, counts = self.tied_state_of[1:], counts[1:]
+        totals = np.bincount(states, counts)[states]
+        floored = np.maximum(counts / np.maximum(totals, 1), _PROBABILITY_FLOOR)
+        estimates = np.log(floored / np.bincount(states, floored)[states])
+        log_probs = np.where(totals >= _MIN_STATE_COUNT, estimates, self.log_probs[1:])
+        return TransitionModel(self.topology, self.tied_states, np.append(0.0, log_probs))
+
+    @classmethod
+    def read(cls, path: Path) -> "TransitionModel":
+        """Read the start of a final.mdl, whatever acoustic model follows."""
+        with reading_object(path) as reader:
+            return cls.read_from(reader)
+
+    @classmethod
+    def read_from(cls, reader: ObjectReader) -> "TransitionModel":
+        reader.expect("<TransitionModel>")
+        topology = Topology.read_from(reader)
+        name = "Tuples" if reader.peek_token() == "<Tuples>" else "Triples"
+        reader.expect(f"<{name}>")
+        tied_states = []
+        for _ in range(reader.int32()):
+            phone, state, pdf = reader.int32(), reader.int32(), reader.int32()
+            tied = TiedState(phone, state, pdf, reader.int32() if name == "Tuples" else pdf)
+            if min(tied) < 0 or state >= len(topology.hmms.get(phone, ())) - 1:
+                raise _damaged(reader, f"its topology has no state {state} of phone {phone}")
+            tied_states.append(tied)
+        reader.expect(f"</{name}>")
+        reader.expect("<LogProbs>")
+        model = cls(topology, tied_states, reader.vector())
+        if len(model.log_probs) != len(model.pdf_of) or not (model.log_probs < 1e-3).all():
+            raise _damaged(reader, "it lacks a probability for each transition")
+        reader.expect("</LogProbs>")
+        reader.expect("</TransitionModel>")
+        return model
+
+    def write(self, path: Path) -> None:
+        with writing_object(path) as writer:
+            self.write_to(writer)
+
+    def write_to(self, writer: ObjectWriter) -> None:
+        name, width = ("Tuples", 4) if self.topology.has_self_loop_classes else ("Triples", 3)
+        writer.token("<TransitionModel>")
+        self.topology.write_to(writer)
+        writer.token(f"<{name}>")
+        writer.int32(len(self.tied_states))
+        for tied in self.tied_states:
+            for number in tied[:width]:
+                writer.int32(number)
+        writer.token(f"</{name}>")
+        writer.token("<LogProbs>")
+        writer.vector(self.log_probs)
+        writer.token("</LogProbs>")
+        writer.token("</TransitionModel>")
+
+
+def _damaged(reader: ObjectReader, fault: str) -> UserError:
+    return UserError(
+        f"{reader.name}: the transition model is damaged: {fault}. Restore it or train again."
+    )
