@@ -1,0 +1,223 @@
+"""Audio in any format, as mono float32 samples on the int16 scale."""
+
+import functools
+import logging
+import math
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import soundfile
+import soxr
+
+from asrtrain.base.errors import UserError
+from asrtrain.corpus.audio_source import AudioSource
+from asrtrain.corpus.wav_header import HeaderCheck, PatchedFile, check_header
+
+__all__ = ["AudioSource", "open_audio", "probe_audio", "read_audio", "stream_audio"]
+
+log = logging.getLogger(__name__)
+
+INT16_SCALE = 32768
+MAX_OVERSHOOT = 0.5  # Seconds by which a segment may pass the end of its recording, as in Kaldi.
+MAX_SECONDS_IN_MEMORY = 4 * 3600
+MIN_RATE, MAX_RATE = 1000, 768_000
+_BLOCK_SAMPLES = 1 << 18
+
+
+class Sound(soundfile.SoundFile):
+    """An open recording."""
+
+    def __init__(self, file: bytes | PatchedFile, source: AudioSource, header: HeaderCheck) -> None:
+        super().__init__(file)
+        self.source = source
+        self.header = header
+
+    def seekable(self) -> bool:
+        # Otherwise soundfile seeks after every read, which puts clicks into MP3.
+        return False
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.samplerate
+
+    def mono_blocks(self, first: int = 0, count: float = math.inf) -> Iterator[np.ndarray]:
+        """The mean of the channels, from sample `first`, at the recording's own rate."""
+        size = _BLOCK_SAMPLES // self.channels
+        try:
+            if first:
+                self.seek(first)
+            while len(block := self.read(int(min(size, count)), "float32", always_2d=True)):
+                count -= len(block)
+                if not np.abs(block).max() < 2.0**31:
+                    raise UserError(f"{self.source} has NaN or infinite samples. Export it again.")
+                yield (block[:, 0] if self.channels == 1 else block.mean(axis=1)) * INT16_SCALE
+        except soundfile.LibsndfileError as error:
+            raise UserError(
+                f"{self.source} is truncated or damaged ({_reason(error)}). Copy it again."
+            ) from None
+
+
+def read_audio(
+    source: AudioSource,
+    rate: int | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    allow_commands: bool = True,
+) -> tuple[np.ndarray, int]:
+    """The samples from `start` to `end` seconds, and their rate: `rate`, or the source's own."""
+    with open_audio(source, allow_commands, for_segment=start is not None) as sound:
+        first = int((start or 0) * sound.samplerate + 0.5)
+        last = sound.frames if end is None else int(end * sound.samplerate + 0.5)
+        if (first and first >= sound.frames) or (end or 0) > sound.seconds + MAX_OVERSHOOT:
+            raise UserError(
+                f"{source} lasts {sound.seconds:.2f} s, so it has no segment from {start} to "
+                f"{'the end' if end is None else end}. Correct the times."
+            )
+        if start is None:
+            _warn_if_truncated(sound)
+        rate = rate or source.wav_rate or sound.samplerate
+        blocks, length = [np.zeros(0, np.float32)], 0
+        for block in _resampled(sound.mono_blocks(first, last - first), sound.samplerate, rate):
+            blocks.append(block)
+            if (length := length + len(block)) > MAX_SECONDS_IN_MEMORY * rate:
+                raise UserError(
+                    f"{source} is longer than {MAX_SECONDS_IN_MEMORY // 3600} hours, the limit "
+                    "for one utterance. Cut it into segments."
+                )
+        return np.concatenate(blocks), rate
+
+
+def stream_audio(
+    source: AudioSource, rate: int, allow_commands: bool = True
+) -> Iterator[np.ndarray]:
+    """Consecutive blocks of a recording of any length."""
+    with open_audio(source, allow_commands) as sound:
+        _warn_if_truncated(sound)
+        yield from _resampled(sound.mono_blocks(), sound.samplerate, rate)
+
+
+def probe_audio(source: AudioSource, allow_commands: bool = True) -> tuple[int, float]:
+    """The sample rate and the length in seconds, from the header."""
+    with open_audio(source, allow_commands) as sound:
+        return source.wav_rate or sound.samplerate, sound.seconds
+
+
+@contextmanager
+def open_audio(
+    source: AudioSource, allow_commands: bool = True, for_segment: bool = False
+) -> Iterator[Sound]:
+    """With `for_segment`, what a command or ffmpeg printed is kept for the next segment."""
+    with ExitStack() as stack:
+        sound = None
+        if source.path is not None:
+            sound = _open_file(source, source.path, stack)
+        elif not allow_commands:
+            raise UserError(
+                f"wav.scp has the command {source}, and --allow-commands is false. "
+                "Allow commands if you trust this file."
+            )
+        if sound is None:
+            version = source.path.stat().st_mtime_ns if source.path else 0
+            output = _kept_output(source, version) if for_segment else _output(source)
+            sound = _open_output(source, output if for_segment else stack.enter_context(output))
+        with sound:
+            if not MIN_RATE <= sound.samplerate <= MAX_RATE:
+                raise UserError(
+                    f"{source} claims a sample rate of {sound.samplerate} Hz. Export it again."
+                )
+            yield sound
+
+
+def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | None:
+    """The open file, or None if it is one for ffmpeg."""
+    try:
+        if path.exists() and not path.is_file():
+            raise UserError(f"{path} is not a file. Check the path.")
+        stream = stack.enter_context(path.open("rb"))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    start = stream.read(1024)
+    _refuse_hopeless(source, start)
+    header = check_header(stream)
+    # soundfile takes a name that ends in .raw at its word, whatever the content.
+    by_name = not header.patches and path.suffix.lower() != ".raw"
+    file = os.fsencode(path) if by_name else PatchedFile(stream, header.patches)
+    try:
+        return Sound(file, source, header)
+    except soundfile.LibsndfileError as error:
+        if shutil.which("ffmpeg") is None:
+            raise UserError(
+                f"Cannot read {path} as audio ({_reason(error)}). If it is m4a, video or another "
+                "such format, install ffmpeg; if not, copy it again."
+            ) from None
+        return None
+
+
+def _open_output(source: AudioSource, output: BinaryIO) -> Sound:
+    _refuse_hopeless(source, os.pread(output.fileno(), 1024, 0))
+    # A program that writes to a pipe can only guess at the length, so nothing is truncated.
+    header = HeaderCheck(check_header(output).patches)
+    try:
+        return Sound(PatchedFile(output, header.patches), source, header)
+    except soundfile.LibsndfileError as error:
+        raise UserError(f"{source} gave no audio ({_reason(error)}). It must print WAV.") from None
+
+
+def _refuse_hopeless(source: AudioSource, start: bytes) -> None:
+    if not start:
+        raise UserError(f"{source} is empty: it has no bytes. Copy or record it again.")
+    if start.startswith(b"NIST_1A") and b"shorten" in start:
+        raise UserError(
+            f"{source} is SPHERE compressed with shorten. Convert it with `sph2pipe -f wav`, "
+            "or name that command in wav.scp."
+        )
+
+
+def _output(source: AudioSource) -> BinaryIO:
+    """What the source's command prints, or ffmpeg's WAV of its file, in a nameless file."""
+    if source.path is None:
+        command = ["bash", "-c", str(source.command)]
+        failure = f"The command {source} failed"
+    else:
+        command = ["ffmpeg", "-v", "error", "-protocol_whitelist", "file"]
+        command += ["-i", f"file:{source.path}", "-vn", "-c:a", "pcm_s16le", "-f", "wav", "-"]
+        failure = f"{source} is damaged or is not audio"
+    output = tempfile.TemporaryFile()  # noqa: SIM115
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE)
+    if done.returncode:
+        output.close()
+        said = done.stderr.decode(errors="replace").strip().splitlines()
+        reason = said[-1][-200:] if said else f"exit status {done.returncode}"
+        raise UserError(f"{failure} ({reason}). Check it, or leave it out.")
+    return output
+
+
+@functools.lru_cache(maxsize=32)
+def _kept_output(source: AudioSource, version: int) -> BinaryIO:
+    return _output(source)
+
+
+def _resampled(blocks: Iterator[np.ndarray], old_rate: int, rate: int) -> Iterator[np.ndarray]:
+    if old_rate == rate:
+        yield from blocks
+        return
+    resampler = soxr.ResampleStream(old_rate, rate, 1)
+    for block in blocks:
+        yield resampler.resample_chunk(block)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def _warn_if_truncated(sound: Sound) -> None:
+    if sound.header.truncated:
+        log.warning("%s is truncated: only %.2f s of it are there.", sound.source, sound.seconds)
+
+
+def _reason(error: soundfile.LibsndfileError) -> str:
+    return error.error_string.removeprefix("Error : ").rstrip(". ")

@@ -1,0 +1,59 @@
+"""Where a recording comes from, and how wav.scp says so."""
+
+import os
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote_to_bytes
+
+_CONVERTER = ["-m", "asrtrain.corpus.as_wav"]
+
+
+@dataclass(frozen=True, slots=True)
+class AudioSource:
+    """A file, or a shell command that prints audio. Only a wav.scp entry can make a command.
+
+    Kaldi reads nothing but 16-bit WAV. A file that it cannot read has a `wav_rate`, and its entry
+    is a pipe that converts it to that rate. asrtrain knows this pipe, and reads the file instead.
+    """
+
+    path: Path | None = None
+    command: str | None = None
+    wav_rate: int | None = None
+
+    @classmethod
+    def parse(cls, entry: str) -> "AudioSource":
+        """The source that the rest of a wav.scp line names."""
+        if not entry.endswith("|"):
+            return cls(Path(os.path.expanduser(entry)))  # noqa: PTH111 (Path raises on ~nobody)
+        command = entry[:-1].strip()
+        words = shell_words(command) if _CONVERTER[1] in command else []
+        if len(words) == 5 and words[1:3] == _CONVERTER and words[3].isdecimal():
+            return cls(path_from_argument(words[4]), wav_rate=int(words[3]))
+        return cls(command=command)
+
+    def entry(self) -> str:
+        if self.path is None:
+            return f"{self.command} |"
+        if self.wav_rate is None:
+            return str(self.path)
+        name = str(self.path) if str(self.path).isprintable() else self.path.as_uri()
+        return shlex.join([sys.executable, *_CONVERTER, str(self.wav_rate), name]) + " |"
+
+    def __str__(self) -> str:
+        return f"`{self.command}`" if self.path is None else str(self.path)
+
+
+def path_from_argument(name: str) -> Path:
+    """A name that a line of text cannot hold, such as one with a newline, comes as a file URI."""
+    if name.startswith("file:///"):
+        name = os.fsdecode(unquote_to_bytes(name.removeprefix("file://")))
+    return Path(name)
+
+
+def shell_words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:  # The shell will say what is wrong when the command runs.
+        return []

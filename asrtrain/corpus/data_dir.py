@@ -1,0 +1,126 @@
+"""A Kaldi data dir in memory."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.files import read_json, write_json, write_lines
+from asrtrain.base.outputs import fingerprint
+from asrtrain.corpus.audio_source import AudioSource, shell_words
+from asrtrain.corpus.kaldi_dir import KaldiDir
+from asrtrain.corpus.keyed_files import read_transcripts
+from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.corpus.problems import raise_if_harmful
+from asrtrain.corpus.utterance import Utterance
+
+__all__ = ["DataDir", "Utterance", "read_transcripts"]
+
+DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur", "corpus.json")
+_VERSION = 1
+_SAMPLED_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class DataDir:
+    """Utterances and recordings, sorted by id. A dir without wav.scp has no recordings."""
+
+    path: Path
+    utterances: dict[str, Utterance]
+    recordings: dict[str, AudioSource]
+
+    @classmethod
+    def load(cls, path: Path) -> "DataDir":
+        """Read a data dir, putting up with whatever is harmless."""
+        found = KaldiDir(path)
+        raise_if_harmful(
+            found.problems,
+            f"asrtrain validate-data lists every problem in {path}, "
+            "and asrtrain import-corpus makes a repaired copy.",
+        )
+        if not found.utterances:
+            raise UserError(f"{path} has no utterances. Check how it was made.")
+        used = {utterance.recording for utterance in found.utterances.values()}
+        recordings = {key: source for key, source in found.recordings.items() if key in used}
+        return cls(path, found.utterances, recordings)
+
+    @functools.cached_property
+    def case(self) -> Case:
+        """The case that a lexicon, an LM or a test set must be folded to, to match the text."""
+        if (self.path / "corpus.json").exists():
+            return read_json(self.path / "corpus.json", "corpus record", _VERSION)["case"]
+        return case_of(word for each in self.utterances.values() for word in each.words or ())
+
+    @property
+    def speakers(self) -> dict[str, list[str]]:
+        """Each speaker's utterance ids, as in spk2utt."""
+        grouped = defaultdict(list)
+        for utterance in self.utterances.values():
+            grouped[utterance.speaker].append(utterance.id)
+        return dict(sorted(grouped.items()))
+
+    def audio_fingerprint(self) -> str:
+        """Changes with the audio, the segments or the speakers, and not when the files move."""
+        sources = (f"{key} {source_fingerprint(each)}" for key, each in self.recordings.items())
+        spans = (
+            f"{each.id} {each.speaker} {each.recording} {each.start} {each.end}"
+            for each in self.utterances.values()
+        )
+        return fingerprint(*sources, *spans)
+
+    def text_fingerprint(self) -> str:
+        return fingerprint(*self._text_lines())
+
+    def subset(self, path: Path, keys: Collection[str]) -> "DataDir":
+        utterances = {key: self.utterances[key] for key in sorted(keys)}
+        used = {utterance.recording for utterance in utterances.values()}
+        return DataDir(path, utterances, {k: v for k, v in self.recordings.items() if k in used})
+
+    def write(self, case: Case, seconds: dict[str, float]) -> None:
+        """Write those of DATA_FILES that have something to hold."""
+        utterances = self.utterances.values()
+        files = {
+            "wav.scp": [f"{key} {source.entry()}" for key, source in self.recordings.items()],
+            "segments": [
+                f"{each.id} {each.recording} {each.start} {each.end or -1}"
+                for each in utterances
+                if each.start is not None
+            ],
+            "text": self._text_lines(),
+            "utt2spk": [f"{each.id} {each.speaker}" for each in utterances],
+            "spk2utt": [" ".join([speaker, *keys]) for speaker, keys in self.speakers.items()],
+            "utt2dur": [f"{key} {seconds[key]:.3f}" for key in self.utterances if key in seconds],
+        }
+        for name, lines in files.items():
+            if lines:
+                write_lines(self.path / name, lines)
+        write_json(self.path / "corpus.json", "corpus record", _VERSION, {"case": case})
+
+    def _text_lines(self) -> list[str]:
+        utterances = self.utterances.values()
+        return [" ".join([each.id, *each.words]) for each in utterances if each.words is not None]
+
+
+def source_fingerprint(source: AudioSource) -> str:
+    """Of a file, its size and three samples of its bytes. Of a command, also its own text."""
+    if source.path is not None:
+        return f"{source.wav_rate} {_sample_file(source.path)}"
+    words = shell_words(str(source.command))
+    base = Path(words[1] if words[:1] == ["cd"] and len(words) > 1 else ".")
+    return fingerprint(str(source.command), *(_sample_file(base / word) for word in words))
+
+
+def _sample_file(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return "missing"
+        with path.open("rb", buffering=0) as stream:
+            size = os.fstat(stream.fileno()).st_size
+            offsets = (0, size // 2, max(0, size - _SAMPLED_BYTES))
+            samples = [os.pread(stream.fileno(), _SAMPLED_BYTES, offset) for offset in offsets]
+    except OSError:
+        return "unreadable"
+    return fingerprint(str(size), *(sample.hex() for sample in samples))

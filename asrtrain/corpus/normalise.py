@@ -1,0 +1,100 @@
+"""The one text normaliser, for transcripts, lexicons, language models and scoring."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+Case = Literal["upper", "lower", "turkish-upper", "turkish-lower", "keep"]
+
+# Names of noises and other non-words, which keep their punctuation and their case.
+_TAG = re.compile(
+    r"(</?\w[\w:+-]*/?>|\[\w[\w:+-]*\]|\{\w[\w-]*\}|\+\+\w+\+\+"
+    r"|(?<!\S)(?:!(?:sil|[A-Z]{2,})|%[A-Z]{2,})(?!\S))"
+)
+_SPACED_TAG = re.compile(r"\[[^\W\d]+(?: [^\W\d]+){1,2}\]")
+
+# Punctuation that belongs to a word only inside it: apostrophe, hyphen, underscore, Catalan's
+# middle dot, Hebrew's geresh and gershayim, and the zero-width joiners of Persian and Indic text.
+_JOINERS = "'_\u00b7\u05f3\u05f4\u200c\u200d-"
+_LETTER = rf"[^\s.,:{_JOINERS}]"
+_IN_NUMBER = r"(?<=\d)[.,:](?=\d)"
+_IN_INITIALS = rf"(?<={_LETTER})(?<!{_LETTER}{{2}})\.(?={_LETTER}(?!{_LETTER}))"
+_WORD = re.compile(rf"{_LETTER}+(?:(?:[{_JOINERS}]|{_IN_NUMBER}|{_IN_INITIALS}){_LETTER}+)*")
+
+_SPOKEN_SYMBOLS = "%&@+=\u00b0"
+_REPLACEMENTS = {
+    **dict.fromkeys("\u2018\u2019\u00b4`", "'"),
+    **dict.fromkeys("\u2010\u2011", "-"),
+    # Armenian puts its question and stress marks inside a word. The others only affect looks.
+    **dict.fromkeys("\u055b\u055c\u055e\u0640\ufe0e\ufe0f", ""),
+    "\u200b": " ",
+}
+_DOTTED_I, _DOTLESS_I = "\u0130", "\u0131"
+
+
+def normalise(text: str, case: Case = "keep") -> str:
+    """Words in NFC and in one case, without punctuation, and with single spaces between them."""
+    text = _SPACED_TAG.sub(lambda tag: tag[0].replace(" ", "_"), _nfc(text))
+    words = []
+    for position, part in enumerate(_TAG.split(text)):
+        if position % 2:
+            words.append(part)
+        else:
+            cleaned = _fold("".join(map(_clean, part)), case)
+            words += [_fold(word, case) for word in _WORD.findall(cleaned)]
+    return " ".join(words)
+
+
+def normalise_word(word: str, case: Case = "keep") -> str:
+    """As `normalise`, for an entry of a lexicon or an LM, which has to stay one word."""
+    if word.isascii() and word.isalnum():
+        return _fold(word, case)
+    normal = normalise(word, case)
+    return normal if normal and " " not in normal else _fold(word, case)
+
+
+def is_tag(word: str) -> bool:
+    """Whether this is a name such as <unk>, !SIL or [noise], whose letters are not spoken."""
+    return _TAG.fullmatch(word) is not None
+
+
+def case_of(words: Iterable[str]) -> Case:
+    """The case that most of the letters are in, or "keep" if their script has none."""
+    letters = "".join(word for word in words if not is_tag(word))
+    upper, lower = sum(map(str.isupper, letters)), sum(map(str.islower, letters))
+    if upper == lower == 0:
+        return "keep"
+    # A few Turkish names do not make a text Turkish, in which a third of the i's are dotless.
+    turkish_is = letters.count(_DOTTED_I) + letters.count(_DOTLESS_I)
+    if 10 * turkish_is > letters.count("i") + letters.count("I"):
+        return "turkish-upper" if upper > lower else "turkish-lower"
+    return "upper" if upper > lower else "lower"
+
+
+def _fold(text: str, case: Case) -> str:
+    text = _nfc(text)
+    if case == "keep":
+        return text
+    if case == "turkish-upper":
+        text = text.replace("i", _DOTTED_I)
+    elif case == "turkish-lower":
+        text = text.replace("I", _DOTLESS_I)
+    # Python lowers a dotted capital I to an i with a second dot.
+    return _nfc(text.upper() if case.endswith("upper") else text.replace(_DOTTED_I, "i").lower())
+
+
+@functools.cache
+def _clean(character: str) -> str:
+    """What stands for a character before the text is cut into words."""
+    if character in _REPLACEMENTS:
+        return _REPLACEMENTS[character]
+    category = unicodedata.category(character)
+    if category[0] in "LMN" or category == "Sc" or character in f".,:{_JOINERS}{_SPOKEN_SYMBOLS}":
+        return character
+    return "" if category == "Cf" else " "
+
+
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
