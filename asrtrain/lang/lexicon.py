@@ -1,0 +1,137 @@
+"""Pronunciation lexicons as Kaldi, CMUdict, Sphinx and the Montreal Forced Aligner write them."""
+
+import logging
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.text_files import read_lines
+from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE
+from asrtrain.lang.words import RESERVED, is_marker, standard_word
+
+log = logging.getLogger(__name__)
+
+# For each word, the probability of each of its phone sequences.
+Lexicon = dict[str, dict[tuple[str, ...], float]]
+
+_COMMENT = re.compile(r"^\s*(;;;|##|#(\s|$)).*|\s#\s.*")
+_VARIANT = re.compile(r"(?<=.)\(\d+\)$")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_SILENCE_NAMES = {"sil": SILENCE, "spn": SPOKEN_NOISE}
+_MFA_COLUMNS = 4  # the pronunciation's probability, then three figures about silence
+_LARGE_LEXICON = 50
+
+
+class _Entry(NamedTuple):
+    line: int
+    word: str
+    probability: float
+    phones: tuple[str, ...]
+
+
+def read_lexicon(path: Path) -> Lexicon:
+    """Words are normalised. Those that then coincide pool their pronunciations."""
+    entries = _usable(_read_entries(path), path)
+    if not entries:
+        raise UserError(f"{path} has no pronunciations. Each line is a word and then its phones.")
+    names = _phone_names(entries)
+    _warn_of_stray_phones(entries, path)
+    lexicon: Lexicon = {}
+    for entry in entries:
+        variants = lexicon.setdefault(entry.word, {})
+        phones = tuple(names[phone] for phone in entry.phones)
+        variants[phones] = max(entry.probability, variants.get(phones, 0.0))
+    return lexicon
+
+
+def _read_entries(path: Path) -> list[_Entry]:
+    stripped = ((number, _COMMENT.sub("", line).strip()) for number, line in read_lines(path))
+    lines = {number: line for number, line in stripped if line}
+    # Only where tabs are the rule can a space be part of the word.
+    tabbed = sum(bool(re.match(r"\S+ *\t", line)) for line in lines.values()) > len(lines) / 2
+    rows = {number: _split(line, tabbed) for number, line in lines.items()}
+    # Digits are phones in SAMPA, so a column of probabilities has to show itself as one.
+    seconds = [row[1] for row in rows.values() if len(row) > 1]
+    weighted = set(seconds) == {"1"} or any(
+        _NUMBER.fullmatch(field) and not field.isdigit() for field in seconds
+    )
+    entries, faults = [], []
+    for number, row in rows.items():
+        try:
+            entries.append(_parse(number, row, weighted))
+        except ValueError as fault:
+            faults.append(f"{path}:{number}: {fault}")
+    if faults:
+        raise UserError(first_few(faults, limit=10, separator="\n"))
+    return entries
+
+
+def _split(line: str, tabbed: bool) -> list[str]:
+    if tabbed and "\t" in line:
+        word, rest = line.split("\t", 1)
+        return [word.strip(), *rest.split()]
+    return line.split()
+
+
+def _parse(number: int, row: list[str], weighted: bool) -> _Entry:
+    word, *fields = row
+    figures: list[str] = []
+    while weighted and fields and len(figures) < _MFA_COLUMNS and _NUMBER.fullmatch(fields[0]):
+        if fields[0].isdigit() and (fields[0] not in ("0", "1") or len(fields) == 1):
+            break
+        figures.append(fields.pop(0))
+    if not fields:
+        raise ValueError(
+            f"{word[:40]!r} has no phones. Put them after the word, with spaces between, "
+            "or delete the line."
+        )
+    probability = float(figures[0].replace(",", ".")) if figures else 1.0
+    if not 0 < probability <= 1:
+        raise ValueError(
+            f"the probability of {word!r} is {figures[0]}. Make it above 0 and at most 1."
+        )
+    return _Entry(number, _VARIANT.sub("", word), probability, tuple(fields))
+
+
+def _usable(entries: list[_Entry], path: Path) -> list[_Entry]:
+    """The entries with normalised words, less those that no transcript could hold."""
+    kept, skipped = [], []
+    for entry in entries:
+        word = standard_word(entry.word)
+        if len(word.split()) != 1 or len(entry.word.split()) != 1:
+            skipped.append(f"{entry.word!r} (line {entry.line})")
+        elif word not in RESERVED:
+            kept.append(entry._replace(word=word))
+    if skipped:
+        log.warning(
+            "%s: left out %d entries that are not one word once normalised: %s.",
+            path, len(skipped), first_few(skipped),
+        )  # fmt: skip
+    return kept
+
+
+def _phone_names(entries: list[_Entry]) -> dict[str, str]:
+    """Our name for each phone. One that only noises use, such as NSN, is spoken noise."""
+    spoken = {phone for entry in entries if not is_marker(entry.word) for phone in entry.phones}
+    names = {}
+    for phone in {phone for entry in entries for phone in entry.phones}:
+        name = unicodedata.normalize("NFC", phone) if phone in spoken else SPOKEN_NOISE
+        names[phone] = _SILENCE_NAMES.get(phone.lower(), name)
+    return names
+
+
+def _warn_of_stray_phones(entries: list[_Entry], path: Path) -> None:
+    """A typing slip or a heading makes phones that nothing else uses."""
+    spoken = [entry for entry in entries if not is_marker(entry.word)]
+    uses = Counter(phone for entry in spoken for phone in set(entry.phones))
+    strays = [
+        f"{phone!r} (line {entry.line})"
+        for entry in spoken
+        for phone in dict.fromkeys(entry.phones)
+        if uses[phone] == 1
+    ]
+    if strays and len(spoken) >= _LARGE_LEXICON:
+        log.warning("%s: check these phones, which occur once: %s.", path, first_few(strays))

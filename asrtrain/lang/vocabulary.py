@@ -1,0 +1,88 @@
+"""Choosing a lang dir's words and their pronunciations."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.lang.letters import spell, spell_with
+from asrtrain.lang.lexicon import Lexicon
+from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE, PhoneSet
+from asrtrain.lang.words import UNKNOWN, Coverage, is_marker, is_pause
+
+log = logging.getLogger(__name__)
+
+_HOPELESS_OOV_RATE = 0.9
+_HIGH_OOV_RATE = 0.1
+_MANY_LETTERS = 300
+
+
+def letters_of(words: Iterable[str]) -> PhoneSet:
+    letters = PhoneSet.of(unit for word in words if not is_marker(word) for unit in spell(word))
+    if len(letters.speech) > _MANY_LETTERS:
+        log.warning(
+            "The transcripts use %d different letters, and few of them will have enough "
+            "examples. A --lexicon with fewer phones will work better.",
+            len(letters.speech),
+        )
+    return letters
+
+
+def phones_of(lexicon: Lexicon) -> PhoneSet:
+    sequences = (phones for variants in lexicon.values() for phones in variants)
+    return PhoneSet.of(phone for phones in sequences for phone in phones)
+
+
+def spelt_lexicon(words: Iterable[str], letters: PhoneSet) -> Lexicon:
+    known = set(letters.speech)
+    spellings = ((word, spell_with(word, known)) for word in words if not is_marker(word))
+    return {word: {units: 1.0} for word, units in spellings if units}
+
+
+def restricted(lexicon: Lexicon, phone_set: PhoneSet) -> Lexicon:
+    """The pronunciations that a model with these phones can score."""
+    names = {phone: phone for phone in phone_set.speech + phone_set.silence}
+    names = {SILENCE: phone_set.silence[0], SPOKEN_NOISE: phone_set.noise, **names}
+    kept: Lexicon = {}
+    strangers: set[str] = set()
+    for word, variants in lexicon.items():
+        for phones, probability in variants.items():
+            if absent := set(phones).difference(names):
+                strangers |= absent
+            else:
+                kept.setdefault(word, {})[tuple(names[phone] for phone in phones)] = probability
+    if strangers:
+        lost = sorted(lexicon.keys() - kept.keys())
+        log.warning(
+            "Left out the pronunciations with units that are not trained (%s). "
+            "Words lost: %d (%s).",
+            first_few(sorted(strangers)), len(lost), first_few(lost),
+        )  # fmt: skip
+    return kept
+
+
+def with_markers(lexicon: Lexicon, words: Iterable[str], phone_set: PhoneSet) -> Lexicon:
+    """Add the unknown word, and those noises and pauses among `words` that the lexicon lacks."""
+    markers = {
+        word: {(phone_set.silence[0] if is_pause(word) else phone_set.noise,): 1.0}
+        for word in [UNKNOWN, *filter(is_marker, words)]
+    }
+    return markers | lexicon
+
+
+def check_coverage(counts: Counter[str], known: Collection[str], text: Path, cure: str) -> None:
+    """Stop if the pronunciations belong to another language, script or spelling than the text."""
+    coverage = Coverage.of(counts, known)
+    if not coverage.tokens:
+        raise UserError(f"{text} has no words. Check that its transcripts are filled in.")
+    if coverage.oov_rate > _HOPELESS_OOV_RATE:
+        raise UserError(
+            f"Hardly any word of {text} has a pronunciation. {coverage}. The words that have one "
+            f"are: {first_few(sorted(known)) or 'none'}. {cure}"
+        )
+    if coverage.oov_rate > _HIGH_OOV_RATE:
+        log.warning(
+            "%.0f%% of the words in %s have no pronunciation, and are trained as noise. %s",
+            100 * coverage.oov_rate, text, cure,
+        )  # fmt: skip
