@@ -1,0 +1,88 @@
+"""Feature options, with Kaldi's names and defaults."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.options import option
+
+WindowType = Literal["povey", "hamming", "hanning", "rectangular", "sine", "blackman"]
+
+_KALDI_SAMPLE_RATE = 16000
+
+
+@dataclass(frozen=True)
+class FeatureOptions:
+    """What filterbanks and MFCCs have in common."""
+
+    kind: ClassVar[str]
+
+    sample_frequency: float | None = option(
+        None,
+        "Sample rate in Hz. With auto it is the corpus's commonest, and other rates are resampled",
+        at_least=1000,
+        at_most=384000,
+        unset="auto",
+    )
+    allow_downsample: bool = option(False, "Resample audio above a given --sample-frequency")
+    allow_upsample: bool = option(False, "Resample audio below a given --sample-frequency")
+    frame_length: float = option(25.0, "Frame length in ms", above=0, at_most=1000)
+    frame_shift: float = option(10.0, "Frame shift in ms", above=0, at_most=1000)
+    snip_edges: bool = option(True, "Keep only frames that fit. If false, the ends are mirrored")
+    dither: float = option(1.0, "Deviation of added noise, on the 16-bit scale", at_least=0)
+    seed: int = option(0, "Seed of the dither")
+    remove_dc_offset: bool = option(True, "Subtract each frame's mean")
+    preemphasis_coefficient: float = option(0.97, "Pre-emphasis", at_least=0, at_most=1)
+    window_type: WindowType = option("povey", "Window function")
+    blackman_coeff: float = option(0.42, "Constant term of the Blackman window")
+    round_to_power_of_two: bool = option(True, "Pad frames to a power of two for the FFT")
+    num_mel_bins: int = option(23, "Number of mel filters", at_least=3, at_most=1024)
+    low_freq: float = option(20.0, "Low edge of the mel filters in Hz", at_least=0)
+    high_freq: float = option(0.0, "High edge in Hz. If 0 or less, an offset from Nyquist")
+    vtln_warp: float = option(1.0, "Warp factor of the frequency axis", above=0)
+    vtln_low: float = option(100.0, "Lower bend of the warp in Hz")
+    vtln_high: float = option(-500.0, "Upper bend in Hz. If negative, an offset from Nyquist")
+    use_energy: bool = option(False, "Add log energy as the first column")
+    raw_energy: bool = option(True, "Measure energy before pre-emphasis and the window")
+    energy_floor: float = option(0.0, "Least energy, before the log", at_least=0)
+    htk_compat: bool = option(False, "Put energy or C0 last, scaled as HTK does")
+    subtract_mean: bool = option(False, "Subtract each utterance's mean from its features")
+
+    @property
+    def sample_rate(self) -> int:
+        """Kaldi's default where no corpus has settled it."""
+        return round(self.sample_frequency or _KALDI_SAMPLE_RATE)
+
+
+@dataclass(frozen=True)
+class FbankOptions(FeatureOptions):
+    """Filterbank features."""
+
+    kind: ClassVar[str] = "fbank"
+
+    use_log_fbank: bool = option(True, "Take the log of each filter's output")
+    use_power: bool = option(True, "Filter the power spectrum. If false, the magnitude")
+
+
+@dataclass(frozen=True)
+class MfccOptions(FeatureOptions):
+    """MFCC features."""
+
+    kind: ClassVar[str] = "mfcc"
+
+    use_energy: bool = option(True, "Replace C0 with log energy")
+    num_ceps: int = option(13, "Number of cepstra, C0 included", at_least=1)
+    cepstral_lifter: float = option(22.0, "Liftering coefficient, or 0 for none", at_least=0)
+
+    def __post_init__(self) -> None:
+        if self.num_ceps > self.num_mel_bins:
+            raise UserError(
+                f"--num-ceps is {self.num_ceps}, more than --num-mel-bins ({self.num_mel_bins}). "
+                "Lower the first or raise the second."
+            )
+
+
+OPTIONS_OF_KIND: dict[str, type[FbankOptions | MfccOptions]] = {
+    "fbank": FbankOptions,
+    "mfcc": MfccOptions,
+}

@@ -1,0 +1,53 @@
+"""Deltas, splicing and cepstra of a frames x dimensions matrix, as Kaldi defines them."""
+
+import functools
+
+import numpy as np
+
+
+def add_deltas(matrix: np.ndarray, order: int = 2, window: int = 2) -> np.ndarray:
+    """Append time derivatives. Each comes straight from the statics, whose edges are repeated."""
+    frames, dim = matrix.shape
+    reach = order * window
+    if not frames:
+        return np.zeros((0, dim * (order + 1)), np.float32)
+    padded = matrix.astype(np.float32, copy=False)[
+        _clamped(np.arange(-reach, frames + reach), frames)
+    ]
+    neighbours = np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=0)
+    return (_delta_filters(order, window) @ neighbours.transpose(0, 2, 1)).reshape(frames, -1)
+
+
+def splice(matrix: np.ndarray, left: int, right: int) -> np.ndarray:
+    """Put each frame's neighbours beside it, oldest first. Edge frames are repeated."""
+    frames, dim = matrix.shape
+    rows = np.arange(frames)[:, None] + np.arange(-left, right + 1)
+    return matrix[_clamped(rows, frames)].reshape(frames, dim * (left + 1 + right))
+
+
+def cepstra(log_mel: np.ndarray, num_ceps: int) -> np.ndarray:
+    """The first terms of each frame's orthonormal DCT, with no liftering."""
+    return log_mel @ dct_matrix(log_mel.shape[1], num_ceps)
+
+
+@functools.cache
+def dct_matrix(num_bins: int, num_ceps: int) -> np.ndarray:
+    angles = np.outer(np.arange(num_bins) + 0.5, np.arange(num_ceps)) * np.pi / num_bins
+    matrix = np.sqrt(2 / num_bins) * np.cos(angles)
+    matrix[:, 0] /= np.sqrt(2)
+    return matrix.astype(np.float32)
+
+
+def _clamped(rows: np.ndarray, frames: int) -> np.ndarray:
+    return np.minimum(np.maximum(rows, 0), frames - 1)
+
+
+@functools.cache
+def _delta_filters(order: int, window: int) -> np.ndarray:
+    """A row of taps for each derivative, all padded to one length."""
+    slope = np.arange(-window, window + 1)
+    filters = [np.ones(1)]
+    for _ in range(order):
+        filters.append(np.convolve(filters[-1], slope / (slope @ slope)))
+    padded = [np.pad(taps, order * window - len(taps) // 2) for taps in filters]
+    return np.array(padded, np.float32)

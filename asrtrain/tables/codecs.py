@@ -1,0 +1,153 @@
+"""The kinds of value that a table can hold, each with its binary and text form."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from asrtrain.tables.objects import ObjectReader, ObjectWriter
+from asrtrain.tables.plain import BINARY_MARK
+from asrtrain.tables.streams import Input
+
+T = TypeVar("T")
+
+_SIZED_INT = np.dtype([("size", "i1"), ("value", "<i4")])
+_BRACKETED = re.compile(rb"\[([^\[\]]*)\]")
+
+
+class Codec(Protocol[T]):
+    def read(self, stream: Input, place: str) -> T:
+        """Read one value, in binary or as text. Errors start with `place`."""
+
+    def write(self, stream: BinaryIO, value: T, binary: bool) -> None: ...
+
+
+class Posterior(NamedTuple):
+    """Frame t has ids[offsets[t]:offsets[t + 1]], with the same slice of weights."""
+
+    offsets: np.ndarray
+    ids: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class MatrixCodec:
+    """Reads any matrix as `dtype`. A compression method, numbered as Kaldi's, affects writing."""
+
+    dtype: type[np.floating] = np.float32
+    compression_method: int | None = None
+
+    def read(self, stream: Input, place: str) -> np.ndarray:
+        return _as_type(ObjectReader(stream, place).matrix(self.dtype), self.dtype)
+
+    def write(self, stream: BinaryIO, value: np.ndarray, binary: bool) -> None:
+        if not binary:
+            rows = "".join(f"\n  {_numbers_text(row)} " for row in np.asarray(value, self.dtype))
+            stream.write(f" [{rows or ' '}]\n".encode())
+        elif self.compression_method is None or not value.size:
+            ObjectWriter(stream).matrix(value, self.dtype)
+        else:
+            from asrtrain.tables.compression import compress  # numba is slow to import
+
+            stream.write(BINARY_MARK + compress(value, self.compression_method))
+
+
+class _VectorCodec:
+    def read(self, stream: Input, place: str) -> np.ndarray:
+        return _as_type(ObjectReader(stream, place).vector(), np.float32)
+
+    def write(self, stream: BinaryIO, value: np.ndarray, binary: bool) -> None:
+        if binary:
+            ObjectWriter(stream).vector(value)
+        else:
+            stream.write(f" [ {_numbers_text(np.asarray(value, np.float32))} ]\n".encode())
+
+
+class _IntVectorCodec:
+    def read(self, stream: Input, place: str) -> np.ndarray:
+        reader = ObjectReader(stream, place)
+        if not reader.binary:
+            return reader.numbers(reader.line().split(), np.int32)
+        (length,) = reader.sizes(reader.int32())
+        return _unsized(reader, reader.raw(length * _SIZED_INT.itemsize))
+
+    def write(self, stream: BinaryIO, value: np.ndarray, binary: bool) -> None:
+        integers = np.asarray(value, np.int32)
+        if binary:
+            ObjectWriter(stream).int32(len(integers))
+            stream.write(_sized(integers))
+        else:
+            stream.write("".join([*(f"{each} " for each in integers.tolist()), "\n"]).encode())
+
+
+class _PosteriorCodec:
+    def read(self, stream: Input, place: str) -> Posterior:
+        reader = ObjectReader(stream, place)
+        counts, ids, weights = (self._read_binary if reader.binary else self._read_text)(reader)
+        return Posterior(np.cumsum([0, *counts], dtype=np.int64), ids, weights)
+
+    def write(self, stream: BinaryIO, value: Posterior, binary: bool) -> None:
+        ids, weights = np.asarray(value.ids, np.int32), np.asarray(value.weights, np.float32)
+        if binary:
+            ObjectWriter(stream).int32(len(value.offsets) - 1)
+            pairs = np.column_stack([ids, weights.view(np.int32)]).ravel()
+            stream.write(_sized(np.insert(pairs, 2 * value.offsets[:-1], np.diff(value.offsets))))
+            return
+        words = [f"{i} {w:.9g} " for i, w in zip(ids.tolist(), weights.tolist(), strict=True)]
+        frames = (f"[ {''.join(words[a:b])}] " for a, b in itertools.pairwise(value.offsets))
+        stream.write("".join([*frames, "\n"]).encode())
+
+    @staticmethod
+    def _read_binary(reader: ObjectReader) -> tuple[list[int], np.ndarray, np.ndarray]:
+        counts, pairs = [], []
+        for _ in range(*reader.sizes(reader.int32())):
+            counts.append(*reader.sizes(reader.int32()))
+            pairs.append(reader.raw(2 * counts[-1] * _SIZED_INT.itemsize))
+        numbers = _unsized(reader, b"".join(pairs))
+        return counts, numbers[0::2].copy(), numbers[1::2].copy().view(np.float32)
+
+    @staticmethod
+    def _read_text(reader: ObjectReader) -> tuple[list[int], np.ndarray, np.ndarray]:
+        line = reader.line()
+        frames = [frame.split() for frame in _BRACKETED.findall(line)]
+        if _BRACKETED.sub(b"", line).strip() or any(len(frame) % 2 for frame in frames):
+            raise reader.error("expected posteriors, as [ id weight ... ] for each frame")
+        words = list(itertools.chain.from_iterable(frames))
+        ids = reader.numbers(words[0::2], np.int32)
+        return [len(frame) // 2 for frame in frames], ids, reader.numbers(words[1::2], np.float32)
+
+
+def _as_type(array: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
+def _numbers_text(row: np.ndarray) -> str:
+    """With enough digits to give back the same numbers."""
+    layout = "%.9g" if row.dtype == np.float32 else "%.17g"
+    return " ".join([layout] * len(row)) % tuple(row.tolist())
+
+
+def _sized(integers: np.ndarray) -> bytes:
+    """In archives, every 4-byte number has its size in front."""
+    records = np.empty(len(integers), _SIZED_INT)
+    records["size"], records["value"] = 4, integers
+    return records.tobytes()
+
+
+def _unsized(reader: ObjectReader, data: bytes) -> np.ndarray:
+    records = np.frombuffer(data, _SIZED_INT)
+    if (records["size"] != 4).any():
+        raise reader.error("expected a list of 4-byte numbers")
+    return records["value"].astype(np.int32)
+
+
+MATRIX = MatrixCodec()
+DOUBLE_MATRIX = MatrixCodec(np.float64)
+VECTOR: Codec[np.ndarray] = _VectorCodec()
+INT_VECTOR: Codec[np.ndarray] = _IntVectorCodec()
+POSTERIOR: Codec[Posterior] = _PosteriorCodec()
