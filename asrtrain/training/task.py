@@ -1,6 +1,6 @@
 """All that the training loop knows about what it trains."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -20,16 +20,27 @@ class Batch(NamedTuple):
 class Outcome(NamedTuple):
     """Sums over a batch. Each is reported divided by the total `count`.
 
-    The sum named "error" is the task's error count, which a criterion can monitor.
+    The sum named "error" is the task's error count, which a criterion can monitor. `items`
+    are plain Python values, one for each utterance, say, that reach `Task.summarise` as they are.
     """
 
     loss: Tensor
     count: Tensor | float
     sums: Mapping[str, Tensor | float]
+    items: Sequence[Any] = ()
+
+
+Objective = Callable[[nn.Module, Batch], Outcome]
+Figures = dict[str, float]
+Summariser = Callable[[Figures, Sequence[Any]], Figures]
 
 
 class BatchSource(Protocol):
-    """Batches that are fixed by the source's seed, the epoch and the position in it."""
+    """Batches that are fixed by the source's seed, the epoch and the position in it.
+
+    Training epochs count from 1, and held-out data is always asked for epoch 0. A source that
+    reads in the background may keep the total time of that in an attribute `load_seconds`.
+    """
 
     def num_batches(self, epoch: int) -> int: ...
 
@@ -38,18 +49,36 @@ class BatchSource(Protocol):
         ...
 
 
+def describe_figures(figures: Figures) -> str:
+    words = (
+        f"accuracy {1 - value:.2%}" if name == "error" else f"{name.replace('_', ' ')} {value:.4f}"
+        for name, value in figures.items()
+        if name != "count"
+    )
+    return ", ".join(words)
+
+
 @dataclass(frozen=True)
 class Task:
     """A model, what it minimises and its data.
 
     `export` writes the model, with the weights that it has then, into a directory in the form
     that users load. `inputs` holds fingerprints of the data, by names that users know.
+
+    `summarise` derives further figures, such as a perplexity or an interval, from a pass's means
+    and items, and `describe` words figures for the log. `size` is the number of units in the
+    training set; without it they are counted when an option needs them. An `optimiser` takes the
+    place of the one that the options name.
     """
 
     model: nn.Module
-    objective: Callable[[nn.Module, Batch], Outcome]
+    objective: Objective
     train: BatchSource
     valid: BatchSource | None
     export: Callable[[Path], None]
     inputs: Mapping[str, str] = field(default_factory=dict)
     unit: str = "frames"
+    summarise: Summariser | None = None
+    describe: Callable[[Figures], str] = describe_figures
+    size: int | None = None
+    optimiser: torch.optim.Optimizer | None = None

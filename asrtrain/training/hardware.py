@@ -1,0 +1,52 @@
+"""The device, the precision that suits it, and the memory used."""
+
+import resource
+import sys
+
+import torch
+
+from asrtrain.base.errors import UserError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+        raise UserError(
+            f"--device={name} is not there: torch {torch.__version__} sees {found} GPUs. "
+            "Use --device=auto, or install a build of torch for your GPU."
+        )
+    return device
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype:
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    # Elsewhere bfloat16 is emulated, and slower than float32. torch has no public test for it.
+    tests = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+    native = any(getattr(torch.cpu, test, lambda: False)() for test in tests)
+    return torch.bfloat16 if native else torch.float32
+
+
+def random_state(device: torch.device) -> dict[str, torch.Tensor]:
+    on_gpu = {"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
+    return {"cpu": torch.get_rng_state(), **on_gpu}
+
+
+def restore_random_state(state: dict[str, torch.Tensor], device: torch.device) -> None:
+    torch.set_rng_state(state["cpu"])
+    if device.type == "cuda" and "cuda" in state:
+        torch.cuda.set_rng_state(state["cuda"], device)
+
+
+def peak_memory(device: torch.device) -> dict[str, int]:
+    """The most bytes that this process has held, by kind of device."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    peaks = {"cpu": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit}
+    if device.type == "cuda":
+        peaks["gpu"] = torch.cuda.max_memory_allocated(device)
+    return peaks

@@ -1,0 +1,154 @@
+"""A model with its optimiser: what a batch changes, and all that a rollback restores."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from asrtrain.base.errors import UserError
+from asrtrain.training.averaging import WeightAverage
+from asrtrain.training.hardware import choose_precision
+from asrtrain.training.optimisers import GradientRules, build_optimiser, weights_of
+from asrtrain.training.options import TrainingOptions
+from asrtrain.training.task import Batch, Outcome, Task
+
+
+class Stopwatch:
+    """Adds the time since the last lap to a named total."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        self._last = time.perf_counter()
+
+    def lap(self, name: str) -> None:
+        now = time.perf_counter()
+        self.seconds[name] = self.seconds.get(name, 0.0) + now - self._last
+        self._last = now
+
+
+def copied(state: Any) -> Any:
+    """A deep copy of nested state, with its tensors in the CPU's memory."""
+    if isinstance(state, Tensor):
+        return state.detach().to("cpu", copy=True)
+    if isinstance(state, dict):
+        return {key: copied(value) for key, value in state.items()}
+    if isinstance(state, list):
+        return [copied(value) for value in state]
+    return state
+
+
+class Learner:
+    def __init__(
+        self,
+        task: Task,
+        options: TrainingOptions,
+        device: torch.device,
+        count_samples: Callable[[], int],
+    ) -> None:
+        self.model = task.model.to(device)
+        self._objective = task.objective
+        self._options = settings = options.optimiser_options
+        self._parameters: list[Tensor] = [p for p in self.model.parameters() if p.requires_grad]
+        self._optimiser = task.optimiser or build_optimiser(settings, self._parameters)
+        # A given optimiser's groups keep the ratios of their rates.
+        rates = [group["lr"] for group in self._optimiser.param_groups]
+        self._rate_factors = [rate / max(rates) for rate in rates]
+        decays_itself = task.optimiser is None and settings.optimiser == "adamw"
+        decays = settings.weight_decay and not decays_itself
+        self._decayed = [each.detach() for each in weights_of(self._parameters)] if decays else []
+        self.rules = GradientRules(settings, self._parameters, count_samples)
+        self.average = WeightAverage(self.model, settings.average_decay)
+        self.precision = choose_precision(options.hardware.precision, device)
+        mixed = self.precision != torch.float32
+        self._autocast = torch.autocast(device.type, self.precision) if mixed else nullcontext()
+        self._scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
+        self._counts: list[Any] = []  # of the batches in the gradient so far
+        self.stopwatch = Stopwatch()
+        self.steps = 0
+        self.model.zero_grad()
+
+    def accumulate(self, batch: Batch) -> Outcome:
+        """Add a batch to the gradient."""
+        weight = self._options.adversarial_weight
+        if not weight:
+            outcome = self._forward(batch)
+            self._counts.append(_divisor(outcome.count))
+            self._backward(outcome.loss / self._counts[0])
+            return outcome
+        if not batch.inputs.is_floating_point():
+            raise UserError("--adversarial-weight needs real-valued inputs. Set it to 0.")
+        inputs = batch.inputs.detach().requires_grad_()
+        outcome = self._forward(batch._replace(inputs=inputs))
+        self._counts.append(_divisor(outcome.count))
+        # The inputs need their gradient's sign even when the clean loss has no share.
+        self._backward(outcome.loss / self._counts[0] * max(1 - weight, 2**-20))
+        assert inputs.grad is not None
+        moved = inputs.detach() + self._options.adversarial_step * inputs.grad.sign()
+        self._backward(self._forward(batch._replace(inputs=moved)).loss / self._counts[0] * weight)
+        return outcome
+
+    def update(self, rate: float) -> None:
+        """Move the weights by the gradient of the mean loss of the accumulated batches."""
+        if len(self._counts) > 1:
+            gradients = [each.grad for each in self._parameters if each.grad is not None]
+            torch._foreach_mul_(gradients, self._counts[0] / sum(self._counts))
+        self._counts.clear()
+        if self.rules.active:
+            self._scaler.unscale_(self._optimiser)
+            self.rules.apply()
+        if self._decayed:
+            torch._foreach_mul_(self._decayed, 1 - rate * self._options.weight_decay)
+        for group, factor in zip(self._optimiser.param_groups, self._rate_factors, strict=True):
+            group["lr"] = rate * factor
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        for parameter in self._parameters:
+            parameter.grad = None
+        self.steps += 1
+        self.average.update(self.steps)
+        self.stopwatch.lap("update")
+
+    def is_finite(self) -> bool:
+        return all(bool(each.isfinite().all()) for each in self._parameters)
+
+    def snapshot(self) -> dict[str, Any]:
+        state = {
+            "model": self.model.state_dict(),
+            "optimiser": self._optimiser.state_dict()["state"],
+            "average": self.average.values,
+            "scaler": self._scaler.state_dict(),
+            "steps": self.steps,
+        }
+        return copied(state)
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.model.load_state_dict(snapshot["model"])
+        # The optimiser would go on to change the tensors that it is given. Its settings stay this
+        # process's own, which may be on another kind of device.
+        state = {**self._optimiser.state_dict(), "state": copied(snapshot["optimiser"])}
+        self._optimiser.load_state_dict(state)
+        self.average.load(snapshot["average"])
+        if snapshot["scaler"]:
+            self._scaler.load_state_dict(snapshot["scaler"])
+        self.steps = snapshot["steps"]
+
+    def _forward(self, batch: Batch) -> Outcome:
+        with self._autocast:
+            outcome = self._objective(self.model, batch)
+        self.stopwatch.lap("forward")
+        return outcome
+
+    def _backward(self, loss: Tensor) -> None:
+        self._scaler.scale(loss).backward()
+        self.stopwatch.lap("backward")
+
+
+def _divisor(count: Tensor | float) -> Tensor | float:
+    """A batch whose frames all have a weight of zero must not divide by it."""
+    return torch.where(count > 0, count, 1) if isinstance(count, Tensor) else count or 1

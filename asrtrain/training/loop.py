@@ -1,0 +1,242 @@
+"""The training loop: train a stretch, measure, let the schedule judge, save. It knows no task."""
+
+import itertools
+import math
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.seeds import seeded
+from asrtrain.training import schedules
+from asrtrain.training.checkpoints import Checkpoints
+from asrtrain.training.hardware import peak_memory, random_state, restore_random_state
+from asrtrain.training.learner import Learner, copied
+from asrtrain.training.monitor import Monitor, dispensable
+from asrtrain.training.options import TrainingOptions
+from asrtrain.training.passes import evaluate
+from asrtrain.training.plan import Plan
+from asrtrain.training.schedules import Decision
+from asrtrain.training.signals import Signals
+from asrtrain.training.state import RunState
+from asrtrain.training.task import BatchSource, Figures, Task
+
+# Reading the loss waits for a GPU, so a stretch that has diverged is noticed only this often.
+_DIVERGENCE_CHECK_STEPS = 500
+
+
+class Loop:
+    def __init__(
+        self,
+        task: Task,
+        options: TrainingOptions,
+        exp: Path,
+        identity: Mapping[str, Any],
+        device: torch.device,
+    ) -> None:
+        self.task, self.options, self.exp, self.device = task, options, exp, device
+        self.rules = options.schedule_options
+        self.identity = identity
+        self.plan = Plan(task, options, device)
+        self.learner = Learner(task, options, device, self.plan.count_samples)
+        self.monitor = Monitor(task, options, exp, identity, device)
+        self.checkpoints = Checkpoints(exp / "checkpoints")
+        self.signals = Signals()
+        self.state = RunState(schedules.start(self.rules, None))
+        self._clock = self._saved_at = time.monotonic()
+
+    def run(self) -> None:
+        state = self.state
+        if not state.history:
+            self._validate_first()
+        while not self._is_over():
+            stops = self.plan.stops(epoch := state.epoch)
+            self._train(stops)
+            if self.plan.validates(epoch):
+                self._judge(self._measure())
+            state.stretch += 1
+            if state.stretch == len(stops):
+                state.epoch, state.stretch, state.batch = epoch + 1, 0, 0
+            if self._is_over() or epoch % self.options.checkpoints.checkpoint_epochs == 0:
+                self.save()
+
+    def _is_over(self) -> bool:
+        return self.state.stop is not None or self.state.epoch > self.options.max_epochs
+
+    def _validate_first(self) -> None:
+        figures = self._measure()
+        if figures["valid"] and not math.isfinite(figures["valid"]["loss"]):
+            raise UserError(
+                "The held-out loss is not finite before training. Check that the held-out set "
+                "has data, and that the data and the starting weights are finite."
+            )
+        state, score = self.state, self._score(figures)
+        state.schedule = schedules.start(self.rules, score)
+        state.starting_loss = figures["valid"].get("loss")
+        state.kept = self.learner.snapshot()
+        self._record(figures, score, Decision("before training"), "start")
+
+    def _train(self, stops: list[int]) -> None:
+        """Train from the current batch to the end of the current stretch."""
+        state, learner, length = self.state, self.learner, stops[-1]
+        first, last = [0, *stops][state.stretch], stops[state.stretch]
+        if state.batch == last:
+            return
+        if state.batch == first:
+            noise = seeded(self.options.seed, "training", state.epoch, state.stretch)
+            torch.manual_seed(noise.integers(1 << 63))
+        group = self.options.optimiser_options.accumulate_batches
+        learner.model.train()
+        learner.stopwatch.seconds = state.profile
+        source = self.task.train.batches(state.epoch, state.batch, self.device)
+        with closing(source), self.monitor.stretch(state, length):
+            learner.stopwatch.restart()
+            for batch in itertools.islice(source, last - state.batch):
+                learner.stopwatch.lap("wait")
+                state.note(learner.accumulate(batch), batch.size)
+                if updating := (state.batch - first) % group == 0 or state.batch == last:
+                    self._update(state.epoch - 1 + state.batch / length)
+                self.monitor.batch_done(state)
+                if updating and self._pause():
+                    break
+        state.batch, state.epochs_done = last, state.epoch - 1 + last / length
+
+    def _update(self, epochs_done: float) -> None:
+        state, learner = self.state, self.learner
+        done = state.epochs_done / self.options.max_epochs
+        state.rate = schedules.rate_at(self.rules, state.schedule, learner.steps, done)
+        learner.update(state.rate)
+        state.epochs_done = epochs_done
+
+    def _pause(self) -> bool:
+        """Between updates the state is whole, and can be saved. Returns whether to give up."""
+        self.learner.stopwatch.lap("update")
+        if self.learner.steps % _DIVERGENCE_CHECK_STEPS == 0 and self._has_diverged():
+            return True
+        self.signals.check()
+        if time.monotonic() >= self._saved_at + 60 * self.options.checkpoints.checkpoint_minutes:
+            self.save()
+            self.learner.stopwatch.restart()
+        return False
+
+    def _has_diverged(self) -> bool:
+        exploded = self.state.has_exploded(self.rules.max_loss_growth)
+        return exploded or not math.isfinite(self.state.tally.sums["loss"])
+
+    def _measure(self) -> dict[str, Figures]:
+        task = self.task
+        train = self.monitor.running_figures(self.state) if self.state.history else {}
+        with self.learner.average.applied():
+            if self.options.evaluate_train:
+                train |= self._evaluate(task.train, self.state.epoch)
+            return {"train": train, "valid": self._evaluate(task.valid, 0)}
+
+    def _evaluate(self, source: BatchSource | None, epoch: int) -> Figures:
+        if source is None:
+            return {}
+        task, check = self.task, self.signals.check
+        return evaluate(
+            task.model, task.objective, source, self.device, task.summarise, epoch, check
+        )
+
+    def _score(self, figures: dict[str, Figures]) -> float | None:
+        side, name = self.rules.criterion.split("-")
+        if figures[side] and name not in figures[side]:
+            raise UserError(f"This task counts no errors. Use --criterion={side}-loss.")
+        return figures[side].get(name)
+
+    def _judge(self, figures: dict[str, Figures]) -> None:
+        state, learner, score = self.state, self.learner, self._score(figures)
+        losses = [state.tally.sums["loss"], *(each["loss"] for each in figures.values() if each)]
+        if score is None or not (all(map(math.isfinite, losses)) and learner.is_finite()):
+            score = math.nan
+        before = state.schedule
+        if math.isfinite(score) and state.has_exploded(self.rules.max_loss_growth):
+            state.schedule, decision = schedules.explode(self.rules, before)
+        else:
+            state.schedule, decision = schedules.advance(
+                self.rules, before, state.epochs_done, score
+            )
+        state.stop, state.failed = decision.stop, decision.failed
+        self._export(decision, score)
+        word = "rejected" if decision.undo else "accepted"
+        self._record(figures, score, decision, word, state.schedule.rate < before.rate)
+        if decision.undo:
+            learner.restore(state.kept)
+            state.smoothed_loss = None
+        else:
+            state.kept = learner.snapshot()
+
+    def _export(self, decision: Decision, score: float) -> None:
+        folders = [self.exp / "best"] if decision.save else []
+        if self.options.checkpoints.save_epochs and math.isfinite(score):
+            name = f"{self.state.epochs_done:06.2f}_{self.rules.criterion}_{score:.4f}"
+            folders.append(self.exp / "epochs" / name)
+        with self.learner.average.applied():
+            if decision.save:
+                self.state.best = copied(self.task.model.state_dict())
+            for folder in folders:
+                with dispensable(folder):
+                    folder.mkdir(parents=True, exist_ok=True)
+                    self.task.export(folder)
+
+    def _record(
+        self,
+        figures: dict[str, Figures],
+        score: float | None,
+        decision: Decision,
+        word: str,
+        rate_lowered: bool = False,
+    ) -> None:
+        state = self.state
+        seconds = sum(spent for phase, spent in state.profile.items() if phase != "load")
+        row = {
+            "epoch": round(state.epochs_done, 4),
+            "learning_rate": state.rate if state.history else None,
+            **figures,
+            "penalty": self.learner.rules.penalty(),
+            "score": score,
+            "decision": word,
+            "reason": decision.reason,
+            "saved": decision.save,
+            "rate_lowered": rate_lowered,
+            "samples": state.samples,
+            "seconds": seconds,
+            "speed": state.samples / seconds if seconds else None,
+            "profile": dict(state.profile),
+            "peak_memory": peak_memory(self.device),
+        }
+        state.history.append(row)
+        state.clear_sums()
+        self._tick()
+        self.monitor.validated(state)
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        self.state.seconds += now - self._clock
+        self._clock = now
+
+    def save(self) -> bool:
+        self._tick()
+        state = self.state
+        checkpoint = {
+            **self.identity,
+            "epoch": state.epochs_done,
+            "state": state.to_plain(),
+            # Straight after a validation the learner is the kept one, which is stored only once.
+            "learner": self.learner.snapshot() if state.tally.sums else state.kept,
+            "random": random_state(self.device),
+        }
+        saved = self.checkpoints.save(checkpoint)
+        self._saved_at = time.monotonic()
+        return saved
+
+    def resume(self, checkpoint: dict[str, Any]) -> None:
+        self.state = RunState.from_plain(checkpoint["state"])
+        self.learner.restore(checkpoint["learner"])
+        restore_random_state(checkpoint["random"], self.device)
+        self.monitor.publish(self.state)

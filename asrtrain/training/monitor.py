@@ -1,0 +1,180 @@
+"""Everything that is told about a run as it goes: logs, bars, the status file, TensorBoard."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.files import write_lines
+from asrtrain.base.logs import progress
+from asrtrain.base.options import to_record
+from asrtrain.training.hardware import peak_memory
+from asrtrain.training.options import TrainingOptions
+from asrtrain.training.state import RunState
+from asrtrain.training.status import Row, flat_figures, progress_table, write_status
+from asrtrain.training.task import Figures, Task
+
+log = logging.getLogger(__name__)
+
+_STATUS_SECONDS = 30
+_PHASES = ("load", "wait", "forward", "backward", "update")
+
+
+@contextmanager
+def dispensable(what: Path) -> Iterator[None]:
+    """Training matters more than a file that only shows how it goes."""
+    try:
+        yield
+    except OSError as error:
+        log.warning("Cannot write %s: %s. Training goes on.", what, error.strerror)
+
+
+class Monitor:
+    def __init__(
+        self,
+        task: Task,
+        options: TrainingOptions,
+        exp: Path,
+        identity: Mapping[str, Any],
+        device: torch.device,
+    ) -> None:
+        self._task, self._options, self._exp, self._device = task, options, exp, device
+        self._facts = {
+            **identity,
+            "all_options": to_record(options) | identity["options"],
+            "unit": task.unit,
+            "device": str(device),
+            "threads": torch.get_num_threads(),
+            "parameters": sum(each.numel() for each in task.model.parameters()),
+        }
+        self._board = _TensorBoard(exp / "tensorboard") if options.monitoring.tensorboard else None
+        self._status_due = 0.0
+        self._loaded = self._load_seconds()
+        self._logged_profile: dict[str, float] = {}
+
+    @contextmanager
+    def stretch(self, state: RunState, length: int) -> Iterator[None]:
+        """Show a bar while an epoch of `length` batches trains."""
+        title = f"Epoch {state.epoch}/{self._options.max_epochs}"
+        with progress(None, title, "batches", total=length, initial=state.batch) as self._bar:
+            yield
+        self._note_loading(state)
+
+    def batch_done(self, state: RunState) -> None:
+        if self._bar.update() and self._device.type == "cpu":
+            self._bar.set_postfix_str(f"loss {state.smoothed_loss:.4f}", refresh=False)
+        if state.batch % self._options.monitoring.log_batches == 0:
+            self._log_running(state)
+        if time.monotonic() > self._status_due:
+            self.write_status(state, "running")
+
+    def running_figures(self, state: RunState) -> Figures:
+        smoothed = {} if state.smoothed_loss is None else {"smoothed_loss": state.smoothed_loss}
+        return state.tally.figures(
+            self._task.summarise, **{name: float(value) for name, value in smoothed.items()}
+        )
+
+    def validated(self, state: RunState) -> None:
+        self._logged_profile = {}
+        log.info("%s", self._line(state.history[-1]))
+        self.publish(state)
+
+    def publish(self, state: RunState) -> None:
+        """The table and the events come from the history, so resuming repeats no row."""
+        self.write_status(state, "running")
+        with dispensable(table := self._exp / "progress.txt"):
+            write_lines(table, progress_table(state.history))
+        if self._board is not None:
+            with dispensable(self._exp / "tensorboard"):
+                self._board.catch_up(state.history)
+
+    def write_status(self, state: RunState, word: str, **more: Any) -> None:
+        self._status_due = time.monotonic() + _STATUS_SECONDS
+        status = {
+            "state": word,
+            "reason": state.stop,
+            "updated": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+            "epoch": state.epochs_done,
+            "seconds": state.seconds,
+            "running": self.running_figures(state) if state.samples else {},
+            "peak_memory": peak_memory(self._device),
+            **more,
+            **self._facts,
+            "history": state.history,
+        }
+        with dispensable(self._exp / "status.json"):
+            write_status(self._exp, status)
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
+
+    def _line(self, row: Row) -> str:
+        parts = [
+            f"{side} {self._task.describe({k: v for k, v in row[side].items() if _is_mean(k)})}"
+            for side in ("train", "valid")
+            if row[side]
+        ]
+        if row["penalty"]:
+            parts.append(f"penalty {row['penalty']:.4g}")
+        if row["epoch"]:
+            parts.append(f"rate {row['learning_rate']:.3g}")
+            parts.append(f"{row['speed']:.0f} {self._task.unit}/s")
+            lowered = ", rate lowered" if row["rate_lowered"] else ""
+            parts.append(f"{row['decision']} ({row['reason']}){lowered}")
+        return f"Epoch {row['epoch']:g}: {' | '.join(parts) or 'no held-out data'}"
+
+    def _log_running(self, state: RunState) -> None:
+        self._note_loading(state)
+        times = ", ".join(
+            f"{phase} {state.profile[phase] - self._logged_profile.get(phase, 0):.2f}"
+            for phase in _PHASES
+            if phase in state.profile
+        )
+        self._logged_profile = dict(state.profile)
+        figures = self._task.describe(self.running_figures(state))
+        log.info("Epoch %d, batch %d: %s | seconds: %s", state.epoch, state.batch, figures, times)
+
+    def _note_loading(self, state: RunState) -> None:
+        if loaded := self._load_seconds():
+            state.profile["load"] = state.profile.get("load", 0.0) + loaded - self._loaded
+            self._loaded = loaded
+
+    def _load_seconds(self) -> float:
+        return getattr(self._task.train, "load_seconds", 0.0)
+
+
+def _is_mean(name: str) -> bool:
+    return not name.startswith("smoothed")
+
+
+class _TensorBoard:
+    def __init__(self, directory: Path) -> None:
+        try:
+            from torch.utils.tensorboard import SummaryWriter
+        except ImportError:
+            raise UserError("--tensorboard needs: pip install 'asrtrain[tensorboard]'") from None
+        shutil.rmtree(directory, ignore_errors=True)
+        self._writer = SummaryWriter(str(directory))
+        self._rows = 0
+        self._samples = 0
+
+    def catch_up(self, history: list[Row]) -> None:
+        for row in history[self._rows :]:
+            self._rows += 1
+            self._samples += row["samples"]
+            scalars = {name: row[name] for name in ("epoch", "learning_rate", "speed", "penalty")}
+            scalars |= {name.replace("_", "/", 1): x for name, x in flat_figures(row).items()}
+            for name, value in scalars.items():
+                if value is not None:
+                    self._writer.add_scalar(name, value, self._samples)
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,83 @@
+"""torch's optimisers under the project's names, and what is done to a gradient before them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, optim
+
+from asrtrain.training.options import OptimiserOptions
+
+
+def build_optimiser(options: OptimiserOptions, parameters: list[Tensor]) -> optim.Optimizer:
+    """An optimiser at a rate of 1, which the schedule's rate multiplies."""
+    momentum, square_decay = options.momentum, options.square_decay
+    on_cpu = parameters[0].is_cpu
+    settings: dict[str, Any] = {"lr": 1.0}
+    if options.epsilon is not None:
+        settings["eps"] = options.epsilon
+    match options.optimiser:
+        case "adamw":
+            betas = _given(momentum, 0.9), _given(square_decay, 0.999)
+            groups: list[dict[str, Any]] = [
+                {"params": weights_of(parameters), "weight_decay": options.weight_decay},
+                {"params": [each for each in parameters if each.ndim < 2], "weight_decay": 0.0},
+            ]
+            return optim.AdamW(groups, betas=betas, fused=True, **settings)
+        case "sgd":
+            return optim.SGD(parameters, momentum=momentum or 0, fused=bool(momentum) or None, lr=1)
+        case "rmsprop":
+            alpha = _given(square_decay, 0.99)
+            return optim.RMSprop(parameters, alpha=alpha, momentum=momentum or 0, **settings)
+        case "adagrad":
+            return optim.Adagrad(parameters, fused=on_cpu or None, **settings)
+        case "adadelta":
+            return optim.Adadelta(parameters, rho=_given(square_decay, 0.9), **settings)
+
+
+def weights_of(parameters: list[Tensor]) -> list[Tensor]:
+    """The parameters that decay: not biases, nor the scales of normalisation layers."""
+    return [each for each in parameters if each.ndim >= 2]
+
+
+def _given(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
+class GradientRules:
+    """The penalties on the parameters, and then clipping."""
+
+    def __init__(
+        self, options: OptimiserOptions, parameters: list[Tensor], count_samples: Callable[[], int]
+    ) -> None:
+        self._options = options
+        self._parameters = parameters
+        divisor = 1
+        if options.penalty_divisor == "parameters":
+            divisor = sum(each.numel() for each in parameters)
+        elif options.penalty_divisor == "samples":
+            divisor = count_samples()
+        self._l1, self._l2 = options.l1_penalty / divisor, options.l2_penalty / divisor
+        self.active = any([self._l1, self._l2, options.clip_norm, options.clip_value])
+
+    @torch.no_grad()
+    def penalty(self) -> float:
+        if not (self._l1 or self._l2):
+            return 0.0
+        return sum(
+            float(self._l1 * each.abs().sum() + self._l2 / 2 * each.square().sum())
+            for each in self._parameters
+        )
+
+    @torch.no_grad()
+    def apply(self) -> None:
+        used = [each for each in self._parameters if each.grad is not None]
+        gradients = [each.grad for each in used if each.grad is not None]
+        if self._l1:
+            torch._foreach_add_(gradients, torch._foreach_sign(used), alpha=self._l1)
+        if self._l2:
+            torch._foreach_add_(gradients, used, alpha=self._l2)
+        if self._options.clip_value is not None:
+            torch.nn.utils.clip_grad_value_(used, self._options.clip_value, foreach=True)
+        if self._options.clip_norm is not None:
+            torch.nn.utils.clip_grad_norm_(used, self._options.clip_norm, foreach=True)

@@ -1,0 +1,72 @@
+"""Sums over the batches of a pass, and a pass that only measures."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from asrtrain.base.logs import progress
+from asrtrain.training.task import BatchSource, Figures, Objective, Outcome, Summariser
+
+
+def wide(value: Tensor | float) -> Any:
+    """A value in double precision. One on a GPU stays there, so that nothing waits for it."""
+    if isinstance(value, Tensor):
+        return value.item() if value.is_cpu else value.detach().double()
+    return value
+
+
+@dataclass
+class Tally:
+    sums: dict[str, Any] = field(default_factory=dict)
+    items: list[Any] = field(default_factory=list)
+
+    def add(self, outcome: Outcome) -> None:
+        sums = self.sums
+        for name, value in ("loss", outcome.loss), ("count", outcome.count), *outcome.sums.items():
+            sums[name] = sums.get(name, 0.0) + wide(value)
+        self.items.extend(outcome.items)
+
+    def figures(self, summarise: Summariser | None = None, **more: float) -> Figures:
+        """The means, the count, and what the task derives from them."""
+        totals = {name: float(value) for name, value in self.sums.items()}
+        count = totals.pop("count", 0.0)
+        means = {name: total / count if count else math.nan for name, total in totals.items()}
+        figures = {"loss": math.nan, **means, **more, "count": count}
+        if summarise is not None and math.isfinite(figures["loss"]):
+            figures |= {name: float(x) for name, x in summarise(figures, self.items).items()}
+        return figures
+
+
+def evaluate(
+    model: nn.Module,
+    objective: Objective,
+    source: BatchSource,
+    device: torch.device,
+    summarise: Summariser | None = None,
+    epoch: int = 0,
+    after_batch: Callable[[], None] = lambda: None,
+) -> Figures:
+    """Means over all of a source, with dropout off. Any noise is the same in every call."""
+    tally = Tally()
+    was_training = model.training
+    model.eval()
+    gpus = [device] if device.type == "cuda" else []
+    try:
+        with (
+            torch.no_grad(),
+            torch.random.fork_rng(gpus),
+            closing(source.batches(epoch, 0, device)) as batches,
+            progress(batches, "Evaluating", "batches", total=source.num_batches(epoch)) as bar,
+        ):
+            torch.manual_seed(0)
+            for batch in bar:
+                tally.add(objective(model, batch))
+                after_batch()
+    finally:
+        model.train(was_training)
+    return tally.figures(summarise)

@@ -1,0 +1,47 @@
+"""How long the epochs are, and where in them validation falls."""
+
+import math
+from contextlib import closing
+from functools import cached_property
+
+import torch
+
+from asrtrain.base.errors import UserError
+from asrtrain.training.options import TrainingOptions
+from asrtrain.training.task import Batch, Task
+
+
+class Plan:
+    def __init__(self, task: Task, options: TrainingOptions, device: torch.device) -> None:
+        self._task = task
+        self._options = options
+        self._device = device
+
+    def stops(self, epoch: int) -> list[int]:
+        """The numbers of batches after which an epoch pauses. The last is its length."""
+        length = self._task.train.num_batches(epoch)
+        if length == 0:
+            raise UserError("There is nothing to train on. Check the training data.")
+        length = min(length, self._batch_limit or length)
+        period = max(1, math.floor(length * self._options.validate_every))
+        # The last stretch takes the remainder, rather than validate twice in quick succession.
+        return [*range(period, length - period // 2, period), length]
+
+    def validates(self, epoch: int) -> bool:
+        every = math.ceil(self._options.validate_every)
+        return epoch % every == 0 or epoch == self._options.max_epochs
+
+    def count_samples(self) -> int:
+        if self._task.size is not None:
+            return self._task.size
+        with closing(self._task.train.batches(1, 0, self._device)) as batches:
+            return sum(batch.size for batch in batches)
+
+    @cached_property
+    def _batch_limit(self) -> int | None:
+        limit = self._options.samples_per_epoch
+        return None if limit is None else math.ceil(limit / max(1, self.first_batch().size))
+
+    def first_batch(self) -> Batch:
+        with closing(self._task.train.batches(1, 0, self._device)) as batches:
+            return next(batches)

@@ -1,0 +1,163 @@
+"""A run in its directory: skipped, resumed, refused or begun, and how it ends."""
+
+import logging
+import signal
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.files import locked
+from asrtrain.base.options import to_record, with_values
+from asrtrain.base.outputs import differences, fingerprint, move_aside
+from asrtrain.base.seeds import seeded
+from asrtrain.training.checkpoints import Checkpoints
+from asrtrain.training.gradient_check import check_gradient
+from asrtrain.training.hardware import choose_device, peak_memory
+from asrtrain.training.loop import Loop
+from asrtrain.training.options import TrainingOptions
+from asrtrain.training.signals import Interrupted, StopRequested
+from asrtrain.training.status import MODEL_FILE, TrainingResult, read_status, saved_row
+from asrtrain.training.task import Task
+
+log = logging.getLogger(__name__)
+
+
+def prepare(options: TrainingOptions) -> torch.device:
+    """Set torch's threads and seed. Call this before building the model."""
+    device = choose_device(options.hardware.device)
+    if device.index is not None:
+        torch.cuda.set_device(device)
+    if options.hardware.threads is not None:
+        torch.set_num_threads(options.hardware.threads)
+    torch.manual_seed(seeded(options.seed, "weights").integers(1 << 63))
+    return device
+
+
+def train(
+    task: Task, options: TrainingOptions, exp: Path, record: Mapping[str, Any]
+) -> TrainingResult:
+    """Train a task in `exp`, or go on with it. `record` has the options that affect the result."""
+    identity = {
+        "options": {**to_record(options, result_only=True), **record},
+        "inputs": dict(task.inputs),
+    }
+    if options.schedule_options.schedule == "cosine":
+        identity["options"]["max-epochs"] = options.max_epochs
+    with locked(exp):
+        status = None
+        with suppress(UserError):
+            status = read_status(exp)
+        if status and _is_done(status, exp, options) and not _changes(status, identity, options):
+            log.info("%s is already trained.", exp)
+            return TrainingResult(status["history"], status["seconds"], status["summary"])
+        checkpoint = Checkpoints(exp / "checkpoints").load()
+        changes = []
+        if checkpoint or (exp / MODEL_FILE).exists():
+            changes = _changes(checkpoint or status, identity, options)
+        if not changes:
+            return _run(task, options, exp, identity, checkpoint)
+        if options.checkpoints.if_stale == "refuse":
+            raise UserError(
+                "\n  ".join([f"{exp} holds a run that this command would not give:", *changes])
+                + "\nUndo the change, name another directory, or add --if-stale=move-aside."
+            )
+        move_aside(exp, "; ".join(changes))
+    return train(task, options, exp, record)
+
+
+def _is_done(status: dict[str, Any], exp: Path, options: TrainingOptions) -> bool:
+    ended = status["reason"] is not None or status["epoch"] == options.max_epochs
+    intact = status.get("model") == fingerprint(exp / MODEL_FILE)
+    return status["state"] == "finished" and ended and intact
+
+
+def _changes(
+    earlier: Mapping[str, Any] | None, identity: Mapping[str, Any], options: TrainingOptions
+) -> list[str]:
+    if earlier is None:
+        return [f"nothing records how {MODEL_FILE} was made"]
+    changes = differences(earlier["options"], identity["options"])
+    before, now = earlier["inputs"], identity["inputs"]
+    changes += [f"{name} changed" for name in before | now if before.get(name) != now.get(name)]
+    if not changes and earlier["epoch"] > options.max_epochs:
+        changes.append(
+            f"it has {earlier['epoch']:g} epochs, and --max-epochs is {options.max_epochs}"
+        )
+    return changes
+
+
+def _run(
+    task: Task,
+    options: TrainingOptions,
+    exp: Path,
+    identity: Mapping[str, Any],
+    checkpoint: dict[str, Any] | None,
+) -> TrainingResult:
+    device = choose_device(options.hardware.device)
+    loop = Loop(task, _with_usable_criterion(options, task), exp, identity, device)
+    precision = str(loop.learner.precision).removeprefix("torch.")
+    size = sum(each.numel() for each in task.model.parameters())
+    log.info("Training %s parameters on %s in %s.", f"{size:,}", device, precision)
+    if options.monitoring.check_gradient:
+        check_gradient(task, loop.plan.first_batch(), options.seed)
+    with closing(loop.monitor), loop.signals:
+        if checkpoint is not None:
+            loop.resume(checkpoint)
+            log.info("Resuming %s after %.4g epochs.", exp, loop.state.epochs_done)
+        try:
+            loop.run()
+            loop.signals.check()
+            return _finish(loop)
+        except StopRequested:
+            raise _interrupt(loop) from None
+        except (UserError, OSError) as error:
+            loop.monitor.write_status(loop.state, "failed", reason=str(error))
+            raise
+
+
+def _with_usable_criterion(options: TrainingOptions, task: Task) -> TrainingOptions:
+    criterion = options.schedule_options.criterion
+    if task.valid is not None or criterion.startswith("train"):
+        return options
+    fallback = criterion.replace("valid", "train")
+    log.warning("There is no held-out data, so the criterion is %s, not %s.", fallback, criterion)
+    return with_values(options, {"criterion": fallback})
+
+
+def _interrupt(loop: Loop) -> Interrupted:
+    state, number = loop.state, loop.signals.received
+    outcome = "Saved" if state.history and loop.save() else "Nothing new was saved"
+    loop.monitor.write_status(state, "interrupted")
+    return Interrupted(
+        f"Stopped by {signal.Signals(number).name}. {outcome} after {state.epochs_done:.4g} "
+        "epochs. The same command resumes the run.",
+        number,
+    )
+
+
+def _finish(loop: Loop) -> TrainingResult:
+    state, task, exp = loop.state, loop.task, loop.exp
+    if state.failed:
+        raise UserError(f"Training failed in epoch {state.epochs_done:g}: {state.stop}.")
+    row = saved_row(state.history)
+    if state.best is None or row is None:
+        bound = loop.rules.save_below
+        fault = "improved on the start" if bound is None else f"reached --save-below={bound:g}"
+        raise UserError(
+            f"No epoch {fault}, so there is no model. See {exp / 'progress.txt'}, and try another "
+            "--learning-rate or more epochs."
+        )
+    task.model.load_state_dict(state.best)
+    task.export(exp)
+    peaks = (f"{size / 2**20:.0f} MB ({kind})" for kind, size in peak_memory(loop.device).items())
+    reason = state.stop or f"--max-epochs is {loop.options.max_epochs}"
+    log.info("Finished in %.0f s: %s. Peak memory: %s.", state.seconds, reason, ", ".join(peaks))
+    side = "valid" if row["valid"] else "train"
+    summary = f"Model of epoch {row['epoch']:g}: {side} {task.describe(row[side])}"
+    model = fingerprint(exp / MODEL_FILE)
+    loop.monitor.write_status(state, "finished", summary=summary, model=model)
+    return TrainingResult(state.history, state.seconds, summary)

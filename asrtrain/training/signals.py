@@ -1,0 +1,52 @@
+"""SIGINT and SIGTERM, held back until the loop is at a point that it can save."""
+
+import signal
+import threading
+import time
+from typing import Any, Self
+
+from asrtrain.base.errors import UserError
+
+# A terminal and a wrapper script may both pass on one key press.
+_SAME_PRESS_SECONDS = 2.0
+
+
+class Interrupted(UserError):
+    """Training was stopped by a signal. The exit status is the shell's for that signal."""
+
+    def __init__(self, message: str, number: int) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + number
+
+
+class StopRequested(Exception):
+    """Unwinds the loop from a point at which its state is whole."""
+
+
+class Signals:
+    """While this is entered, a signal only sets `received`. A second Ctrl-C does not wait."""
+
+    def __init__(self) -> None:
+        self.received = 0
+        self._received_at = 0.0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._previous[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def check(self) -> None:
+        if self.received:
+            raise StopRequested
+
+    def _note(self, number: int, _frame: object) -> None:
+        if not self.received:
+            self.received, self._received_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() > self._received_at + _SAME_PRESS_SECONDS:
+            raise KeyboardInterrupt
