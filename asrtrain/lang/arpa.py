@@ -14,7 +14,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write
 from asrtrain.base.text_files import read_lines
 from asrtrain.lang.ngrams import NgramModel, NgramTable
-from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN
+from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, lower_if_special
 
 _LN_10 = math.log(10)
 _LOG_ZERO = -99  # how the format writes a probability of 0
@@ -39,8 +39,7 @@ def read_arpa(path: Path) -> NgramModel:
         table, heading = _read_section(lines, order, size, index, path)
         tables.append(table)
     _expect("\\end\\", heading, path)
-    special = (SENTENCE_START, SENTENCE_END, UNKNOWN)
-    vocabulary = [word.lower() if word.lower() in special else word for word in index]
+    vocabulary = [lower_if_special(word) for word in index]
     if SENTENCE_END not in vocabulary:
         raise UserError(f"{path} has no 1-gram for </s>, so no sentence can end. Add one.")
     if SENTENCE_START not in vocabulary:

@@ -10,7 +10,9 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json
 from asrtrain.base.outputs import fingerprint
 from asrtrain.base.text_files import read_lines
-from asrtrain.lang.words import standard_word
+from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.lang.phone_set import is_disambiguation
+from asrtrain.lang.texts import Spelling
 from asrtrain.tables.symbols import SymbolTable
 
 T = TypeVar("T")
@@ -36,6 +38,7 @@ class LangDir:
     phone_sets: list[list[int]]
     extra_questions: list[list[int]]
     word_boundary: dict[int, str]
+    case: Case
     word_counts: dict[int, int]  # in the training text; Kaldi records none
 
     @classmethod
@@ -50,9 +53,10 @@ class LangDir:
         ours = (path / "lang.json").exists()
         facts = read_json(path / "lang.json", "lang dir", LANG_VERSION) if ours else {}
         counts = _rows(path / "word_counts.int", _pair) if ours else []
+        words = SymbolTable.read(path / "words.txt")
         return cls(
             path=path,
-            words=SymbolTable.read(path / "words.txt"),
+            words=words,
             phones=SymbolTable.read(path / "phones.txt"),
             pronunciations=_read_pronunciations(path, ours),
             oov_id=_only_id(path / "oov.int"),
@@ -64,12 +68,13 @@ class LangDir:
             word_boundary=dict(
                 _rows(path / "phones/word_boundary.int", lambda row: (int(row[0]), row[1]))
             ),
+            case=facts.get("case") or case_of(words),
             word_counts=dict(counts),
         )
 
     def find(self, word: str) -> int | None:
         """The id of a word that has a pronunciation, as it is written or else normalised."""
-        for spelling in (str, standard_word):
+        for spelling in (str, Spelling(self.case).word):
             if (symbol := spelling(word)) in self.words:
                 word_id = self.words.id_of(symbol)
                 if word_id in self.pronunciations:
@@ -79,6 +84,10 @@ class LangDir:
     def word_ids(self, words: Iterable[str]) -> list[int]:
         """One id for each word: the unknown word's if it has no pronunciation."""
         return [self.find(word) or self.oov_id for word in words]
+
+    @property
+    def disambiguation_phones(self) -> list[int]:
+        return [self.phones.id_of(symbol) for symbol in self.phones if is_disambiguation(symbol)]
 
     @cached_property
     def fingerprint(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from asrtrain.base.files import write_json, write_lines
+from asrtrain.corpus.normalise import Case
 from asrtrain.lang.lang_dir import LANG_VERSION, SILENCE_PROBABILITY
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet, with_positions
@@ -21,7 +22,7 @@ _SILENCE_HMM = [
 
 
 def write_lang_tables(
-    path: Path, lexicon: Lexicon, phone_set: PhoneSet, word_counts: Mapping[str, int]
+    path: Path, lexicon: Lexicon, phone_set: PhoneSet, word_counts: Mapping[str, int], case: Case
 ) -> None:
     """All of a lang dir but its FSTs. The lexicon includes the unknown word."""
     homophones = Counter(phones for variants in lexicon.values() for phones in variants)
@@ -41,7 +42,7 @@ def write_lang_tables(
     write_lines(
         path / "word_counts.int", (f"{words.id_of(word)} {word_counts[word]}" for word in counted)
     )
-    facts = {"silence_probability": SILENCE_PROBABILITY}
+    facts = {"silence_probability": SILENCE_PROBABILITY, "case": case}
     write_json(path / "lang.json", "lang dir", LANG_VERSION, facts)
 
 

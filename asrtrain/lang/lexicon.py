@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE
-from asrtrain.lang.words import RESERVED, is_marker, standard_word
+from asrtrain.lang.texts import Spelling
+from asrtrain.lang.words import RESERVED
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +34,9 @@ class _Entry(NamedTuple):
     phones: tuple[str, ...]
 
 
-def read_lexicon(path: Path) -> Lexicon:
+def read_lexicon(path: Path, spelling: Spelling) -> Lexicon:
     """Words are normalised. Those that then coincide pool their pronunciations."""
-    entries = _usable(_read_entries(path), path)
+    entries = _usable(_read_entries(path), spelling, path)
     if not entries:
         raise UserError(f"{path} has no pronunciations. Each line is a word and then its phones.")
     names = _phone_names(entries)
@@ -96,18 +98,18 @@ def _parse(number: int, row: list[str], weighted: bool) -> _Entry:
     return _Entry(number, _VARIANT.sub("", word), probability, tuple(fields))
 
 
-def _usable(entries: list[_Entry], path: Path) -> list[_Entry]:
+def _usable(entries: list[_Entry], spelling: Spelling, path: Path) -> list[_Entry]:
     """The entries with normalised words, less those that no transcript could hold."""
     kept, skipped = [], []
     for entry in entries:
-        word = standard_word(entry.word)
-        if len(word.split()) != 1 or len(entry.word.split()) != 1:
+        word = spelling.word(entry.word)
+        if len(entry.word.split()) != 1:
             skipped.append(f"{entry.word!r} (line {entry.line})")
         elif word not in RESERVED:
             kept.append(entry._replace(word=word))
     if skipped:
         log.warning(
-            "%s: left out %d entries that are not one word once normalised: %s.",
+            "%s: left out %d entries that are several words: %s.",
             path, len(skipped), first_few(skipped),
         )  # fmt: skip
     return kept
@@ -115,7 +117,7 @@ def _usable(entries: list[_Entry], path: Path) -> list[_Entry]:
 
 def _phone_names(entries: list[_Entry]) -> dict[str, str]:
     """Our name for each phone. One that only noises use, such as NSN, is spoken noise."""
-    spoken = {phone for entry in entries if not is_marker(entry.word) for phone in entry.phones}
+    spoken = {phone for entry in entries if not is_tag(entry.word) for phone in entry.phones}
     names = {}
     for phone in {phone for entry in entries for phone in entry.phones}:
         name = unicodedata.normalize("NFC", phone) if phone in spoken else SPOKEN_NOISE
@@ -125,7 +127,7 @@ def _phone_names(entries: list[_Entry]) -> dict[str, str]:
 
 def _warn_of_stray_phones(entries: list[_Entry], path: Path) -> None:
     """A typing slip or a heading makes phones that nothing else uses."""
-    spoken = [entry for entry in entries if not is_marker(entry.word)]
+    spoken = [entry for entry in entries if not is_tag(entry.word)]
     uses = Counter(phone for entry in spoken for phone in set(entry.phones))
     strays = [
         f"{phone!r} (line {entry.line})"

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
+from asrtrain.corpus.normalise import Case, is_tag, normalise_word
 from asrtrain.lang.letters import spell, spell_with
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE, PhoneSet
-from asrtrain.lang.words import UNKNOWN, Coverage, is_marker, is_pause
+from asrtrain.lang.words import UNKNOWN, Coverage, is_pause
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +19,9 @@ _HIGH_OOV_RATE = 0.1
 _MANY_LETTERS = 300
 
 
-def letters_of(words: Iterable[str]) -> PhoneSet:
-    letters = PhoneSet.of(unit for word in words if not is_marker(word) for unit in spell(word))
+def letters_of(words: Iterable[str], case: Case) -> PhoneSet:
+    spoken = (normalise_word(word, case) for word in words if not is_tag(word))
+    letters = PhoneSet.of(unit for word in spoken for unit in spell(word))
     if len(letters.speech) > _MANY_LETTERS:
         log.warning(
             "The transcripts use %d different letters, and few of them will have enough "
@@ -34,9 +36,11 @@ def phones_of(lexicon: Lexicon) -> PhoneSet:
     return PhoneSet.of(phone for phones in sequences for phone in phones)
 
 
-def spelt_lexicon(words: Iterable[str], letters: PhoneSet) -> Lexicon:
+def spelt_lexicon(words: Iterable[str], letters: PhoneSet, case: Case) -> Lexicon:
     known = set(letters.speech)
-    spellings = ((word, spell_with(word, known)) for word in words if not is_marker(word))
+    spellings = (
+        (word, spell_with(normalise_word(word, case), known)) for word in words if not is_tag(word)
+    )
     return {word: {units: 1.0} for word, units in spellings if units}
 
 
@@ -62,18 +66,23 @@ def restricted(lexicon: Lexicon, phone_set: PhoneSet) -> Lexicon:
     return kept
 
 
-def with_markers(lexicon: Lexicon, words: Iterable[str], phone_set: PhoneSet) -> Lexicon:
+def with_tags(lexicon: Lexicon, words: Iterable[str], phone_set: PhoneSet) -> Lexicon:
     """Add the unknown word, and those noises and pauses among `words` that the lexicon lacks."""
-    markers = {
+    tags = {
         word: {(phone_set.silence[0] if is_pause(word) else phone_set.noise,): 1.0}
-        for word in [UNKNOWN, *filter(is_marker, words)]
+        for word in [UNKNOWN, *filter(is_tag, words)]
     }
-    return markers | lexicon
+    return tags | lexicon
 
 
-def check_coverage(counts: Counter[str], known: Collection[str], text: Path, cure: str) -> None:
+def check_coverage(
+    counts: Counter[str], known: Collection[str], text: Path, lexicon: Path | None
+) -> None:
     """Stop if the pronunciations belong to another language, script or spelling than the text."""
     coverage = Coverage.of(counts, known)
+    cure = f"Add the missing words to {lexicon}, or leave out --lexicon to use letters as units."
+    if lexicon is None:
+        cure = "Write the words in the letters that the model is trained on."
     if not coverage.tokens:
         raise UserError(f"{text} has no words. Check that its transcripts are filled in.")
     if coverage.oov_rate > _HOPELESS_OOV_RATE:

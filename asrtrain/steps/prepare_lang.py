@@ -2,19 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.lang import vocabulary
 from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon, read_lexicon
 from asrtrain.lang.phone_set import PhoneSet
-from asrtrain.lang.words import RESERVED, Coverage, count_words, standard_word, text_file
+from asrtrain.lang.texts import Spelling, text_file
+from asrtrain.lang.words import RESERVED, Coverage
 from asrtrain.search.fst_arrays import write_fst
 from asrtrain.search.lexicon_fst import build_lexicon_fst
 from asrtrain.steps.step import Step
@@ -45,7 +48,7 @@ class PrepareLangOptions:
 class LangSummary:
     words: int
     units: int
-    coverage: dict[str, Coverage]
+    coverage: dict[Path, Coverage]
 
     def __str__(self) -> str:
         lines = [f"{name}: {coverage}" for name, coverage in self.coverage.items()]
@@ -60,51 +63,50 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
     the words of every DATA, --vocabulary and --lm are spelt with the letters of the training data.
     LANG is the lang dir to make. Its missing_words.txt lists the words left with no pronunciation.
     """
-    counts = {str(source): count_words([source]) for source in [*data, *options.vocabulary]}
+    spelling = Spelling.of(data)
+    counts = {source: spelling.count(source) for source in [*data, *options.vocabulary]}
     if options.lm is not None:
-        listed = {standard_word(word) for word in read_arpa(options.lm).vocabulary}
-        counts[str(options.lm)] = Counter(
-            word for word in listed if len(word.split()) == 1 and word not in RESERVED
-        )
-    training, wanted = counts[str(data[0])], sum(counts.values(), Counter[str]())
-    lexicon, phone_set = _pronounce(wanted, training, data[0], options)
-    output = _output(data, lang, options)
+        listed = {spelling.word(word) for word in read_arpa(options.lm).vocabulary}
+        counts[options.lm] = Counter(listed.difference(RESERVED))
+    lexicon, phone_set = _pronounce(counts, data[0], spelling, options)
+    # Transcripts that are not normalised may have "Yes," where the lexicon has "yes".
+    counts = {source: Spelling(spelling.case, lexicon).recount(counts[source]) for source in counts}
+    vocabulary.check_coverage(counts[data[0]], lexicon, data[0], options.lexicon)
+    wanted = sum(counts.values(), Counter[str]())
+    lexicon = vocabulary.with_tags(lexicon, wanted, phone_set)
+    output = _output(data, lang, spelling.case, options)
     if not output.is_current():
         with output.rebuilding():
-            write_lang_tables(lang, lexicon, phone_set, training)
+            write_lang_tables(lang, lexicon, phone_set, counts[data[0]], spelling.case)
             tables = LangDir.load(lang)
             write_fst(build_lexicon_fst(tables, disambiguate=False), lang / "L.fst")
             write_fst(build_lexicon_fst(tables, disambiguate=True), lang / "L_disambig.fst")
             missing = Coverage.of(wanted, lexicon).missing
             write_lines(lang / "missing_words.txt", (f"{word} {count}" for word, count in missing))
-    coverage = {name: Coverage.of(words, lexicon) for name, words in counts.items()}
+    coverage = {source: Coverage.of(words, lexicon) for source, words in counts.items()}
     return LangSummary(len(lexicon), len(phone_set.speech), coverage)
 
 
 def _pronounce(
-    wanted: Counter[str], training: Counter[str], text: Path, options: PrepareLangOptions
+    counts: dict[Path, Counter[str]],
+    training: Path,
+    spelling: Spelling,
+    options: PrepareLangOptions,
 ) -> tuple[Lexicon, PhoneSet]:
     trained = None if options.phones is None else PhoneSet.read(options.phones)
-    if options.lexicon is None:
-        phone_set = trained or vocabulary.letters_of(training)
-        if trained and any(len(unit) > 1 and unit.isascii() for unit in trained.speech):
-            raise UserError(
-                f"The units in {options.phones} are phones, not letters. Give a --lexicon."
-            )
-        lexicon = vocabulary.spelt_lexicon(wanted, phone_set)
-        cure = "Write the words in the letters that the model is trained on."
-    else:
-        lexicon = read_lexicon(options.lexicon)
+    if options.lexicon is not None:
+        lexicon = read_lexicon(options.lexicon, spelling)
         phone_set = trained or vocabulary.phones_of(lexicon)
-        cure = f"Add them to {options.lexicon}, or leave out --lexicon to use letters as units."
-    lexicon = vocabulary.restricted(lexicon, phone_set)
-    vocabulary.check_coverage(training, lexicon, text, cure)
-    if not phone_set.speech:
-        raise UserError(f"{options.lexicon} has only silence and noise. Give the words phones.")
-    return vocabulary.with_markers(lexicon, wanted, phone_set), phone_set
+    elif trained and any(len(unit) > 1 and unit.isascii() for unit in trained.speech):
+        raise UserError(f"The units in {options.phones} are phones, not letters. Give a --lexicon.")
+    else:
+        case = case_of(trained.speech) if trained else spelling.case
+        phone_set = trained or vocabulary.letters_of(counts[training], case)
+        lexicon = vocabulary.spelt_lexicon(chain(*counts.values()), phone_set, case)
+    return vocabulary.restricted(lexicon, phone_set), phone_set
 
 
-def _output(data: list[Path], lang: Path, options: PrepareLangOptions) -> Output:
+def _output(data: list[Path], lang: Path, case: Case, options: PrepareLangOptions) -> Output:
     files = {
         "the text": [text_file(source) for source in data],
         "the added vocabulary": [text_file(source) for source in options.vocabulary],
@@ -116,6 +118,6 @@ def _output(data: list[Path], lang: Path, options: PrepareLangOptions) -> Output
     for path in (path for paths in files.values() for path in paths):
         if path.resolve() in products:
             raise UserError(f"{path} would be overwritten. Make the lang dir somewhere else.")
-    inputs = {name: fingerprint(*paths) for name, paths in files.items()}
+    inputs = {name: fingerprint(*paths) for name, paths in files.items()} | {"the case": case}
     # Every option is a file, which counts by its content and not by its path.
     return Output(lang, "prepare-lang", PrepareLangOptions(), inputs, _PRODUCTS)

@@ -1,0 +1,74 @@
+"""Reading words from transcripts and plain text, so that all are spelt as the corpus's are."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.data_dir import DataDir, read_transcripts
+from asrtrain.corpus.normalise import Case, case_of, normalise, normalise_word
+from asrtrain.lang.words import RESERVED, lower_if_special
+
+_LINES_TO_JUDGE_CASE = 10_000
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A word that the corpus has stays as it is. Any other is normalised, to the corpus's case."""
+
+    case: Case = "keep"
+    known: Container[str] = frozenset()
+
+    @classmethod
+    def of(cls, sources: Sequence[Path]) -> "Spelling":
+        """The spelling of the data dirs among `sources`, or else the case of the first text."""
+        texts = [text_file(source) for source in sources if _is_data(source)]
+        if not texts:
+            lines = islice(read_lines(sources[0]), _LINES_TO_JUDGE_CASE)
+            return cls(case_of(word for _, line in lines for word in line.split()))
+        transcripts = (words for text in texts for words in read_transcripts(text).values())
+        known = {lower_if_special(word) for words in transcripts for word in words}
+        return cls(DataDir.load(texts[0].parent).case, known)
+
+    def word(self, word: str) -> str:
+        if word in self.known:
+            return word
+        word = lower_if_special(word)
+        return word if word in RESERVED else normalise_word(word, self.case)
+
+    def sentences(self, source: Path) -> Iterator[list[str]]:
+        """The words of each transcript in a data dir, or of each line in a plain text."""
+        lines: Iterable[Sequence[str]]
+        if _is_data(source):
+            lines = read_transcripts(text_file(source)).values()
+        else:
+            lines = (self._split(line) for _, line in read_lines(source))
+        for words in lines:
+            if sentence := [word for word in map(lower_if_special, words) if word not in RESERVED]:
+                yield sentence
+
+    def count(self, source: Path) -> Counter[str]:
+        return Counter(word for sentence in self.sentences(source) for word in sentence)
+
+    def recount(self, counts: Counter[str]) -> Counter[str]:
+        respelt: Counter[str] = Counter()
+        for word, count in counts.items():
+            respelt[self.word(word)] += count
+        return respelt
+
+    def _split(self, line: str) -> list[str]:
+        words = line.split()
+        if all(word in self.known for word in words):
+            return words
+        return normalise(line, self.case).split()
+
+
+def text_file(source: Path) -> Path:
+    return source / "text" if source.is_dir() else source
+
+
+def _is_data(source: Path) -> bool:
+    """A data dir, or the text in one: there the first word of a line is an utterance id."""
+    return source.is_dir() or (source.name == "text" and source.with_name("utt2spk").exists())

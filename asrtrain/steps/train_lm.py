@@ -1,0 +1,65 @@
+"""train-lm: an n-gram language model from transcripts and plain text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.options import option
+from asrtrain.base.text_files import read_lines
+from asrtrain.lang.arpa import write_arpa
+from asrtrain.lang.kneser_ney import Perplexity, estimate
+from asrtrain.lang.texts import Spelling
+from asrtrain.steps.step import Step
+
+
+@dataclass(frozen=True)
+class TrainLmOptions:
+    """Language model."""
+
+    order: int = option(3, "The length of the longest n-grams", at_least=1, at_most=10)
+    vocabulary: tuple[Path, ...] = option(
+        (), "A word list or plain text with more words, each of which gets a small probability",
+        repeated=True,
+    )  # fmt: skip
+    cv: Path | None = option(
+        None, "A data dir or plain text on which to report perplexity and OOV rate"
+    )
+
+
+@dataclass(frozen=True)
+class LmSummary:
+    ngrams: list[int]
+    held_out: Perplexity | None
+
+    def __str__(self) -> str:
+        sizes = ", ".join(f"{size} {order}-grams" for order, size in enumerate(self.ngrams, 1))
+        return sizes if self.held_out is None else f"{sizes}\nHeld out: {self.held_out}"
+
+
+@Step
+def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary:
+    """Estimate an n-gram language model with modified Kneser-Ney smoothing.
+
+    Each TEXT is a data dir, or plain text with a sentence on each line. Plain text is normalised
+    and put in the case of the transcripts. ARPA is the file to write, gzipped if it ends in .gz.
+    """
+    _check_destination(arpa)
+    spelling = Spelling.of([*text, *filter(None, [options.cv])])
+    for source in filter(None, [*text, options.cv]):
+        if not any(spelling.sentences(source)):
+            raise UserError(f"{source} has no words. Fill it in, or leave it out.")
+    more_words = {word for source in options.vocabulary for word in spelling.count(source)}
+    sentences = (sentence for source in text for sentence in spelling.sentences(source))
+    model = estimate(sentences, options.order, more_words)
+    write_arpa(model, arpa)
+    held_out = None if options.cv is None else Perplexity.of(model, spelling.sentences(options.cv))
+    return LmSummary([len(table) for table in model.tables], held_out)
+
+
+def _check_destination(arpa: Path) -> None:
+    """If the last argument is forgotten, a text stands in its place."""
+    lines = (line.strip() for _, line in read_lines(arpa))
+    if arpa.is_dir() or (arpa.is_file() and arpa.stat().st_size and "\\data\\" not in lines):
+        raise UserError(
+            f"{arpa} exists and is not an ARPA file. End the command with the file to write."
+        )
