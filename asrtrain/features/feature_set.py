@@ -60,7 +60,7 @@ class FeatureSet:
         """In seconds."""
         path = self.directory / "frame_shift"
         if not path.exists():
-            return self.options.frame_shift / 1000 if self.options else _USUAL_FRAME_SHIFT
+            return self.options.seconds_per_frame if self.options else _USUAL_FRAME_SHIFT
         text = " ".join(line for _, line in read_lines(path))
         with suppress(ValueError):
             if 0 < float(text) <= 1:
@@ -140,7 +140,7 @@ class FeatureSet:
         if not path.exists():
             log.warning("%s does not exist, so each utterance counts as a speaker.", path)
             return {key: key for key in self.keys}
-        speakers = read_pairs(path)
+        speakers = dict(split_line(line, f"{path}:{number}") for number, line in read_lines(path))
         if missing := [key for key in self.keys if key not in speakers]:
             raise UserError(
                 f"{path} lacks {first_few(missing)}, which feats.scp has. "
@@ -171,7 +171,3 @@ class FeatureSet:
                 f"Delete {self.directory / 'cmvn.scp'} to have them computed as needed."
             )
         return CmvnStats(matrix)
-
-
-def read_pairs(path: Path) -> dict[str, str]:
-    return dict(split_line(line, f"{path}:{number}") for number, line in read_lines(path))

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
+from asrtrain.jobs.options import JobOptions
 
 WindowType = Literal["povey", "hamming", "hanning", "rectangular", "sine", "blackman"]
 
@@ -29,7 +32,9 @@ class FeatureOptions:
     frame_length: float = option(25.0, "Frame length in ms", above=0, at_most=1000)
     frame_shift: float = option(10.0, "Frame shift in ms", above=0, at_most=1000)
     snip_edges: bool = option(True, "Keep only frames that fit. If false, the ends are mirrored")
-    dither: float = option(1.0, "Deviation of added noise, on the 16-bit scale", at_least=0)
+    dither: float = option(
+        1.0, "Deviation of added noise, on the 16-bit scale", at_least=0, at_most=32768
+    )
     seed: int = option(0, "Seed of the dither")
     remove_dc_offset: bool = option(True, "Subtract each frame's mean")
     preemphasis_coefficient: float = option(0.97, "Pre-emphasis", at_least=0, at_most=1)
@@ -52,6 +57,23 @@ class FeatureOptions:
     def sample_rate(self) -> int:
         """Kaldi's default where no corpus has settled it."""
         return round(self.sample_frequency or _KALDI_SAMPLE_RATE)
+
+    @property
+    def frame_samples(self) -> int:
+        return self._samples(self.frame_length)
+
+    @property
+    def shift_samples(self) -> int:
+        return self._samples(self.frame_shift)
+
+    @property
+    def seconds_per_frame(self) -> float:
+        """The true shift, which at 22050 Hz and some other rates is less than was asked."""
+        return self.shift_samples / self.sample_rate
+
+    def _samples(self, milliseconds: float) -> int:
+        # Kaldi holds the length in single precision, which decides how some products round down.
+        return int(self.sample_rate * 0.001 * float(np.float32(milliseconds)))
 
 
 @dataclass(frozen=True)
@@ -86,3 +108,30 @@ OPTIONS_OF_KIND: dict[str, type[FbankOptions | MfccOptions]] = {
     "fbank": FbankOptions,
     "mfcc": MfccOptions,
 }
+
+
+@dataclass(frozen=True)
+class KaldiOnlyOptions:
+    """Accepted so that Kaldi's conf files load."""
+
+    channel: Literal[-1] = option(-1, "Channels are averaged; choose one in wav.scp")
+    output_format: Literal["kaldi"] = option("kaldi", "The format of the archives")
+    debug_mel: bool = option(False, "No effect", affects_result=False)
+    max_feature_vectors: int = option(-1, "No effect", affects_result=False)
+
+
+@dataclass(frozen=True)
+class MakingOptions:
+    """Reading audio and storing features."""
+
+    compress: bool = option(False, "Store about a byte a value instead of four, at a small loss")
+    min_duration: float = option(0.0, "Drop utterances shorter than this, in seconds", at_least=0)
+    max_dropped: float = option(
+        0.1,
+        "Fail if more than this fraction of the utterances get no features",
+        at_least=0,
+        at_most=1,
+    )
+    allow_commands: bool = option(True, "Run the commands in wav.scp", affects_result=False)
+    jobs: JobOptions = JobOptions()
+    kaldi_only: KaldiOnlyOptions = KaldiOnlyOptions()

@@ -11,7 +11,6 @@ from asrtrain.features.options import OPTIONS_OF_KIND, FbankOptions, MfccOptions
 
 RECORD_FILE = "feats.json"
 ARCHIVE_FOLDER = "feats"
-GLOBAL_STATS_FILE = "global_cmvn.stats"
 
 _KIND = "feature record"
 _VERSION = 1

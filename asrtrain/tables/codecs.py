@@ -65,6 +65,17 @@ class _VectorCodec:
             stream.write(f" [ {_numbers_text(np.asarray(value, np.float32))} ]\n".encode())
 
 
+class _IntCodec:
+    def read(self, stream: Input, place: str) -> int:
+        return ObjectReader(stream, place).int32()
+
+    def write(self, stream: BinaryIO, value: int, binary: bool) -> None:
+        if binary:
+            ObjectWriter(stream).int32(value)
+        else:
+            stream.write(f"{value}\n".encode())
+
+
 class _IntVectorCodec:
     def read(self, stream: Input, place: str) -> np.ndarray:
         reader = ObjectReader(stream, place)
@@ -149,5 +160,6 @@ def _unsized(reader: ObjectReader, data: bytes) -> np.ndarray:
 MATRIX = MatrixCodec()
 DOUBLE_MATRIX = MatrixCodec(np.float64)
 VECTOR: Codec[np.ndarray] = _VectorCodec()
+INT: Codec[int] = _IntCodec()
 INT_VECTOR: Codec[np.ndarray] = _IntVectorCodec()
 POSTERIOR: Codec[Posterior] = _PosteriorCodec()

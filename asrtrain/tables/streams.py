@@ -68,7 +68,7 @@ def reading_file(path: Path | str, offset: int = 0) -> Iterator[Input]:
 def _open_file(path: str) -> Input:
     try:
         if path.endswith(".gz"):
-            return io.BufferedReader(cast(io.RawIOBase, gzip.open(path)))  # noqa: SIM115
+            return io.BufferedReader(cast(io.RawIOBase, gzip.open(path)))
         return open(path, "rb")  # noqa: PTH123 (a Path for each utterance is slow)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)

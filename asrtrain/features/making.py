@@ -1,0 +1,195 @@
+"""Computing the features of a whole data dir."""
+
+import dataclasses
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import add
+from pathlib import Path
+
+import numpy as np
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import write_lines
+from asrtrain.base.options import declared, to_record
+from asrtrain.base.outputs import Output
+from asrtrain.corpus.audio import probe_audio
+from asrtrain.corpus.data_dir import DataDir
+from asrtrain.features.cmvn import CmvnStats
+from asrtrain.features.extraction import Extractor
+from asrtrain.features.options import FbankOptions, MakingOptions, MfccOptions
+from asrtrain.features.record import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
+from asrtrain.features.shards import (
+    Cut,
+    Outcome,
+    check_rate,
+    stats_path,
+    sum_by_speaker,
+    write_shards,
+)
+from asrtrain.jobs.arrays import run_jobs, split_evenly
+from asrtrain.tables.codecs import DOUBLE_MATRIX
+from asrtrain.tables.objects import writing_object
+from asrtrain.tables.reading import read_archive
+from asrtrain.tables.writing import writing_archive
+
+log = logging.getLogger(__name__)
+
+Features = FbankOptions | MfccOptions
+
+_DROPPED_FILE = "feats.dropped"
+_GLOBAL_STATS_FILE = "global_cmvn.stats"
+_PRODUCTS = (
+    *("feats.scp", "utt2num_frames", "cmvn.scp", "frame_shift", "feats.conf"),
+    *(RECORD_FILE, _DROPPED_FILE, _GLOBAL_STATS_FILE),
+    *(f"{ARCHIVE_FOLDER}/shard.*", f"{ARCHIVE_FOLDER}/cmvn.ark"),
+)
+_PROBED_RECORDINGS = 100
+_USUAL_SHARDS = 64
+_FEWEST_IN_SHARD, _MOST_IN_SHARD = 20, 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class _Settings:
+    """All that affects the result."""
+
+    features: Features
+    making: MakingOptions
+
+
+def make_features(data_dir: Path, features: Features, options: MakingOptions) -> None:
+    data = DataDir.load(data_dir)
+    directory = data_dir.resolve()
+    _check_usable(data, options)
+    inputs = {
+        "the audio": data.audio_fingerprint(),
+        "the kind of features": features.kind,
+        "the directory's location": str(directory),  # the indexes hold absolute paths
+    }
+    output = Output(data_dir, "features", _Settings(features, options), inputs, _PRODUCTS)
+    if output.is_current():
+        return
+    features = _with_settled_rate(features, data)
+    dim = Extractor(features).dim  # bad options fail here, while any old features are intact
+    with output.rebuilding():
+        outcomes = _run_jobs(data, directory, features, options)
+        made = _report_dropped(outcomes, directory, options.max_dropped)
+        _write_stats(directory, sorted({outcome.archive for outcome in outcomes}))
+        _write_settings(directory, features)
+        write_lines(directory / "utt2num_frames", (f"{each.key} {each.frames}" for each in made))
+        locations = (f"{each.key} {each.archive}:{each.offset}" for each in made)
+        write_lines(directory / "feats.scp", locations)  # last: it says that the rest is there
+    if resampled := sum(each.resampled for each in made):
+        log.info("Resampled %d utterances to %d Hz.", resampled, features.sample_rate)
+    log.info(
+        "%s: %d-dimensional %s features at %d Hz for %d utterances, %d frames in all.",
+        *(data_dir, dim, features.kind, features.sample_rate),
+        *(len(made), sum(each.frames for each in made)),
+    )
+
+
+def _check_usable(data: DataDir, options: MakingOptions) -> None:
+    if not data.recordings:
+        raise UserError(f"{data.path} has no wav.scp. Features are made from audio: add one.")
+    if {"\n", "\r"} & set(str(data.path.resolve())):
+        raise UserError(f"An scp cannot hold the line break in {str(data.path)!r}. Rename it.")
+    commands = [key for key, source in data.recordings.items() if source.path is None]
+    if commands and not options.allow_commands:
+        raise UserError(
+            f"{data.path / 'wav.scp'} has commands, for {first_few(commands)}, and "
+            "--allow-commands is false. Allow them if you trust this file."
+        )
+
+
+def _with_settled_rate(features: Features, data: DataDir) -> Features:
+    """Settle an automatic rate, or check a given one, on recordings from all over the corpus."""
+    sources = list(data.recordings.values())
+    rates = {}
+    for index in np.linspace(0, len(sources) - 1, min(len(sources), _PROBED_RECORDINGS)):
+        source = sources[round(index)]
+        with suppress(UserError):  # the job that meets this recording will list it
+            rates[source.entry()] = probe_audio(source)[0]
+    if features.sample_frequency is not None:
+        for entry, rate in rates.items():
+            check_rate(entry, rate, features)
+        return features
+    counts = Counter(sorted(rates.values()))  # a tie goes to the lower rate
+    rate = counts.most_common(1)[0][0] if counts else features.sample_rate
+    return dataclasses.replace(
+        features, sample_frequency=float(rate), allow_downsample=True, allow_upsample=True
+    )
+
+
+def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Cut]]]:
+    """Which utterances go into which archive. This never depends on the number of jobs."""
+    entries = {key: source.entry() for key, source in data.recordings.items()}
+    # A recording's segments stay together, so that a command's output serves them all.
+    utterances = sorted(data.utterances.values(), key=lambda u: (u.recording, u.start or 0))
+    cuts = [Cut(u.id, u.speaker, entries[str(u.recording)], u.start, u.end) for u in utterances]
+    size = min(max(len(cuts) / _USUAL_SHARDS, _FEWEST_IN_SHARD), _MOST_IN_SHARD)
+    shards = split_evenly(cuts, math.ceil(len(cuts) / size))
+    folder = directory / ARCHIVE_FOLDER
+    return [(str(folder / f"shard.{n}.ark"), shard) for n, shard in enumerate(shards, 1)]
+
+
+def _run_jobs(
+    data: DataDir, directory: Path, features: Features, options: MakingOptions
+) -> list[Outcome]:
+    shards = _plan_shards(data, directory)
+    count = options.jobs.count(len(shards))
+    common = {
+        "kind": features.kind,
+        "options": to_record(features),
+        "compress": options.compress,
+        "min_duration": options.min_duration,
+    }
+    # Dealt in turn, so that a stretch of long utterances does not fall to one job.
+    jobs = [{"shards": dict(shards[first::count]), **common} for first in range(count)]
+    results = run_jobs(write_shards, jobs, options.jobs, directory / "log", f"make_{features.kind}")
+    return sorted(Outcome(*row) for result in results for row in result)
+
+
+def _report_dropped(outcomes: Sequence[Outcome], directory: Path, limit: float) -> list[Outcome]:
+    """List the utterances that have no features, and return the others."""
+    made = [each for each in outcomes if not each.failure]
+    dropped = [f"{each.key} {each.failure}" for each in outcomes if each.failure]
+    if not dropped:
+        return made
+    write_lines(directory / _DROPPED_FILE, dropped)
+    summary = (
+        f"{len(dropped)} of {len(outcomes)} utterances have no features, as listed in "
+        f"{directory / _DROPPED_FILE}:\n  " + first_few(dropped, 3, "\n  ")
+    )
+    if not made or len(dropped) > limit * len(outcomes):
+        cure = "Mend them, or raise --max-dropped." if made else "Mend them."
+        raise UserError(f"{summary}\nThat is too many. {cure}")
+    log.warning(summary)
+    return made
+
+
+def _write_stats(directory: Path, archives: Sequence[str]) -> None:
+    parts = [stats_path(archive) for archive in archives]
+    totals = sum_by_speaker(
+        (speaker, CmvnStats(matrix))
+        for part in parts
+        for speaker, matrix in read_archive(part, DOUBLE_MATRIX)
+    )
+    archive = directory / ARCHIVE_FOLDER / "cmvn.ark"
+    with writing_archive(archive, DOUBLE_MATRIX) as writer:
+        offsets = {key: writer.write(key, totals[key].matrix) for key in sorted(totals)}
+    write_lines(directory / "cmvn.scp", (f"{key} {archive}:{at}" for key, at in offsets.items()))
+    with writing_object(directory / _GLOBAL_STATS_FILE) as global_writer:
+        global_writer.matrix(reduce(add, totals.values()).matrix, np.float64)
+    for part in parts:
+        part.unlink()
+
+
+def _write_settings(directory: Path, features: Features) -> None:
+    FeatureRecord(features, directory).write(directory)
+    write_lines(directory / "frame_shift", [f"{features.seconds_per_frame:.10g}"])
+    # Without the seed, so that Kaldi's programs take this file too.
+    settings = (each for each in declared(features) if each.key != "seed")
+    write_lines(directory / "feats.conf", (f"--{each.key}={each.text()}" for each in settings))

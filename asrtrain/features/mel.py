@@ -1,0 +1,83 @@
+"""Triangular filters, evenly spaced on the mel scale."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asrtrain.base.compiled import vector_kernel
+from asrtrain.base.errors import UserError
+from asrtrain.features.options import FeatureOptions
+
+
+class MelBank:
+    def __init__(self, options: FeatureOptions, fft_size: int) -> None:
+        edges = _edges(options)[:, None]
+        left, centre, right = edges[:-2], edges[1:-1], edges[2:]
+        mels = _mel(np.arange(fft_size // 2) * options.sample_rate / fft_size)
+        weights = np.minimum((mels - left) / (centre - left), (right - mels) / (right - centre))
+        covered = weights > 0
+        if not covered.any(axis=1).all():
+            raise UserError(
+                f"--num-mel-bins {options.num_mel_bins} leaves a filter empty at "
+                f"{options.sample_rate} Hz. Use fewer bins or a longer --frame-length."
+            )
+        self._weights = weights.astype(np.float32)
+        self._starts = covered.argmax(axis=1).astype(np.uint64)
+        self._ends = self._starts + covered.sum(axis=1, dtype=np.uint64)
+
+    def __call__(self, spectra: np.ndarray, use_power: bool) -> np.ndarray:
+        """Each filter's share of the power, or of the magnitude, of complex64 spectra."""
+        parts = spectra.view(np.float32)
+        return _filter(parts, self._weights, self._starts, self._ends, use_power)
+
+
+def _mel(hertz: ArrayLike) -> np.ndarray:
+    return 1127 * np.log1p(np.asarray(hertz) / 700)
+
+
+def _edges(options: FeatureOptions) -> np.ndarray:
+    """In mels. Filter i rises from edge i to edge i + 1, and falls to edge i + 2."""
+    nyquist = options.sample_rate / 2
+    low = options.low_freq
+    high = options.high_freq if options.high_freq > 0 else nyquist + options.high_freq
+    if not low < high <= nyquist:
+        raise UserError(
+            f"The mel filters cannot span {low:g} to {high:g} Hz in {options.sample_rate} Hz "
+            f"audio. Keep --low-freq below --high-freq, and that at most {nyquist:g}."
+        )
+    edges = np.linspace(_mel(low), _mel(high), options.num_mel_bins + 2)
+    if options.vtln_warp == 1:
+        return edges
+    return _mel(_warped(700 * np.expm1(edges / 1127), low, high, options))
+
+
+def _warped(hertz: np.ndarray, low: float, high: float, options: FeatureOptions) -> np.ndarray:
+    """Divide frequencies by the warp factor, bending near both ends so that these stay put."""
+    warp = options.vtln_warp
+    upper = options.vtln_high + (options.sample_rate / 2 if options.vtln_high < 0 else 0)
+    bends = np.array([options.vtln_low * max(1, warp), upper * min(1, warp)])
+    before, after = [low, *bends, high], [low, *(bends / warp), high]
+    if (np.diff([before, after]) <= 0).any():
+        raise UserError(
+            f"--vtln-low and --vtln-high must lie in order between {low:g} and {high:g} Hz, "
+            "with --vtln-warp near 1. Change one of them."
+        )
+    return np.interp(hertz, before, after)
+
+
+@vector_kernel
+def _filter(
+    parts: np.ndarray, weights: np.ndarray, starts: np.ndarray, ends: np.ndarray, use_power: bool
+) -> np.ndarray:
+    outputs = np.empty((len(parts), len(weights)), np.float32)
+    levels = np.empty(weights.shape[1], np.float32)
+    for frame in range(len(parts)):
+        for k in range(len(levels)):
+            real, imaginary = parts[frame, 2 * k], parts[frame, 2 * k + 1]
+            power = real * real + imaginary * imaginary
+            levels[k] = power if use_power else np.sqrt(power)
+        for band in range(len(weights)):
+            total = np.float32(0)
+            for k in range(starts[band], ends[band]):  # unsigned, so no test for negative indices
+                total += weights[band, k] * levels[k]
+            outputs[frame, band] = total
+    return outputs

@@ -1,0 +1,114 @@
+"""The job that computes features: a list of utterances becomes one archive."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import soxr
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.logs import progress
+from asrtrain.base.options import from_record
+from asrtrain.corpus.audio import AudioSource, read_audio
+from asrtrain.features.cmvn import CmvnStats
+from asrtrain.features.extraction import Extractor
+from asrtrain.features.options import OPTIONS_OF_KIND, FeatureOptions
+from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX, MatrixCodec
+from asrtrain.tables.reading import read_archive
+from asrtrain.tables.writing import ArchiveWriter, writing_archive
+
+
+class Cut(NamedTuple):
+    """The audio of one utterance. `source` is its recording's wav.scp entry."""
+
+    key: str
+    speaker: str
+    source: str
+    start: float | None
+    end: float | None
+
+
+class Outcome(NamedTuple):
+    """Where an utterance's features went, or else why it has none."""
+
+    key: str
+    archive: str = ""
+    offset: int = 0
+    frames: int = 0
+    resampled: bool = False
+    failure: str = ""
+
+
+def stats_path(archive: str) -> Path:
+    """Where a job leaves the speakers' statistics for one archive."""
+    return Path(archive).with_suffix(".stats")
+
+
+def write_shards(
+    shards: Mapping[str, Sequence[Sequence[Any]]],
+    kind: str,
+    options: Mapping[str, Any],
+    compress: bool,
+    min_duration: float,
+) -> list[Outcome]:
+    """`shards` maps each archive to its cuts."""
+    extractor = Extractor(from_record(OPTIONS_OF_KIND[kind], options))
+    codec = MatrixCodec(compression_method=1 if compress else None)
+    outcomes = []
+    for archive, rows in progress(shards.items(), "Features", "archives"):
+        cuts = [Cut(*row) for row in rows]
+        with writing_archive(Path(archive), codec) as writer:
+            for cut in cuts:
+                outcome = _write_features(cut, extractor, writer, min_duration)
+                outcomes.append(outcome._replace(archive=archive))
+        _write_stats(archive, {cut.key: cut.speaker for cut in cuts})
+    return outcomes
+
+
+def _write_features(
+    cut: Cut, extractor: Extractor, writer: ArchiveWriter[np.ndarray], min_duration: float
+) -> Outcome:
+    try:
+        samples, rate = read_audio(AudioSource.parse(cut.source), None, cut.start, cut.end)
+    except UserError as error:
+        return Outcome(cut.key, failure=" ".join(str(error).splitlines()))
+    seconds = len(samples) / rate
+    if seconds < min_duration:
+        return Outcome(cut.key, failure=f"It lasts {seconds:.3f} s, less than --min-duration.")
+    if resampled := rate != extractor.options.sample_rate:
+        check_rate(cut.source, rate, extractor.options)
+        samples = soxr.resample(samples, rate, extractor.options.sample_rate)
+    features = extractor(samples, cut.key)
+    if not len(features):
+        return Outcome(cut.key, failure=f"It lasts {seconds:.3f} s, too short for one frame.")
+    if not np.isfinite(features).all():
+        return Outcome(cut.key, failure="Its samples are far too large. Export the audio again.")
+    offset = writer.write(cut.key, features)
+    return Outcome(cut.key, offset=offset, frames=len(features), resampled=resampled)
+
+
+def check_rate(source: str, rate: int, options: FeatureOptions) -> None:
+    wanted = options.sample_rate
+    too_high = rate > wanted and not options.allow_downsample
+    if too_high or (rate < wanted and not options.allow_upsample):
+        raise UserError(
+            f"{source} is at {rate} Hz, and --sample-frequency is {wanted}. Give "
+            f"--allow-{'down' if too_high else 'up'}sample=true, or --sample-frequency=auto."
+        )
+
+
+def _write_stats(archive: str, speakers: Mapping[str, str]) -> None:
+    # Read back, so that the statistics are those of the features after any compression.
+    stored = read_archive(Path(archive), MATRIX)
+    totals = sum_by_speaker((speakers[key], CmvnStats.of(matrix)) for key, matrix in stored)
+    with writing_archive(stats_path(archive), DOUBLE_MATRIX) as writer:
+        for speaker, stats in totals.items():
+            writer.write(speaker, stats.matrix)
+
+
+def sum_by_speaker(parts: Iterable[tuple[str, CmvnStats]]) -> dict[str, CmvnStats]:
+    totals: dict[str, CmvnStats] = {}
+    for speaker, stats in parts:
+        totals[speaker] = totals[speaker] + stats if speaker in totals else stats
+    return totals
