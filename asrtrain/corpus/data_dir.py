@@ -4,8 +4,9 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, get_args
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json, write_lines
@@ -19,23 +20,27 @@ from asrtrain.corpus.utterance import Utterance
 
 __all__ = ["DataDir", "Utterance", "read_transcripts"]
 
-DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur", "corpus.json")
+DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur")
 _VERSION = 1
 _SAMPLED_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class DataDir:
-    """Utterances and recordings, sorted by id. A dir without wav.scp has no recordings."""
+    """Utterances and recordings, sorted by id. A dir without wav.scp has no recordings.
+
+    `without_audio` holds a test set's transcripts whose audio was bad. They are in `text` alone.
+    """
 
     path: Path
     utterances: dict[str, Utterance]
     recordings: dict[str, AudioSource]
+    without_audio: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path) -> "DataDir":
         """Read a data dir, putting up with whatever is harmless."""
-        found = KaldiDir(path)
+        found = read_kaldi_dir(path)
         raise_if_harmful(
             found.problems,
             f"asrtrain validate-data lists every problem in {path}, "
@@ -45,13 +50,13 @@ class DataDir:
             raise UserError(f"{path} has no utterances. Check how it was made.")
         used = {utterance.recording for utterance in found.utterances.values()}
         recordings = {key: source for key, source in found.recordings.items() if key in used}
-        return cls(path, found.utterances, recordings)
+        return cls(path, found.utterances, recordings, found.without_audio)
 
     @functools.cached_property
     def case(self) -> Case:
         """The case that a lexicon, an LM or a test set must be folded to, to match the text."""
-        if (self.path / "corpus.json").exists():
-            return read_json(self.path / "corpus.json", "corpus record", _VERSION)["case"]
+        if (recorded := _read_record(self.path).get("case")) in get_args(Case):
+            return recorded
         return case_of(word for each in self.utterances.values() for word in each.words or ())
 
     @property
@@ -73,6 +78,11 @@ class DataDir:
 
     def text_fingerprint(self) -> str:
         return fingerprint(*self._text_lines())
+
+    def describe(self, seconds: dict[str, float]) -> str:
+        text = f"{self.path}: {len(self.utterances)} utterances, {len(self.speakers)} speakers"
+        minutes = sum(seconds.get(key, 0) for key in self.utterances) / 60
+        return f"{text}, {minutes:.1f} minutes" if minutes else text
 
     def subset(self, path: Path, keys: Collection[str]) -> "DataDir":
         utterances = {key: self.utterances[key] for key in sorted(keys)}
@@ -97,11 +107,43 @@ class DataDir:
         for name, lines in files.items():
             if lines:
                 write_lines(self.path / name, lines)
-        write_json(self.path / "corpus.json", "corpus record", _VERSION, {"case": case})
+        _write_record(self.path, {"case": case, "without_audio": sorted(self.without_audio)})
 
     def _text_lines(self) -> list[str]:
-        utterances = self.utterances.values()
-        return [" ".join([each.id, *each.words]) for each in utterances if each.words is not None]
+        words = {key: each.words for key, each in self.utterances.items() if each.words is not None}
+        return [
+            " ".join([key, *line]) for key, line in sorted((words | self.without_audio).items())
+        ]
+
+
+def read_kaldi_dir(path: Path) -> KaldiDir:
+    """A dir's files, in which transcripts that were kept without audio on purpose are no fault."""
+    found = KaldiDir(path)
+    found.set_aside(_read_record(path).get("without_audio", ()))
+    return found
+
+
+def claim_output(path: Path, inputs: list[Path]) -> None:
+    """Mark a directory as one that asrtrain may write a data dir in, unless the user has one there."""
+    if any(path.resolve() == each.resolve() for each in inputs):
+        raise UserError(f"{path} is the input, which is never changed. Name a new directory.")
+    if (path / "corpus.json").exists():
+        _read_record(path)
+    elif theirs := [name for name in DATA_FILES if (path / name).exists()]:
+        raise UserError(
+            f"{path} has a {theirs[0]} that asrtrain did not write. Move it, or name a new directory."
+        )
+    else:
+        _write_record(path, {})
+
+
+def _read_record(directory: Path) -> dict[str, Any]:
+    path = directory / "corpus.json"
+    return read_json(path, "corpus record", _VERSION) if path.exists() else {}
+
+
+def _write_record(directory: Path, content: dict[str, Any]) -> None:
+    write_json(directory / "corpus.json", "corpus record", _VERSION, content)
 
 
 def source_fingerprint(source: AudioSource) -> str:

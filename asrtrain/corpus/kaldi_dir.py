@@ -1,20 +1,20 @@
 """Reading the files of a Kaldi data dir, and checking them against each other."""
 
 import math
-import os
 import shlex
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio_source import AudioSource, shell_words
 from asrtrain.corpus.keyed_files import KeyedFile
+from asrtrain.corpus.paths import best_base, is_file
 from asrtrain.corpus.problems import Problem
 from asrtrain.corpus.utterance import Utterance
 
 _FILES = ("wav.scp", "segments", "text", "utt2spk")
-_ENTRIES_TRIED = 50
 
 
 class KaldiDir:
@@ -41,9 +41,17 @@ class KaldiDir:
         self._lists = [file for name, file in self.files.items() if name != unlisted]
         found = map(self._utterance, sorted({key for file in self._lists for key in file}))
         self.utterances = {each.id: each for each in found if each is not None}
+        self.without_audio: dict[str, tuple[str, ...]] = {}
 
     def place(self, key: str) -> str:
         return next(file.place(key) for file in self._lists if key in file)
+
+    def set_aside(self, keys: Iterable[str]) -> None:
+        """Move those of these utterances that have no audio to `without_audio`, problems and all."""
+        for key in keys:
+            if key in self.utterances and self.utterances[key].recording not in self.recordings:
+                self.without_audio[key] = self.utterances.pop(key).words or ()
+        self.problems = [each for each in self.problems if each.utterance not in self.without_audio]
 
     def _recordings(self, directory: Path) -> dict[str, AudioSource]:
         if (wav_scp := self.files.get("wav.scp")) is None:
@@ -56,7 +64,7 @@ class KaldiDir:
         return {key: _anchored(source, base) for key, source in sources.items()}
 
     def _utterance(self, key: str) -> Utterance | None:
-        if any(key in file.ambiguous for file in self._lists):
+        if "text" in self.files and key in self.files["text"].ambiguous:
             return None
         text = self._value("text", key)
         words = None if text is None else tuple(map(sys.intern, text.split()))
@@ -65,7 +73,8 @@ class KaldiDir:
         utterance = Utterance(key, self._speaker(key), words, key)
         if "segments" in self.files:
             return self._with_segment(utterance, self._value("segments", key))
-        if "wav.scp" in self.files and key not in self.recordings:
+        wav_scp = self.files.get("wav.scp")
+        if wav_scp and key not in self.recordings and key not in wav_scp.ambiguous:
             self._note("no audio", key, "is missing from wav.scp. Add its audio.")
         return utterance
 
@@ -111,27 +120,20 @@ def _parse_segment(segment: str) -> tuple[str, float, float | None]:
 
 def _base_of_relative_paths(directory: Path, sources: list[AudioSource]) -> Path:
     """The working directory as in Kaldi, unless more files are found from the data dir or above."""
-    sample = sources[:: max(1, len(sources) // _ENTRIES_TRIED)]
-    names = [name for source in sample for name in _relative_names(source)]
     directory = directory.resolve()
-    candidates = [Path.cwd(), directory, *directory.parents[:3]]
-    return max(candidates, key=lambda base: sum(_is_file(base / name) for name in names))
+    names = [name for source in sources for name in _names_in(source)]
+    return best_base([Path.cwd(), directory, *directory.parents[:3]], names)
 
 
-def _relative_names(source: AudioSource) -> list[str]:
-    words = [str(source.path)] if source.path else shell_words(str(source.command))
-    return [word for word in words if not word.startswith("/")]
+def _names_in(source: AudioSource) -> list[str]:
+    return [str(source.path)] if source.path else shell_words(str(source.command))
 
 
 def _anchored(source: AudioSource, base: Path) -> AudioSource:
     """The source in a form that works from any working directory."""
     if source.path is not None:
         return replace(source, path=base / source.path)
-    anchored = str(source.command).startswith("cd ")
-    if not anchored and any(_is_file(base / name) for name in _relative_names(source)):
+    relative = (name for name in _names_in(source) if not name.startswith("/"))
+    if not str(source.command).startswith("cd ") and any(is_file(base / name) for name in relative):
         return AudioSource(command=f"cd {shlex.quote(str(base))} && {source.command}")
     return source
-
-
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 (Path raises if a word is too long for a name)

@@ -48,9 +48,14 @@ class KeyedFile:
         return Problem("duplicate id", f"{message} Give each its own id.", key)
 
 
+def read_values(path: Path) -> dict[str, str]:
+    """The rest of each line by its key, in the file's order."""
+    problems: list[Problem] = []
+    values = KeyedFile(path, problems).values
+    raise_if_harmful(problems, "An id can have only one line.")
+    return values
+
+
 def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
     """The words of each utterance in a Kaldi `text` file, in the file's order."""
-    problems: list[Problem] = []
-    text = KeyedFile(path, problems)
-    raise_if_harmful(problems, "An utterance has one transcript.")
-    return {key: tuple(value.split()) for key, value in text.values.items()}
+    return {key: tuple(value.split()) for key, value in read_values(path).items()}

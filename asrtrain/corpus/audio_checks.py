@@ -1,0 +1,108 @@
+"""Decoding every recording once, so that no later stage meets a bad one."""
+
+import functools
+import math
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.logs import progress
+from asrtrain.corpus.audio import MAX_OVERSHOOT, AudioSource, Sound, open_audio
+from asrtrain.corpus.candidates import Candidate
+from asrtrain.corpus.paths import is_file
+from asrtrain.corpus.problems import Problem
+
+MIN_SECONDS = 0.1  # Kaldi's extract-segments skips anything shorter.
+MAX_SECONDS = 3600
+_SILENT_RANGE = 2  # Digital silence, with a bit of dither each way.
+_MAX_THREADS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class AudioFacts:
+    rate: int = 0
+    seconds: float = 0.0
+    truncated: bool = False
+    silent: bool = False
+    kaldi_reads: bool = False
+    error: str = ""
+
+
+def inspect_all(
+    candidates: Iterable[Candidate], allow_commands: bool
+) -> dict[AudioSource, AudioFacts]:
+    sources = list(dict.fromkeys(each.source for each in candidates if each.source))
+    inspect = functools.partial(_inspect, allow_commands=allow_commands)
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
+    try:
+        facts = progress(pool.map(inspect, sources), "Checking audio", "files", total=len(sources))
+        return dict(zip(sources, facts, strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def audio_problem(candidate: Candidate, facts: AudioFacts) -> Problem | None:
+    """What is wrong with the candidate's audio. Only a slight overshoot is harmless."""
+    source, start, end = candidate.source, candidate.start or 0.0, candidate.end
+    place = "" if candidate.place == str(source) else f"{candidate.place}: "
+    length = f"{facts.seconds:.2f} s"
+    if facts.error:
+        missing = source is not None and source.path is not None and not is_file(source.path)
+        return Problem("no audio" if missing else "unreadable audio", place + facts.error)
+    overshoot = (end or start) - facts.seconds
+    seconds = min(end or math.inf, facts.seconds) - start
+    if facts.truncated and (end is None or overshoot > 0):
+        kind, fault = "truncated audio", f"is truncated after {length}. Copy it again."
+    elif facts.seconds == 0:
+        kind, fault = "empty audio", "is empty: it has no samples. Record it again."
+    elif overshoot > MAX_OVERSHOOT or seconds <= 0:
+        kind, fault = (
+            "segment overshoots",
+            f"ends at {length}, before the segment. Check the times.",
+        )
+    elif seconds < MIN_SECONDS - 1e-9:
+        kind, fault = (
+            "too short",
+            f"gives {seconds:.3f} s, too short: the least is {MIN_SECONDS} s.",
+        )
+    elif seconds > MAX_SECONDS:
+        kind, fault = "too long", f"gives over {MAX_SECONDS} s in one piece. Cut it into segments."
+    elif facts.silent:
+        kind, fault = "silent audio", "is silent. Record it again."
+    elif overshoot > 0.01:
+        message = f"{place}{source} ends at {length}, and the segment is clipped there."
+        return Problem("segment clipped", message, harmless=True)
+    else:
+        return None
+    return Problem(kind, f"{place}{source} {fault}")
+
+
+def _inspect(source: AudioSource, allow_commands: bool) -> AudioFacts:
+    try:
+        with open_audio(source, allow_commands) as sound:
+            count, low, high = 0, math.inf, -math.inf
+            for block in sound.mono_blocks():
+                count += len(block)
+                low, high = min(low, block.min()), max(high, block.max())
+            return AudioFacts(
+                rate=source.wav_rate or sound.samplerate,
+                seconds=count / sound.samplerate,
+                truncated=sound.header.truncated or count < sound.frames,
+                silent=bool(high - low <= _SILENT_RANGE),
+                kaldi_reads=_kaldi_reads(sound),
+            )
+    except UserError as error:
+        return AudioFacts(error=str(error))
+
+
+def _kaldi_reads(sound: Sound) -> bool:
+    """Whether Kaldi gets the same samples, given the bare path. It reads some endings as syntax."""
+    name = str(sound.source)
+    plain_name = name.isprintable() and name.lower().endswith(".wav")
+    plain_wav = sound.format in ("WAV", "WAVEX") and (sound.subtype, sound.channels) == (
+        "PCM_16",
+        1,
+    )
+    return plain_name and plain_wav and isinstance(sound.name, bytes)

@@ -1,0 +1,36 @@
+"""What every kind of source is read into, before its audio is checked and its ids are settled."""
+
+from dataclasses import dataclass, field
+
+from asrtrain.corpus.audio_source import AudioSource
+from asrtrain.corpus.problems import Problem
+
+AUDIO_SUFFIXES = (
+    *(".wav", ".wave", ".w64", ".rf64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".sph", ".nist"),
+    *(".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".m4b", ".aac", ".wma", ".amr", ".3gp"),
+    *(".mp4", ".m4v", ".mov", ".mkv", ".mka", ".webm", ".avi", ".mpg", ".mpeg", ".wmv"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A would-be utterance. With no `speaker` it is its own. With a `fault` it will be dropped."""
+
+    name: str
+    place: str
+    source: AudioSource | None
+    text: str | None
+    speaker: str = ""
+    start: float | None = None
+    end: float | None = None
+    recording: str = ""
+    fault: Problem | None = None
+
+
+@dataclass
+class Listing:
+    """`has_ids` says that the names are ids of the user's, to be kept if Kaldi allows them."""
+
+    candidates: list[Candidate] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    has_ids: bool = False

@@ -1,0 +1,115 @@
+"""A folder of audio with transcripts beside it, one for each file or as LibriSpeech has them."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.audio_source import AudioSource
+from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
+from asrtrain.corpus.keyed_files import KeyedFile
+from asrtrain.corpus.problems import Problem
+
+_ABOUT_THE_CORPUS = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
+# TIMIT's .TXT and HTK's .lab count samples or 100 ns units; Audacity's labels count seconds.
+_TIMED_LINE = re.compile(r"\s*(\d+)(?:\.\d+)?\s+(?:\d{4,}|\d+\.\d+)\s+(\S.*)")
+
+
+def list_folder(root: Path, encoding: str) -> Listing:
+    """A file's speaker is its folder, if the audio is in more than one."""
+    listing = Listing()
+    folders = [each for each in _walk(root, listing.problems) if any(map(_is_audio, each[1]))]
+    top = Path(os.path.commonpath([folder for folder, _ in folders] or [root]))
+    for folder, files in folders:
+        if any(file.name.endswith(".trans.txt") for file in files):
+            listing.candidates += _librispeech_chapter(files, encoding, listing.problems)
+        else:
+            speaker = "/".join(folder.relative_to(top).parts)
+            listing.candidates += (replace(c, speaker=speaker) for c in _pairs(files, encoding))
+    return listing
+
+
+def _walk(root: Path, problems: list[Problem]) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder once, through links too, with its files. Hidden ones are not the user's."""
+
+    def note(error: OSError) -> None:
+        message = f"Cannot list {error.filename}: {error.strerror}. Check its permissions."
+        problems.append(Problem("unreadable folder", message, str(error.filename)))
+
+    seen = set()
+    for name, subfolders, files in os.walk(root, onerror=note, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in seen:
+            subfolders.clear()
+            continue
+        seen.add(folder.resolve())
+        subfolders[:] = sorted(each for each in subfolders if not each.startswith("."))
+        yield folder, [folder / file for file in sorted(files) if not file.startswith(".")]
+
+
+def _pairs(files: list[Path], encoding: str) -> Iterator[Candidate]:
+    transcripts = [file for file in files if file.suffix.lower() in (".txt", ".lab")]
+    # Of a.lab and a.txt, a.txt comes later and wins.
+    exact = {file.stem: file for file in transcripts}
+    loose = {_loosely(file.stem): file for file in transcripts}
+    paired = set()
+    for audio in filter(_is_audio, files):
+        names = (audio.name, audio.stem)
+        matches = [*map(exact.get, names), *map(loose.get, map(_loosely, names))]
+        candidate = Candidate(audio.stem, str(audio), AudioSource(audio), None)
+        if transcript := next(filter(None, matches), None):
+            paired.add(transcript.stem)
+            yield _with_transcript(candidate, transcript, encoding)
+        else:
+            message = f"{audio} has no transcript. Put {audio.stem}.txt beside it."
+            yield replace(candidate, fault=Problem("no transcript", message))
+    for stem, file in exact.items():
+        if stem not in paired and not _ABOUT_THE_CORPUS.fullmatch(stem):
+            fault = Problem("no audio", f"{file} has no audio file of the same name beside it.")
+            yield _with_transcript(
+                Candidate(stem, str(file), None, None, fault=fault), file, encoding
+            )
+
+
+def _with_transcript(candidate: Candidate, path: Path, encoding: str) -> Candidate:
+    try:
+        lines = [line for _, line in read_lines(path, encoding)]
+    except UserError as error:
+        return replace(candidate, fault=Problem("unreadable transcript", str(error)))
+    timed = [match for line in lines if (match := _TIMED_LINE.fullmatch(line))]
+    if timed and len(timed) == len(lines) and (len(lines) > 1 or timed[0][1] == "0"):
+        lines = [match[2] for match in timed]
+    return replace(candidate, text=" ".join(lines))
+
+
+def _librispeech_chapter(
+    files: list[Path], encoding: str, problems: list[Problem]
+) -> Iterator[Candidate]:
+    """Ids are speaker-chapter-number, and one file holds the chapter's transcripts."""
+    audio = {file.stem: file for file in files if _is_audio(file)}
+    for path in (file for file in files if file.name.endswith(".trans.txt")):
+        found: list[Problem] = []
+        table = KeyedFile(path, found, encoding)
+        problems += (problem for problem in found if not problem.harmless)
+        for key, text in table.values.items():
+            file, place = audio.pop(key, None), table.place(key)
+            source = AudioSource(file) if file else None
+            fault = None if file else Problem("no audio", f"{place}: {key} has no audio file.")
+            if key not in table.ambiguous:
+                yield Candidate(key, place, source, text, key.split("-")[0], fault=fault)
+    for key, file in audio.items():
+        fault = Problem("no transcript", f"{file} is missing from the .trans.txt beside it.")
+        yield Candidate(key, str(file), AudioSource(file), None, fault=fault)
+
+
+def _is_audio(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def _loosely(name: str) -> str:
+    """Names that look the same, and that are the same on macOS or Windows."""
+    return unicodedata.normalize("NFC", name).casefold()

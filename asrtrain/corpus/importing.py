@@ -1,0 +1,102 @@
+"""From a listing of a user's corpus to a data dir that is valid, and a list of what that cost."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from asrtrain.corpus.audio_checks import AudioFacts, audio_problem, inspect_all
+from asrtrain.corpus.audio_source import AudioSource
+from asrtrain.corpus.candidates import Candidate, Listing
+from asrtrain.corpus.data_dir import DataDir, Utterance
+from asrtrain.corpus.ids import assign_ids, tidy, unique
+from asrtrain.corpus.normalise import Case, normalise
+from asrtrain.corpus.problems import Problem
+
+RESERVED_WORDS = ("<s>", "</s>", "<eps>", "#0")
+
+
+@dataclass
+class Import:
+    """`problems` that are not harmless each name an item that was dropped."""
+
+    problems: list[Problem]
+    utterances: dict[str, Utterance] = field(default_factory=dict)
+    recordings: dict[str, AudioSource] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    without_audio: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    original_ids: dict[str, str] = field(default_factory=dict)
+
+    def data_dir(self, path: Path) -> DataDir:
+        utterances, recordings = sorted(self.utterances.items()), sorted(self.recordings.items())
+        return DataDir(path, dict(utterances), dict(recordings), self.without_audio)
+
+
+def import_listing(
+    listing: Listing, case: Case | None, is_test: bool, allow_commands: bool
+) -> Import:
+    """With no `case`, transcripts are not normalised.
+
+    A test set keeps empty transcripts, and those whose audio is bad, as both count in its score.
+    """
+    candidates = sorted(listing.candidates, key=lambda c: (c.name, str(c.source), c.start or 0))
+    facts = inspect_all((each for each in candidates if not each.fault), allow_commands)
+    result = Import(list(listing.problems))
+    kept = []
+    for each, (key, speaker) in zip(
+        candidates, assign_ids(candidates, listing.has_ids), strict=True
+    ):
+        words = None if each.text is None else _words(each.text, case)
+        problem = each.fault or (each.source and audio_problem(each, facts[each.source]))
+        if words == () and not is_test and (not problem or problem.harmless):
+            problem = Problem("empty transcript", f"{each.place}: the transcript has no words.")
+        if problem:
+            result.problems.append(replace(problem, utterance=key))
+        if not problem or problem.harmless:
+            kept.append((Utterance(key, speaker, words, key), each))
+        elif is_test and words:
+            result.without_audio[key] = words
+        if listing.has_ids and key != each.name:
+            result.original_ids[key] = " ".join(each.name.split())
+    _add_audio(result, kept, facts)
+    return result
+
+
+def _words(text: str, case: Case | None) -> tuple[str, ...]:
+    spoken = " ".join(word for word in text.split() if word not in RESERVED_WORDS)
+    words = (spoken if case is None else normalise(spoken, case)).split()
+    return tuple(word for word in words if word not in RESERVED_WORDS)
+
+
+def _add_audio(
+    result: Import, kept: list[tuple[Utterance, Candidate]], facts: dict[AudioSource, AudioFacts]
+) -> None:
+    """If any utterance is part of a recording, all become segments."""
+    entries = _entries({each.source: facts[each.source] for _, each in kept if each.source})
+    segmented = any(each.start is not None for _, each in kept)
+    recordings = list(dict.fromkeys((each.recording, each.source) for _, each in kept))
+    names = [name or tidy(Path(str(source)).stem) for name, source in recordings]
+    recording_ids = dict(zip(recordings, unique(names), strict=True))
+    for utterance, each in kept:
+        assert each.source is not None
+        length = facts[each.source].seconds
+        start, end = each.start or 0.0, min(each.end or length, length)
+        if segmented:
+            recording = recording_ids[each.recording, each.source]
+            utterance = replace(utterance, recording=recording, start=start, end=round(end, 6))
+        result.utterances[utterance.id] = utterance
+        result.recordings[utterance.recording] = entries[each.source]
+        result.seconds[utterance.id] = end - start
+
+
+def _entries(facts: dict[AudioSource, AudioFacts]) -> dict[AudioSource, AudioSource]:
+    """The sources as wav.scp must have them for Kaldi: 16-bit mono, all at the commonest rate."""
+    seconds_at: Counter[int] = Counter()
+    for each in facts.values():
+        seconds_at[each.rate] += round(1000 * each.seconds)
+    rate = max(sorted(seconds_at), key=seconds_at.__getitem__, default=None)
+    return {
+        source: source
+        if source.path is None or (each.kaldi_reads and each.rate == rate)
+        else replace(source, wav_rate=rate)
+        for source, each in facts.items()
+    }

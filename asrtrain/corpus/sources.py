@@ -1,0 +1,69 @@
+"""Telling what kind of corpus a path holds, and listing it."""
+
+from pathlib import Path
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
+from asrtrain.corpus.folder_tree import list_folder
+from asrtrain.corpus.kaldi_dir import KaldiDir
+from asrtrain.corpus.manifest import list_manifest
+
+_MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+
+
+def list_source(source: Path, encoding: str) -> Listing:
+    if not source.exists():
+        raise UserError(f"{source} does not exist. Check the path.")
+    source = source.resolve() if source.is_dir() else source.parent.resolve() / source.name
+    if source.name == "wav.scp":
+        source = source.parent
+    if source.suffix.lower() in AUDIO_SUFFIXES and source.is_file():
+        raise UserError(f"{source} is one recording. Name its folder, or a manifest that lists it.")
+    if not source.is_dir():
+        return list_manifest(source, encoding)
+    if (source / "wav.scp").exists():
+        return list_kaldi_dir(KaldiDir(source, encoding))
+    listing = list_folder(source, encoding)
+    faults = [each.fault.kind if each.fault else "" for each in listing.candidates]
+    if set(faults) <= {"no transcript", "no audio"}:
+        return list_source(_only_list_in(source, "no transcript" in faults), encoding)
+    return listing
+
+
+def list_kaldi_dir(found: KaldiDir) -> Listing:
+    harmful = (problem for problem in reversed(found.problems) if not problem.harmless)
+    faults = {each.utterance: each for each in harmful if each.utterance in found.utterances}
+    candidates = [
+        Candidate(
+            name=key,
+            place=found.place(key),
+            source=found.recordings.get(each.recording),
+            text=None if each.words is None else " ".join(each.words),
+            speaker="" if each.speaker == key else each.speaker,
+            start=each.start,
+            end=each.end,
+            recording=each.recording,
+            fault=faults.get(key),
+        )
+        for key, each in found.utterances.items()
+    ]
+    carried = set(faults.values())
+    return Listing(candidates, [each for each in found.problems if each not in carried], True)
+
+
+def _only_list_in(folder: Path, has_audio: bool) -> Path:
+    """The manifest or data dir that must be meant, in a folder whose audio has no transcripts."""
+    files = [each for each in folder.iterdir() if each.is_file() and not each.name.startswith(".")]
+    manifests = sorted(each for each in files if each.suffix.lower() in _MANIFEST_SUFFIXES)
+    lists = [*manifests, *sorted(each.parent for each in folder.glob("*/wav.scp"))]
+    if len(lists) == 1:
+        return lists[0]
+    if lists:
+        names = first_few([str(each.relative_to(folder)) for each in lists], limit=10)
+        raise UserError(f"{folder} holds several lists of utterances: {names}. Name one of them.")
+    if has_audio:
+        raise UserError(
+            f"No audio file in {folder} has a transcript. Put NAME.txt beside each NAME.wav, "
+            "or name a manifest."
+        )
+    raise UserError(f"{folder} holds no audio files, manifest or wav.scp. Check the path.")

@@ -1,0 +1,140 @@
+"""asrtrain import-corpus"""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import write_lines
+from asrtrain.base.options import option
+from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.corpus.candidates import Listing
+from asrtrain.corpus.data_dir import DATA_FILES, DataDir, claim_output, source_fingerprint
+from asrtrain.corpus.importing import Import, import_listing
+from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.corpus.problems import Problem
+from asrtrain.corpus.sources import list_source
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+_PRODUCTS = (*DATA_FILES, "dropped.txt", "repaired.txt", "original_ids")
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """Importing."""
+
+    encoding: str = option("utf-8", "of the transcripts or the manifest, such as cp1252")
+    normalise: bool = option(True, "fold the case of transcripts and remove their punctuation")
+    case: Literal["upper", "lower", "turkish-upper", "turkish-lower", "keep"] | None = option(
+        None, "the case to fold to; auto is the one that most letters are in", unset="auto"
+    )
+    test_for: Path | None = option(
+        None,
+        "import a test set for this training data dir: it takes that dir's case, and a transcript "
+        "whose audio is bad stays in `text`, to be scored as deletions",
+        affects_result=False,  # Where that dir is does not matter. Its case is an input.
+    )
+    max_dropped: float = option(
+        0.3, "fail if a greater fraction of the utterances is dropped", at_least=0, at_most=1
+    )
+    allow_commands: bool = option(True, "run the commands in a Kaldi data dir's wav.scp")
+
+
+@Step
+def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
+    """Make a valid data dir from a corpus, whose own files are never changed.
+
+    SOURCE is a folder tree of audio with a .txt or .lab beside each file, LibriSpeech's layout,
+    a CSV, TSV or JSON Lines manifest, or a Kaldi data dir.
+    DATA is the data dir to write. Its dropped.txt lists what was left out, and why.
+    """
+    listing = list_source(source, options.encoding)
+    _refuse_commands(listing, options)
+    case, is_test = _case(listing, options), options.test_for is not None
+    claim_output(data, inputs=[source.parent if source.name == "wav.scp" else source])
+    inputs = {"the corpus": _fingerprint(listing), "the case or --test-for": f"{case} {is_test}"}
+    output = Output(data, "import-corpus", options, inputs, _PRODUCTS)
+    if output.is_current():
+        return
+    with output.rebuilding():
+        folding = case if options.normalise else None
+        result = import_listing(listing, folding, is_test, options.allow_commands)
+        _report_problems(result, data, options.max_dropped)
+        imported = result.data_dir(data)
+        imported.write(case, result.seconds)
+        if renamed := sorted(result.original_ids.items()):
+            write_lines(data / "original_ids", map(" ".join, renamed))
+            log.warning(
+                "Kaldi's rules changed %d ids: see %s.", len(renamed), data / "original_ids"
+            )
+    log.info("%s; case: %s.", imported.describe(result.seconds), case)
+
+
+def _refuse_commands(listing: Listing, options: ImportOptions) -> None:
+    commands = (each for each in listing.candidates if each.source and each.source.command)
+    if not options.allow_commands and (first := next(commands, None)):
+        raise UserError(
+            f"{first.place}: the audio comes from the command {first.source}, and --allow-commands "
+            "is false. Allow commands if you trust this wav.scp."
+        )
+
+
+def _case(listing: Listing, options: ImportOptions) -> Case:
+    if options.case is not None:
+        return options.case
+    if options.test_for is not None:
+        return DataDir.load(options.test_for).case
+    if not options.normalise:
+        return "keep"
+    return case_of(word for each in listing.candidates for word in (each.text or "").split())
+
+
+def _fingerprint(listing: Listing) -> str:
+    """Paths count as well as content, because wav.scp holds them."""
+    sources = dict.fromkeys(each.source for each in listing.candidates if each.source)
+    lines = map(repr, [*listing.candidates, *listing.problems])
+    return fingerprint(*lines, *map(source_fingerprint, sources))
+
+
+def _report_problems(result: Import, data: Path, max_dropped: float) -> None:
+    dropped = [each for each in result.problems if not each.harmless]
+    repaired = [each for each in result.problems if each.harmless]
+    if repaired:
+        _write_problems(data / "repaired.txt", repaired)
+        log.warning("Repaired or put up with: %s. See %s.", _tally(repaired), data / "repaired.txt")
+    if not dropped and not result.utterances:
+        raise UserError("The corpus lists no utterances. Check that it is the right one.")
+    if not dropped:
+        return
+    _write_problems(data / "dropped.txt", dropped)
+    count = len({each.utterance for each in dropped})
+    total = count + len(result.utterances)
+    examples = first_few([_printable(each.message) for each in dropped], 10, "\n  ")
+    report = (
+        f"Dropped {count} of {total} utterances ({_tally(dropped)}). "
+        f"{data / 'dropped.txt'} lists them all.\n  {examples}"
+    )
+    if count > max_dropped * total or not result.utterances:
+        cure = ", or raise --max-dropped to go on without them" if result.utterances else ""
+        raise UserError(f"{report}\nThat is too many. Mend them{cure}.")
+    log.warning("%s", report)
+    if result.without_audio:
+        log.warning("%d of them stay in text, to count as deletions.", len(result.without_audio))
+
+
+def _tally(problems: list[Problem]) -> str:
+    kinds = Counter(each.kind for each in problems)
+    return ", ".join(f"{kind}: {count}" for kind, count in kinds.most_common())
+
+
+def _write_problems(path: Path, problems: list[Problem]) -> None:
+    rows = ((each.utterance or "-", each.kind, each.message) for each in problems)
+    write_lines(path, ("\t".join(map(_printable, row)) for row in rows))
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
