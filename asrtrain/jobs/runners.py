@@ -82,7 +82,7 @@ def _start_runner(cmd: str, stem: str, count: int) -> int:
     # The runner replaces the variable wherever it occurs, so it must not occur in a path.
     names = ("JOB" + "X" * length for length in itertools.count())
     variable = next(name for name in names if name not in stem + sys.executable)
-    job = [sys.executable, "-m", "asrtrain.jobs", f"{stem}.{variable}"]
+    job = [sys.executable, "-P", "-m", "asrtrain.jobs", f"{stem}.{variable}"]
     runner = shlex.split(cmd)
     command = [*runner, f"{variable}=1:{count}", f"{stem}.{variable}.log", *map(_escape, job)]
     try:

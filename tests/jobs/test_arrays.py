@@ -1,0 +1,81 @@
+import random
+import shlex
+from pathlib import Path
+
+import pytest
+
+from asrtrain import UserError
+from asrtrain.jobs.arrays import run_jobs, split_evenly
+from asrtrain.jobs.options import JobOptions
+from tests.conftest import ROOT
+from tests.jobs import workers
+
+RUN_PL = JobOptions(cmd=shlex.join([str(ROOT / "utils/run.pl"), "--mem", "2G"]))
+both_ways = pytest.mark.parametrize("options", [JobOptions(), RUN_PL], ids=["threads", "run.pl"])
+
+
+@pytest.fixture(autouse=True)
+def importable_workers(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def test_splits_keep_order_and_are_never_empty():
+    rng = random.Random(0)
+    for _ in range(300):
+        items, n = list(range(rng.randint(0, 20))), rng.randint(1, 25)
+        parts = split_evenly(items, n, [rng.choice([0, 1, 5, 1000]) for _ in items])
+        assert [item for part in parts for item in part] == items
+        assert len(parts) == min(n, len(items)) and all(parts)
+
+
+def test_splits_balance_weight():
+    assert split_evenly("abcde", 2, [4, 1, 1, 1, 1]) == [["a"], list("bcde")]
+    assert sorted(map(len, split_evenly(range(10), 4))) == [2, 2, 3, 3]
+
+
+def test_there_are_no_more_jobs_than_items():
+    assert [JobOptions(nj=4).count(items) for items in (0, 3, 9)] == [1, 3, 4]
+
+
+@both_ways
+def test_results_come_in_order_and_as_json(options, tmp_path):
+    jobs = [{"text": Path(f"é {n}"), "numbers": (n, n)} for n in range(3)]
+    assert run_jobs(workers.describe, jobs, options, tmp_path, "sum") == [
+        {"text": f"é {n}", "sum": 2 * n, "pair": [1, 2]} for n in range(3)
+    ]
+
+
+@both_ways
+def test_a_user_error_reaches_the_caller(options, tmp_path):
+    with pytest.raises(UserError, match=r"^item 2 is bad$"):
+        run_jobs(workers.refuse, [{"number": n} for n in (1, 2)], options, tmp_path, "check")
+
+
+@both_ways
+def test_a_warning_reaches_the_caller(options, tmp_path, caplog):
+    run_jobs(workers.warn, [{}], options, tmp_path, "warn")
+    assert caplog.messages == ["mind this"]
+
+
+@both_ways
+def test_blas_has_one_thread(options, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    assert set(run_jobs(workers.blas_threads, [{}], options, tmp_path, "blas")[0]) <= {1}
+
+
+@pytest.mark.parametrize("name", ["it's(é);$HOME&JOB", "a b $HOME `x` \\", 'say "it\'s" $HOME'])
+def test_a_path_stays_a_path_through_the_runner(name, tmp_path):
+    job = {"text": "x", "numbers": [1]}
+    assert run_jobs(workers.describe, [job], RUN_PL, tmp_path / name, "sum")[0]["sum"] == 1
+    assert [path.name for path in tmp_path.rglob("*")] == [name, "sum.1.log"]
+
+
+def test_a_crash_shows_its_log(tmp_path):
+    with pytest.raises(UserError, match=r"(?s)crash\.1\.log.*last words.*code 7"):
+        run_jobs(workers.crash, [{}], RUN_PL, tmp_path, "crash")
+
+
+@pytest.mark.parametrize(("cmd", "message"), [("./absent.pl", "Cannot start"), ("true", "waits")])
+def test_a_runner_that_runs_nothing_is_an_error(cmd, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        run_jobs(workers.warn, [{}], JobOptions(cmd=cmd), tmp_path, "warn")

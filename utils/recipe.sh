@@ -1,0 +1,179 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
+# The frame of a recipe: the common flags, stage control and logs.
+#
+# A run.sh sets $recipe (its own folder) and $root (the folder that holds conf and utils), sources
+# this file, declares any flags of its own, sources parse_options.sh, and calls start_recipe.
+
+set -euo pipefail
+
+# The recipe's own conf of this name, or else the common one.
+default_conf() {
+  if [ -f "$recipe/conf/$1" ]; then echo "$recipe/conf/$1"; else echo "$root/conf/$1"; fi
+}
+
+stage=0
+stop_stage=99
+list=false
+work_dir=$recipe/work
+nj=auto
+cmd=
+seed=0
+fbank_config=$(default_conf fbank.conf)
+mono_config=$(default_conf mono.conf)
+tri_config=$(default_conf tri.conf)
+dnn_config=$(default_conf dnn.conf)
+decode_config=$(default_conf decode.conf)
+with_gmm_decode=false
+with_realign=false
+
+# The comment at the top of run.sh, then the common flags.
+help_message="$(sed -n '1d; /^#/!q; s/^# \{0,1\}//p' "$0")
+
+Flags of every recipe:
+  --list                  list the stages
+  --stage N               start at this stage
+  --stop-stage N          stop after this stage
+  --work-dir DIR          where everything is written (default: $work_dir)
+  --dnn-config FILE       the network; X.conf trains into exp/X and adds a line to RESULTS
+  --fbank-config FILE     the features
+  --mono-config FILE      the monophone GMM
+  --tri-config FILE       the triphone GMM
+  --decode-config FILE    the decoder
+  --with-gmm-decode true  also decode with the triphone GMM
+  --with-realign true     also realign with the network, and train a second one
+  --nj N                  parallel jobs (default: one for each core)
+  --cmd CMD               a runner for the jobs, such as run.pl or your queue.pl
+  --seed N                the seed of everything random"
+
+. "$root/utils/results.sh"
+. "$root/utils/stages.sh"
+
+die() {
+  printf 'ERROR: %s\n' "$*" >&2
+  exit 1
+}
+
+# require_paths VARIABLE...: stop before any long work if a flag names a path that is not there.
+require_paths() {
+  local name path paths
+  for name in "$@"; do
+    eval "paths=(\${${name}[@]+\"\${${name}[@]}\"})"
+    for path in ${paths[@]+"${paths[@]}"}; do
+      [ -z "$path" ] || [ -e "$path" ] || die "--${name//_/-}: there is no $path. Check the path."
+    done
+  done
+}
+
+check_flags() {
+  local name
+  [ $# -eq 0 ] || die "Unexpected argument '$1'. A recipe takes only flags: see --help."
+  for name in stage stop_stage seed; do
+    [[ ${!name} =~ ^[0-9]{1,18}$ ]] || die "--${name//_/-} must be 0 or more, not '${!name}'."
+  done
+  [[ $nj =~ ^([1-9][0-9]*|auto)$ ]] || die "--nj must be 1 or more, not '$nj'."
+  [ "$stage" -le "$stop_stage" ] || die "--stage $stage is after --stop-stage $stop_stage."
+  [ -n "$work_dir" ] || die "--work-dir is empty. Check the variable that was passed to it."
+  for name in fbank_config mono_config tri_config dnn_config decode_config; do
+    [ -f "${!name}" ] || die "--${name//_/-}: there is no file '${!name}'. Check the path."
+  done
+  case $dnn_name in
+    "" | .* | log | mono | tri | ctc | rnnlm | *_ali | *_realigned | *.stale.*)
+      die "--dnn-config would train into exp/$dnn_name, which has another use. Rename the file." ;;
+  esac
+}
+
+# start_recipe "$@": check the flags, name the directories, and set up asrtrain.
+start_recipe() {
+  dnn_name=${dnn_config##*/}
+  dnn_name=${dnn_name%.conf}
+  check_flags "$@"
+
+  case $work_dir in -*) work_dir=./$work_dir ;; esac
+  work_dir=${work_dir%/}
+  data=$work_dir/data
+  exp=$work_dir/exp
+  dnn=$exp/$dnn_name
+  jobs=(--nj "$nj" --cmd "$cmd")
+  log='' current_stage='' stages_run=0
+
+  $list && return
+  . "$root/utils/path.sh"
+  trap on_exit EXIT
+  trap 'exit 130' INT
+  trap 'exit 143' TERM
+}
+
+# if stage NUMBER TITLE [FLAG]; then ...; fi. A stage with a FLAG runs only when that is true.
+stage() {
+  local flag=${3:-} variable=${3:-}
+  variable=${variable//-/_}
+  current_stage=
+  if $list; then
+    printf '%2d  %s\n' "$1" "$2${flag:+ (with --$flag true)}"
+    return 1
+  fi
+  [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] || return 1
+  [ -z "$flag" ] || ${!variable} || return 1
+
+  log=$exp/log/stage$1.log
+  if ! mkdir -p "$exp/log" || ! echo "# Stage $1, $2: $(date)" >>"$log"; then
+    die "Cannot write in $work_dir. Give --work-dir a folder that you can write in."
+  fi
+  log_start=$(($(wc -l <"$log")))
+  current_stage=$1
+  stages_run=$((stages_run + 1))
+  printf '\n== Stage %d: %s\n' "$1" "$2" >&2
+}
+
+# Within a stage, asrtrain also writes to the stage's log. It keeps the terminal, and so its bars.
+asrtrain() {
+  if [ -z "${current_stage:-}" ]; then
+    command asrtrain "$@"
+  else
+    printf '# asrtrain %s\n' "$*" >>"$log"
+    command asrtrain "$1" --log-file "$log" "${@:2}" | tee -a "$log"
+  fi
+}
+
+# logged COMMAND...: run any other program, and copy its standard error to the stage's log.
+logged() {
+  printf '# %s\n' "$*" >>"$log"
+  { "$@" 2>&1 >&3 | tee -a "$log" >&2; } 3>&1
+}
+
+# run_local SCRIPT ARGUMENTS...: run a Python script from the recipe's local folder.
+run_local() {
+  logged "$python" -B "$recipe/local/$1" "${@:2}"
+}
+
+on_exit() {
+  local status=$?
+  drop_stale_results
+  if [ "$status" -eq 0 ] || [ -z "$current_stage" ]; then
+    return
+  elif [ "$status" -eq 130 ] || [ "$status" -eq 143 ]; then
+    printf '\nStage %d was interrupted. The same command continues.\n' "$current_stage" >&2
+  else
+    printf '\nStage %d failed with status %d. The end of %s:\n' "$current_stage" "$status" "$log" >&2
+    tail -n "+$log_start" "$log" | tail -n 10 | sed 's/^/  | /' >&2
+    echo "Mend this and run the same command again. Finished work is kept." >&2
+  fi
+}
+
+# finish_recipe HEADING [SUGGESTION...]: say what to try next, and print the final result.
+finish_recipe() {
+  $list && return
+  current_stage=
+  [ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
+  drop_stale_results
+  if [ "$stop_stage" -lt 9 ] || [ ! -s "$work_dir/RESULTS" ]; then
+    printf '\nStopped after stage %d. Run again without --stop-stage to go on.\n' "$stop_stage" >&2
+    return
+  fi
+  printf '\n%s (every system is in %s):\n' "$1" "$work_dir/RESULTS"
+  tail -n 1 "$work_dir/RESULTS"
+  printf '\nWhat to try next:\n'
+  [ ! -f "$work_dir/report.html" ] || printf '  Open %s\n' "$work_dir/report.html"
+  printf '  %s\n' "${@:2}" "Add --dnn-config FILE, with an edited copy of $dnn_config"
+}

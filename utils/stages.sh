@@ -1,0 +1,138 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154  # recipe.sh sets the flags and names the directories
+# The stages that all recipes share. Each command skips its work when its output is current.
+#
+# They start from what a recipe's own stages 0 and 2 leave in $data: the data dirs train, cv and
+# test, the lang dir, lm/test.arpa, and lm/cv.arpa, an LM that has not seen the text of cv.
+
+# import_data CORPUS TEST [OPTION...]: train, cv and test. An empty TEST is held out of the corpus.
+import_data() {
+  local rest=$data/all
+  asrtrain import-corpus "${@:3}" "$1" "$data/all"
+  if [ -n "$2" ]; then
+    asrtrain import-corpus "${@:3}" --test-for "$data/all" "$2" "$data/test"
+  else
+    rest=$data/train_and_cv
+    asrtrain split-data --seed "$seed" "$data/all" "$rest" "$data/test"
+  fi
+  asrtrain split-data --seed "$seed" "$rest" "$data/train" "$data/cv"
+}
+
+make_features() {
+  local part
+  for part in train cv test; do
+    asrtrain make-fbank --config "$fbank_config" --seed "$seed" "${jobs[@]}" "$data/$part"
+  done
+}
+
+# make_lang [OPTION...]
+make_lang() {
+  local file options=("$@")
+  for file in ${vocabulary[@]+"${vocabulary[@]}"} ${extra_text[@]+"${extra_text[@]}"}; do
+    options+=(--vocabulary "$file")
+  done
+  asrtrain prepare-lang ${options[@]+"${options[@]}"} "$data/train" "$data/cv" "$data/lang"
+}
+
+# train_lm NAME [OPTION...] TEXT...: lm/NAME.arpa, with the user's extra text and words too.
+train_lm() {
+  local file arguments=("${@:2}" ${extra_text[@]+"${extra_text[@]}"})
+  for file in ${vocabulary[@]+"${vocabulary[@]}"}; do
+    arguments+=(--vocabulary "$file")
+  done
+  asrtrain train-lm "${arguments[@]}" "$data/lm/$1.arpa"
+}
+
+# use_lm ARPA test|cv: a ready-made LM, plain or gzipped.
+use_lm() {
+  mkdir -p "$data/lm"
+  gzip -dcf <"$1" >"$data/lm/.$2.arpa.partial"
+  mv "$data/lm/.$2.arpa.partial" "$data/lm/$2.arpa"
+}
+
+train_monophones() {
+  asrtrain train-mono --config "$mono_config" "${jobs[@]}" "$data/train" "$data/lang" "$exp/mono"
+}
+
+train_triphones() {
+  asrtrain train-tri --config "$tri_config" "${jobs[@]}" \
+    "$data/train" "$data/lang" "$exp/mono" "$exp/tri"
+  align_with "$exp/tri"
+}
+
+# align_with MODEL: alignments of train and cv, in MODEL_ali.
+align_with() {
+  asrtrain align "${jobs[@]}" "$data/lang" "$1" "$data/train" "$data/cv" "$1_ali"
+}
+
+make_graphs() {
+  asrtrain make-graph "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
+  asrtrain make-graph "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
+  if $with_gmm_decode; then
+    tune_and_test first "$exp/tri"
+  fi
+}
+
+# train_network ALI EXP
+train_network() {
+  asrtrain train-dnn --config "$dnn_config" --seed "$seed" --if-stale move-aside \
+    "$data/train" "$data/cv" "$1" "$2"
+}
+
+realign_and_train() {
+  align_with "$dnn"
+  train_network "${dnn}_ali" "${dnn}_realigned"
+}
+
+# decode_networks [CONDITION]
+decode_networks() {
+  local place=last
+  [ $# -eq 0 ] || place=first
+  tune_and_test "$place" "$dnn" "${1:-}"
+  if $with_realign; then
+    tune_and_test "$place" "${dnn}_realigned" "${1:-}"
+  fi
+}
+
+decode_with_trigram() {
+  train_lm cv_trigram --cv "$data/cv" "$data/train"
+  train_lm trigram "$data/train" "$data/cv"
+  asrtrain make-graph "$data/lang" "$data/lm/cv_trigram.arpa" "$exp/tri" "$exp/tri/graph_cv_trigram"
+  asrtrain make-graph "$data/lang" "$data/lm/trigram.arpa" "$exp/tri" "$exp/tri/graph_trigram"
+  decode_networks _trigram
+}
+
+# tune_and_test first|last MODEL [CONDITION]: choose the weights on cv, decode the test set, and put
+# its score first or last in RESULTS. A CONDITION such as _trigram ends the graph and decode names.
+tune_and_test() {
+  local graph=$exp/tri/graph${3:-} cv_graph=$exp/tri/graph_cv${3:-}
+  local cv=$2/decode_cv${3:-} test=$2/decode_test${3:-}
+  asrtrain decode --config "$decode_config" "${jobs[@]}" "$cv_graph" "$2" "$data/cv" "$cv"
+  asrtrain tune-weights "$cv" "$data/cv/text"
+  asrtrain decode --config "$decode_config" --config "$cv/weights.conf" "${jobs[@]}" \
+    "$graph" "$2" "$data/test" "$test"
+  score_test "$1" "$test" "$2/model.safetensors" "$2/final.mdl" "$graph/HCLG.fst"
+}
+
+# score_test first|last DECODE FILE...: its line stays in RESULTS until any of the FILEs changes.
+score_test() {
+  local place=$1 decode=$2 file sources=()
+  shift 2
+  asrtrain score --details "$decode/scoring" "$data/test/text" "$decode/text"
+  for file in "$decode/text" "$data/test/text" "$data/test/.make-fbank.json" "$@"; do
+    sources+=("${file#"$work_dir"/}")
+  done
+  record_result "$place" "${decode#"$work_dir"/}" "$(grep '^%WER' "$decode/scoring/wer")" \
+    "${sources[@]}"
+}
+
+# make_report TITLE: one page about every system in RESULTS.
+make_report() {
+  local name experiments=()
+  drop_stale_results
+  while IFS= read -r name; do
+    experiments+=("$work_dir/$name")
+  done < <(scored_experiments)
+  [ ${#experiments[@]} -gt 0 ] || experiments=("$dnn")
+  asrtrain report --output "$work_dir/report.html" --title "$1" "${experiments[@]}"
+}
