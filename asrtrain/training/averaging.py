@@ -13,7 +13,8 @@ class WeightAverage:
     def __init__(self, model: nn.Module, decay: float | None) -> None:
         self._decay = decay or 0.0
         tensors = [*model.parameters(), *model.buffers()] if decay else []
-        self._live = [each.detach() for each in tensors if each.is_floating_point()]
+        # A constant such as the log prior of an unseen class would average to NaN.
+        self._live = [x.detach() for x in tensors if x.is_floating_point() and x.isfinite().all()]
         self.values = [each.clone() for each in self._live]
 
     def update(self, steps: int) -> None:

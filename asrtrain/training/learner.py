@@ -56,9 +56,7 @@ class Learner:
         self._options = settings = options.optimiser_options
         self._parameters: list[Tensor] = [p for p in self.model.parameters() if p.requires_grad]
         self._optimiser = task.optimiser or build_optimiser(settings, self._parameters)
-        # A given optimiser's groups keep the ratios of their rates.
-        rates = [group["lr"] for group in self._optimiser.param_groups]
-        self._rate_factors = [rate / max(rates) for rate in rates]
+        self._rates = [group["lr"] for group in self._optimiser.param_groups]
         decays_itself = task.optimiser is None and settings.optimiser == "adamw"
         decays = settings.weight_decay and not decays_itself
         self._decayed = [each.detach() for each in weights_of(self._parameters)] if decays else []
@@ -104,9 +102,7 @@ class Learner:
             self.rules.apply()
         if self._decayed:
             torch._foreach_mul_(self._decayed, 1 - rate * self._options.weight_decay)
-        for group, factor in zip(self._optimiser.param_groups, self._rate_factors, strict=True):
-            group["lr"] = rate * factor
-        self._scaler.step(self._optimiser)
+        self._step(rate)
         self._scaler.update()
         for parameter in self._parameters:
             parameter.grad = None
@@ -137,6 +133,15 @@ class Learner:
         if snapshot["scaler"]:
             self._scaler.load_state_dict(snapshot["scaler"])
         self.steps = snapshot["steps"]
+
+    def _step(self, rate: float) -> None:
+        """A given optimiser's groups keep the ratios of their rates, and get the rates back."""
+        groups = list(zip(self._optimiser.param_groups, self._rates, strict=True))
+        for group, own in groups:
+            group["lr"] = rate * (own / max(self._rates))
+        self._scaler.step(self._optimiser)
+        for group, own in groups:
+            group["lr"] = own
 
     def _forward(self, batch: Batch) -> Outcome:
         with self._autocast:

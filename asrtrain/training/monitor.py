@@ -12,8 +12,8 @@ import torch
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
-from asrtrain.base.logs import progress
 from asrtrain.base.options import to_record
+from asrtrain.training.bars import batch_bar
 from asrtrain.training.hardware import peak_memory
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.state import RunState
@@ -62,7 +62,7 @@ class Monitor:
     def stretch(self, state: RunState, length: int) -> Iterator[None]:
         """Show a bar while an epoch of `length` batches trains."""
         title = f"Epoch {state.epoch}/{self._options.max_epochs}"
-        with progress(None, title, "batches", total=length, initial=state.batch) as self._bar:
+        with batch_bar(None, title, total=length, initial=state.batch) as self._bar:
             yield
         self._note_loading(state)
 

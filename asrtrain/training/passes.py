@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from asrtrain.base.logs import progress
+from asrtrain.training.bars import batch_bar
 from asrtrain.training.task import BatchSource, Figures, Objective, Outcome, Summariser
 
 
@@ -61,7 +61,7 @@ def evaluate(
             torch.no_grad(),
             torch.random.fork_rng(gpus),
             closing(source.batches(epoch, 0, device)) as batches,
-            progress(batches, "Evaluating", "batches", total=source.num_batches(epoch)) as bar,
+            batch_bar(batches, "Evaluating", total=source.num_batches(epoch)) as bar,
         ):
             torch.manual_seed(0)
             for batch in bar:

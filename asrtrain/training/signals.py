@@ -16,6 +16,7 @@ class Interrupted(UserError):
 
     def __init__(self, message: str, number: int) -> None:
         super().__init__(message)
+        self.signal_number = number
         self.exit_status = 128 + number
 
 
