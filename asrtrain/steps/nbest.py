@@ -1,0 +1,64 @@
+"""nbest: the best distinct word sequences of each lattice."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.files import atomic_write
+from asrtrain.base.options import option
+from asrtrain.base.outputs import Output
+from asrtrain.search.decode_dir import DecodeDir, refuse_input_dir
+from asrtrain.search.decoding_options import Weights
+from asrtrain.search.nbest import best_hypotheses
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+_PRODUCTS = ("text", "lm_cost", "ac_cost")
+
+
+@dataclass(frozen=True)
+class NbestOptions:
+    """N-best lists."""
+
+    n: int = option(10, "The most hypotheses for an utterance", at_least=1, below=2**31)
+    lm_weight: float | None = option(
+        None, "LM weight to rank by; auto is decode's", at_least=0.01, at_most=1000, unset="auto"
+    )
+    word_penalty: float | None = option(
+        None, "Word penalty to rank by; auto is decode's", at_least=-100, at_most=100, unset="auto"
+    )
+
+
+@Step
+def nbest(decode_dir: Path, out: Path, options: NbestOptions) -> None:
+    """List the best distinct word sequences of each lattice.
+
+    DECODE_DIR is a directory made by decode. OUT is the directory to make. Its files text, lm_cost
+    and ac_cost give the words, the graph cost and the unscaled acoustic cost of each hypothesis,
+    under the keys UTTERANCE-1, UTTERANCE-2 and so on, best first.
+    """
+    decoded = DecodeDir(decode_dir)
+    refuse_input_dir(out, "num_jobs")
+    used = decoded.weights
+    weights = Weights(
+        used.lm_weight if options.lm_weight is None else options.lm_weight,
+        used.word_penalty if options.word_penalty is None else options.word_penalty,
+    )
+    output = Output(out, "nbest", options, {"the decode dir": decoded.fingerprint}, _PRODUCTS)
+    if output.is_current():
+        return
+    total = 0
+    with output.rebuilding(), ExitStack() as stack:
+        streams = [stack.enter_context(atomic_write(out / name)) for name in _PRODUCTS]
+        for key, lattice in decoded.lattices():
+            for rank, each in enumerate(best_hypotheses(lattice, options.n, weights), 1):
+                costs = [f"{each.graph_cost:.6f}"], [f"{each.acoustic_cost:.6f}"]
+                for stream, fields in zip(
+                    streams, [decoded.spell(each.words), *costs], strict=True
+                ):
+                    line = " ".join([f"{key}-{rank}", *fields])
+                    stream.write(f"{line}\n".encode(errors="surrogateescape"))
+                total += 1
+    log.info("%s has %d hypotheses.", out / "text", total)

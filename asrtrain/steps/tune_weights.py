@@ -1,0 +1,119 @@
+"""tune-weights: the LM weight and word penalty that suit held-out lattices."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import locked, write_lines
+from asrtrain.base.options import option
+from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.scoring.errors import ErrorCounts, count_errors
+from asrtrain.search.decode_dir import DecodeDir
+from asrtrain.search.decoding_options import Weights
+from asrtrain.search.weight_sweep import WeightSweep
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+Transcripts = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class TuneWeightsOptions:
+    """The grid."""
+
+    lm_weights: tuple[float, ...] = option(
+        (2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 25),
+        "LM weights to try",
+        at_least=0.01,
+        at_most=1000,
+    )
+    word_penalties: tuple[float, ...] = option(
+        (-4, -3, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6),
+        "Word penalties to try with each",
+        at_least=-100,
+        at_most=100,
+    )
+
+    def __post_init__(self) -> None:
+        if not self.lm_weights or not self.word_penalties:
+            raise UserError("--lm-weights and --word-penalties each need at least one number.")
+
+
+@dataclass(frozen=True)
+class TunedWeights:
+    weights: Weights
+    errors: ErrorCounts
+
+    def __str__(self) -> str:
+        return f"{self.errors.line()} {' '.join(_flags(self.weights))}"
+
+
+@Step
+def tune_weights(decode_dir: Path, ref_text: Path, options: TuneWeightsOptions) -> TunedWeights:
+    """Choose the LM weight and word penalty on lattices, without decoding again.
+
+    DECODE_DIR holds the lattices of held-out speakers, and REF_TEXT their transcripts. The choice
+    goes to DECODE_DIR/weights.conf, which decode takes with --config, and the hypotheses that it
+    gives to DECODE_DIR/text_tuned.
+    """
+    decoded, references = DecodeDir(decode_dir), read_transcripts(ref_text)
+    with locked(decode_dir):
+        weights = _choose(decoded, references, ref_text, options)
+        hypotheses = _hypotheses(decoded, weights)
+        lines = (" ".join([key, *words]) for key, words in sorted(hypotheses.items()))
+        write_lines(decode_dir / "text_tuned", lines)
+        write_lines(decode_dir / "weights.conf", _flags(weights))
+    if absent := [key for key in references if key not in hypotheses]:
+        log.warning("%s has utterances that were not decoded: %s.", ref_text, first_few(absent))
+    scored = (key for key in hypotheses if key in references)
+    errors = sum((count_errors(references[key], hypotheses[key]) for key in scored), ErrorCounts())
+    return TunedWeights(weights, errors)
+
+
+def _choose(
+    decoded: DecodeDir, references: Transcripts, ref_text: Path, options: TuneWeightsOptions
+) -> Weights:
+    sweep = WeightSweep(options.lm_weights, options.word_penalties)
+    unknown, num_words, has_choices = [], 0, False
+    for key, lattice in decoded.lattices():
+        if key not in references:
+            unknown.append(key)
+            continue
+        sweep.add(lattice, references[key], decoded.spell)
+        num_words += len(references[key])
+        has_choices |= len(lattice.arcs) >= lattice.num_states
+    if num_words == 0:
+        raise UserError(
+            f"{ref_text} has no words for any lattice in {decoded.path}. "
+            "Name the text of the data dir that was decoded."
+        )
+    if unknown:
+        log.warning("%s lacks utterances, which are left out: %s.", ref_text, first_few(unknown))
+    if not has_choices:
+        log.warning("Each lattice has one path, so weights change nothing. Raise --lattice-beam.")
+    weights = sweep.best()
+    for name in sweep.edges(weights):
+        log.warning(
+            "The best weights are at the edge of the grid, and better ones may lie beyond it. "
+            "Decode with these, and tune again with a wider --%s.",
+            name,
+        )
+    return weights
+
+
+def _hypotheses(decoded: DecodeDir, weights: Weights) -> dict[str, list[str]]:
+    """An utterance that has a line in `text` but no lattice stays empty."""
+    text = decoded.path / "text"
+    found: dict[str, list[str]] = (
+        {key: [] for key in read_transcripts(text)} if text.exists() else {}
+    )
+    for key, lattice in decoded.lattices():
+        found[key] = decoded.spell(lattice.hypothesis(lattice.best_path(weights)).words)
+    return found
+
+
+def _flags(weights: Weights) -> list[str]:
+    return [f"--lm-weight={weights.lm_weight:g}", f"--word-penalty={weights.word_penalty:g}"]
