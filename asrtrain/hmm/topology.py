@@ -42,6 +42,17 @@ class Topology:
     def num_pdf_classes(self, phone: int) -> int:
         return 1 + max(max(s.forward_class, s.self_loop_class) for s in self.hmms[phone])
 
+    def min_frames(self, phone: int) -> int:
+        return _min_frames(self.hmms[phone])
+
+    def has_states_of(self, other: "Topology") -> bool:
+        """Whether the phones and their pdf classes are the same. The arcs may differ."""
+        mine, theirs = (
+            {phone: [state[:2] for state in hmm] for phone, hmm in topology.hmms.items()}
+            for topology in (self, other)
+        )
+        return mine == theirs
+
     @property
     def has_self_loop_classes(self) -> bool:
         states = (state for hmm in self.hmms.values() for state in hmm)
@@ -151,13 +162,23 @@ def _take(reader: ObjectReader, token: str) -> bool:
 def _is_sound(hmm: Hmm) -> bool:
     if len(hmm) < 2 or hmm[-1].arcs:
         return False
-    return all(
+    sound_states = all(
         0 <= state.forward_class < 2 * len(hmm)
         and 0 <= state.self_loop_class < 2 * len(hmm)
         and any(arc.destination != index for arc in state.arcs)
         and all(0 <= arc.destination < len(hmm) and 0 < arc.probability <= 1 for arc in state.arcs)
         for index, state in enumerate(hmm[:-1])
     )
+    return sound_states and _min_frames(hmm) < len(hmm)
+
+
+def _min_frames(hmm: Hmm) -> int:
+    """The length of the shortest path to the end, or the number of states if there is none."""
+    reached, frames = {0}, 0
+    while len(hmm) - 1 not in reached and frames < len(hmm):
+        reached = {arc.destination for state in reached for arc in hmm[state].arcs}
+        frames += 1
+    return frames
 
 
 def _damaged(reader: ObjectReader) -> UserError:

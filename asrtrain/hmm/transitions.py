@@ -1,5 +1,6 @@
 """The transition model: an id and a probability for each arc of each tied HMM state."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import Tree
 from asrtrain.tables.objects import ObjectReader, ObjectWriter, reading_object, writing_object
 
+_SELF_LOOP_SCALE = 0.1
 _MIN_STATE_COUNT = 5
 _PROBABILITY_FLOOR = 0.01
 
@@ -28,15 +30,10 @@ class TransitionModel:
     """Transition ids count from 1 through the arcs of each tied state in turn.
 
     Entry 0 of the arrays, which are indexed by transition id, means nothing. `is_final` marks the
-    arcs that end a phone. Without `log_probs` the topology's probabilities are used.
+    arcs that end a phone. A new model has the topology's probabilities.
     """
 
-    def __init__(
-        self,
-        topology: Topology,
-        tied_states: Sequence[TiedState],
-        log_probs: np.ndarray | None = None,
-    ) -> None:
+    def __init__(self, topology: Topology, tied_states: Sequence[TiedState]) -> None:
         self.topology = topology
         self.tied_states = list(tied_states)
         self._ids: dict[TiedState, range] = {}
@@ -53,9 +50,7 @@ class TransitionModel:
         columns = np.array(rows, np.int32).T.copy()
         self.pdf_of, self.phone_of, self.state_of, self.tied_state_of = columns[:4]
         self.is_self_loop, self.is_final = columns[4:].astype(bool)
-        self.log_probs = np.array(
-            np.log(probabilities) if log_probs is None else log_probs, np.float32
-        )
+        self.log_probs = np.log(probabilities).astype(np.float32)
         self.num_pdfs = int(self.pdf_of.max()) + 1
 
     @classmethod
@@ -79,6 +74,16 @@ class TransitionModel:
             )
         return self._ids[tied]
 
+    def costs(self) -> np.ndarray:
+        """Each transition's cost in a graph. Whether to stay counts a tenth of where to go."""
+        log_probs, states = self.log_probs.astype(np.float64), self.tied_state_of
+        leaving = np.where(self.is_self_loop, 0.0, np.exp(log_probs))[1:]
+        log_leaving = np.log(np.maximum(np.bincount(states[1:], leaving), 1e-10))[states]
+        exits = log_probs - (1 - _SELF_LOOP_SCALE) * log_leaving
+        costs = -np.where(self.is_self_loop, _SELF_LOOP_SCALE * log_probs, exits)
+        costs[0] = 0
+        return costs.astype(np.float32)
+
     def reestimated(self, counts: np.ndarray) -> "TransitionModel":
         """The model that fits these counts of transition ids. A rare state stays as it is."""
         states, counts = self.tied_state_of[1:], counts[1:]
@@ -86,7 +91,12 @@ class TransitionModel:
         floored = np.maximum(counts / np.maximum(totals, 1), _PROBABILITY_FLOOR)
         estimates = np.log(floored / np.bincount(states, floored)[states])
         log_probs = np.where(totals >= _MIN_STATE_COUNT, estimates, self.log_probs[1:])
-        return TransitionModel(self.topology, self.tied_states, np.append(0.0, log_probs))
+        return self.with_log_probs(np.append(0.0, log_probs))
+
+    def with_log_probs(self, log_probs: np.ndarray) -> "TransitionModel":
+        model = copy.copy(self)
+        model.log_probs = log_probs.astype(np.float32)
+        return model
 
     @classmethod
     def read(cls, path: Path) -> "TransitionModel":
@@ -109,7 +119,7 @@ class TransitionModel:
             tied_states.append(tied)
         reader.expect(f"</{name}>")
         reader.expect("<LogProbs>")
-        model = cls(topology, tied_states, reader.vector())
+        model = cls(topology, tied_states).with_log_probs(reader.vector())
         if len(model.log_probs) != len(model.pdf_of) or not (model.log_probs < 1e-3).all():
             raise _damaged(reader, "it lacks a probability for each transition")
         reader.expect("</LogProbs>")

@@ -1,0 +1,94 @@
+"""The first monophone model, made with no alignments.
+
+Sharing an utterance evenly among its phones would teach them its pauses. So the quiet stretches go
+to silence first, and the phones share the rest.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from asrtrain.base.errors import UserError
+from asrtrain.gmm.estimation import single_gaussians
+from asrtrain.gmm.front_end import FrontEnd
+from asrtrain.gmm.mixtures import Mixtures, moment_width, moments_of
+from asrtrain.hmm.topology import Topology
+from asrtrain.hmm.tree import Tree
+from asrtrain.search.alignment_jobs import Speech
+
+_EDGE_FRAMES = 3
+_MIN_PAUSE_FRAMES = 15
+_MAX_FRAMES_PER_STATE = 8
+
+
+def flat_start(
+    speech: Speech, keys: Sequence[str], front_end: FrontEnd, tree: Tree, topology: Topology
+) -> Mixtures:
+    def frames_of(key: str) -> np.ndarray:
+        return front_end(speech.features_of(key), key)
+
+    def pdfs_of(phones: Sequence[int]) -> np.ndarray:
+        states = ((phone, state) for phone in phones for state in topology.hmms[phone][:-1])
+        return np.array([tree.pdf([phone], state.forward_class) for phone, state in states], int)
+
+    keys = [key for key in keys if speech.num_frames(key)]
+    if not keys:
+        raise UserError(f"{speech.feature_sets[0].directory} has no frames. Check its audio.")
+    direction = _speech_direction([_edges_and_middle(frames_of(key)) for key in keys])
+    silence = pdfs_of([speech.lang.optional_silence])
+    stats = np.zeros((tree.num_pdfs, moment_width(front_end.dim)))
+    for key in keys:
+        frames = frames_of(key)
+        ways = (speech.lang.pronunciations[word] for word in speech.word_ids(key))
+        spoken = pdfs_of([phone for way in ways for phone in way[0][1]])
+        loudness = frames[:, : len(direction)] @ direction
+        pdfs, moments = guess_pdfs(loudness, spoken, silence), moments_of(frames)
+        starts = np.flatnonzero(np.diff(pdfs, prepend=-1))
+        np.add.at(stats, pdfs[starts], np.add.reduceat(moments, starts, dtype=np.float64))
+    return single_gaussians(stats, front_end.dim)
+
+
+def _edges_and_middle(frames: np.ndarray) -> np.ndarray:
+    """The mean static features at the two ends, their mean overall, and their variance."""
+    statics = frames[:, : frames.shape[1] // 3]
+    edges = np.concatenate([statics[:_EDGE_FRAMES], statics[-_EDGE_FRAMES:]])
+    return np.array([edges.mean(axis=0), statics.mean(axis=0), statics.var(axis=0)])
+
+
+def _speech_direction(summaries: Sequence[np.ndarray]) -> np.ndarray:
+    """How utterances differ from their own ends: loudness, whatever the kind of feature."""
+    edges, middle, variance = np.mean(summaries, axis=0, dtype=np.float64)
+    return (middle - edges) / (variance + 1e-8)
+
+
+def guess_pdfs(loudness: np.ndarray, spoken: np.ndarray, silence: np.ndarray) -> np.ndarray:
+    """A pdf for each frame, given the pdfs of the transcript's states and of silence's."""
+    pdfs = np.empty(len(loudness), int)
+    in_speech = np.full(len(loudness), len(spoken) > 0)
+    for start, end in _pauses(loudness, len(spoken)):
+        pdfs[start:end] = _stretch(silence, end - start)
+        in_speech[start:end] = False
+    if in_speech.sum() < len(spoken):
+        in_speech[:] = True
+    pdfs[in_speech] = _stretch(spoken, in_speech.sum())
+    return pdfs
+
+
+def _pauses(loudness: np.ndarray, num_states: int) -> list[tuple[int, int]]:
+    if not num_states:
+        return [(0, len(loudness))]
+    ranked = np.sort(loudness)
+    # The phones can fill only so many frames, whatever noise lies above a digital silence.
+    loudest = ranked[-_MAX_FRAMES_PER_STATE * num_states :]
+    floor, peak = ranked[len(ranked) // 20], loudest[len(loudest) * 9 // 10]
+    quiet = loudness < max(floor + 0.3 * (peak - floor), loudest[0])
+    runs = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
+    return [
+        (start, end)
+        for start, end in runs.tolist()
+        if start == 0 or end == len(quiet) or end - start >= _MIN_PAUSE_FRAMES
+    ]
+
+
+def _stretch(pdfs: np.ndarray, num_frames: int) -> np.ndarray:
+    return pdfs[np.arange(num_frames) * len(pdfs) // max(num_frames, 1)]

@@ -1,0 +1,46 @@
+"""A trained GMM-HMM, as it lies in an exp dir."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from asrtrain.features.feature_set import FeatureSet
+from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
+from asrtrain.gmm.mixtures import Mixtures, moments_of
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.tables.objects import reading_object, writing_object
+
+
+@dataclass(frozen=True)
+class GmmModel:
+    front_end: FrontEnd
+    transitions: TransitionModel
+    mixtures: Mixtures
+
+    @classmethod
+    def load(cls, exp: Path) -> "GmmModel":
+        front_end = FrontEnd.read(exp)
+        with reading_object(exp / "final.mdl") as reader:
+            transitions = TransitionModel.read_from(reader)
+            mixtures = Mixtures.read_from(reader)
+            if mixtures.num_pdfs != transitions.num_pdfs or mixtures.dim != front_end.dim:
+                raise reader.error(f"the GMM does not fit the transitions or {FRONT_END_FILE}")
+        return cls(front_end, transitions, mixtures)
+
+    def write(self, exp: Path) -> None:
+        self.front_end.write(exp)
+        with writing_object(exp / "final.mdl") as writer:
+            self.transitions.write_to(writer)
+            self.mixtures.write_to(writer)
+
+    @property
+    def num_pdfs(self) -> int:
+        return self.mixtures.num_pdfs
+
+    def moments(self, features: FeatureSet, key: str) -> np.ndarray:
+        return moments_of(self.front_end(features, key))
+
+    def log_likelihoods(self, features: FeatureSet, key: str) -> np.ndarray:
+        """Frames x pdfs."""
+        return self.mixtures.log_likelihoods(self.moments(features, key))

@@ -1,0 +1,150 @@
+"""One job's part in a pass of GMM training: align if asked, then gather statistics."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asrtrain.base.options import from_record
+from asrtrain.gmm.front_end import FrontEnd
+from asrtrain.gmm.mixtures import Mixtures, moments_of
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.tree import Tree
+from asrtrain.search.alignment import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.search.alignment_jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
+from asrtrain.search.training_graphs import GraphCompiler, TrainingGraph
+from asrtrain.tables.codecs import INT_VECTOR
+from asrtrain.tables.reading import read_archive
+from asrtrain.tables.writing import writing_archive
+
+_CACHE_BYTES = 128 << 20
+
+
+class Workspace:
+    """The files through which training and its jobs talk."""
+
+    def __init__(self, exp: Path) -> None:
+        self.exp = exp
+        self.path = exp / ".work"
+        self.first_transitions = self.path / "transitions.mdl"
+
+    def file(self, name: str, shard: int) -> Path:
+        return self.path / f"{name}.{shard}.npz"
+
+    def write_model(self, mixtures: Mixtures, transitions: TransitionModel) -> None:
+        parts = mixtures.offsets, mixtures.weights, mixtures.means, mixtures.variances
+        np.savez(self.path / "model.npz", transitions.log_probs, *parts)
+
+    def read_model(self) -> tuple[Mixtures, np.ndarray]:
+        """The mixtures, and the log probabilities of the transitions."""
+        log_probs, *parts = read_arrays(self.path / "model.npz")
+        return Mixtures(*parts), log_probs
+
+
+def read_arrays(path: Path) -> list[np.ndarray]:
+    with np.load(path) as arrays:
+        return list(arrays.values())
+
+
+class Examples:
+    """What stays the same in every pass. As many utterances as fit in a small cache stay ready."""
+
+    def __init__(self, speech: Speech, exp: Path) -> None:
+        self.speech = speech
+        self.tree = Tree.read(exp / "tree")
+        self.transitions = TransitionModel.read(Workspace(exp).first_transitions)
+        self._front_end = FrontEnd.read(exp)
+        self._compiler = GraphCompiler(speech.lang, self.tree, self.transitions)
+        self._frames: dict[str, np.ndarray] = {}
+        self._graphs: dict[str, TrainingGraph] = {}
+        self._room = _CACHE_BYTES
+
+    def moments(self, key: str) -> np.ndarray:
+        if (frames := self._frames.get(key)) is None:
+            frames = self._front_end(self.speech.features_of(key), key)
+            self._keep(self._frames, key, frames)
+        return moments_of(frames)
+
+    def graph(self, key: str) -> TrainingGraph:
+        if (graph := self._graphs.get(key)) is None:
+            graph = self._compiler.compile(self.speech.word_ids(key))
+            self._keep(self._graphs, key, graph)
+        return graph
+
+    def _keep(self, cache: dict[str, Any], key: str, value: np.ndarray | TrainingGraph) -> None:
+        if value.nbytes <= self._room:
+            self._room -= value.nbytes
+            cache[key] = value
+
+
+open_examples = functools.lru_cache(maxsize=1)(Examples)
+
+
+class Stats(NamedTuple):
+    gaussians: np.ndarray
+    transitions: np.ndarray
+    log_likelihood: np.ndarray
+
+
+def run_pass(
+    data: list[str],
+    lang: str,
+    shards: list[list[Any]],
+    exp: str,
+    realign: bool,
+    last: bool,
+    search: dict[str, Any],
+) -> dict[str, Any]:
+    """Write each shard's statistics. The last pass also leaves its alignments in the exp dir."""
+    examples = open_examples(open_speech(data, lang), Path(exp))
+    job = _Job(examples, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
+    for shard in shards:
+        job.gather(Shard(*shard), realign)
+    return vars(job.report)
+
+
+class _Job:
+    def __init__(
+        self, examples: Examples, work: Workspace, options: AlignmentOptions, last: bool
+    ) -> None:
+        self.report = Report()
+        self._examples, self._work, self._last = examples, work, last
+        self._mixtures, log_probs = work.read_model()
+        transitions = examples.transitions.with_log_probs(log_probs)
+        self._aligner = Aligner(examples.speech.lang, examples.tree, transitions, options)
+
+    def gather(self, shard: Shard, realign: bool) -> None:
+        mixtures, pdf_of = self._mixtures, self._examples.transitions.pdf_of
+        gaussians, counts, total = mixtures.empty_stats(), np.zeros(len(pdf_of), np.int64), 0.0
+        for key, moments, ids in self._align(shard) if realign else self._recall(shard):
+            scores = mixtures.accumulate(moments, pdf_of[ids], gaussians)
+            counts += np.bincount(ids, minlength=len(counts))
+            total += scores.sum(dtype=float)
+            if self._last:
+                best = mixtures.best_gaussian_scores(moments[::FIT_STRIDE])
+                self.report.fits[key] = Fit.of(scores, best)
+        np.savez(self._work.file("stats", shard.number), *Stats(gaussians, counts, np.array(total)))
+
+    def _archive(self, shard: Shard) -> Path:
+        name = f"ali.{shard.number}"
+        return self._work.exp / f"{name}.gz" if self._last else self._work.path / name
+
+    def _recall(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        for key, ids in read_archive(self._archive(shard), INT_VECTOR):
+            yield key, self._examples.moments(key), ids
+
+    def _align(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        with writing_archive(self._archive(shard), INT_VECTOR) as writer:
+            for key in shard.keys:
+                moments, graph = self._examples.moments(key), self._examples.graph(key)
+                try:
+                    found = self._aligner.search(
+                        graph, self._mixtures.scorer(moments), len(moments)
+                    )
+                except AlignmentError as error:
+                    self.report.failures[key] = str(error)
+                else:
+                    writer.write(key, found.transition_ids)
+                    yield key, moments, found.transition_ids

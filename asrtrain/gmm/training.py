@@ -1,0 +1,123 @@
+"""Viterbi training: passes over the data that align, re-estimate and add Gaussians."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from asrtrain.base.files import copy_file
+from asrtrain.base.logs import progress
+from asrtrain.base.options import to_record
+from asrtrain.base.seeds import seeded
+from asrtrain.gmm.estimation import reestimated
+from asrtrain.gmm.front_end import FRONT_END_FILE
+from asrtrain.gmm.model import GmmModel
+from asrtrain.gmm.passes import Stats, Workspace, open_examples, read_arrays, run_pass
+from asrtrain.hmm.tree import Tree
+from asrtrain.search.alignment_jobs import (
+    ALIGNMENT_FILES,
+    CorpusAlignmentOptions,
+    Report,
+    Shard,
+    Speech,
+    run_shards,
+)
+
+log = logging.getLogger(__name__)
+
+GMM_FILES = (*ALIGNMENT_FILES, FRONT_END_FILE)
+
+
+class Pass(NamedTuple):
+    shards: list[Shard]
+    realign: bool
+    num_gaussians: int  # to aim at afterwards
+
+
+def growth(first: int, final: int, num_passes: int) -> list[int]:
+    """The Gaussians after each pass. The last quarter of the passes only settle them."""
+    growing = max(1, num_passes * 3 // 4)
+    return [first + (final - first) * min(n, growing) // growing for n in range(1, num_passes + 1)]
+
+
+def hours_of(speech: Speech, keys: Sequence[str]) -> float:
+    """At 100 frames a second: it is frames that a model needs."""
+    return sum(map(speech.num_frames, keys)) / 360_000
+
+
+def short_sample(speech: Speech, hours: float) -> list[str]:
+    """About this much speech, from all speakers, and not from the longest utterances."""
+    keys = [key for key in speech.keys if speech.num_frames(key)]
+    by_length = sorted(keys, key=speech.num_frames)
+    ends = np.cumsum([speech.num_frames(key) for key in by_length]) / 360_000
+    # The very shortest repeat a few words, so half of the utterances always take part.
+    pool = sorted(by_length[: max(len(keys) // 2, int(np.searchsorted(ends, 1.5 * hours)) + 1)])
+    share = hours / max(hours_of(speech, pool), hours)
+    return [key for n, key in enumerate(pool) if n * share % 1 < share] or speech.keys
+
+
+@contextmanager
+def workspace(exp: Path) -> Iterator[Workspace]:
+    work = Workspace(exp)
+    work.path.mkdir(exist_ok=True)
+    try:
+        yield work
+    finally:
+        open_examples.cache_clear()
+        shutil.rmtree(work.path, ignore_errors=True)
+
+
+def train(
+    speech: Speech,
+    model: GmmModel,
+    tree: Tree,
+    passes: Sequence[Pass],
+    work: Workspace,
+    options: CorpusAlignmentOptions,
+    seed: int,
+) -> None:
+    """Fill the exp dir with the model and with the alignments of the last pass, which realigns."""
+    exp, mixtures, transitions = work.exp, model.mixtures, model.transitions
+    tree.write(exp / "tree")
+    model.front_end.write(exp)
+    copy_file(speech.lang.path / "phones.txt", exp / "phones.txt")
+    transitions.write(work.first_transitions)
+    open_examples(speech, exp)  # once, before threads race to
+    for number, plan in enumerate(progress(passes, "Training", "passes"), 1):
+        work.write_model(mixtures, transitions)
+        report, stats = _gather(speech, plan, number, number == len(passes), work, options)
+        frames = stats.transitions.sum()
+        if not frames or number == len(passes):
+            report.finish(exp, len(plan.shards), options.max_failed)
+        log.info(
+            "Pass %d of %d: %d Gaussians, log-likelihood %.3f a frame over %d frames.",
+            number, len(passes), len(mixtures.weights), stats.log_likelihood / frames, frames,
+        )  # fmt: skip
+        random = seeded(seed, "splitting", number)
+        mixtures = reestimated(mixtures, stats.gaussians, plan.num_gaussians, random)
+        transitions = transitions.reestimated(stats.transitions)
+    GmmModel(model.front_end, transitions, mixtures).write(exp)
+
+
+def _gather(
+    speech: Speech,
+    plan: Pass,
+    number: int,
+    last: bool,
+    work: Workspace,
+    options: CorpusAlignmentOptions,
+) -> tuple[Report, Stats]:
+    search = to_record(options.search)
+    arguments = {"exp": work.exp, "realign": plan.realign, "last": last, "search": search}
+    log_path = work.exp / "log" / f"pass{number}"
+    report = run_shards(run_pass, speech, plan.shards, arguments, options.jobs, log_path)
+    parts = (read_arrays(work.file("stats", shard.number)) for shard in plan.shards)
+    totals = next(parts)
+    for arrays in parts:
+        for total, array in zip(totals, arrays, strict=True):
+            total += array
+    return report, Stats(*totals)

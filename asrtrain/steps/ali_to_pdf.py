@@ -1,0 +1,32 @@
+"""asrtrain ali-to-pdf"""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.hmm.alignment_dir import AlignmentDir
+from asrtrain.steps.step import Step
+from asrtrain.tables.codecs import INT_VECTOR
+from asrtrain.tables.writing import TableWriter
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AliToPdfOptions:
+    """Conversion."""
+
+
+@Step
+def ali_to_pdf(ali: Path, wspecifier: str, options: AliToPdfOptions) -> None:
+    """Write the pdf id of each aligned frame.
+
+    ALI is an alignment dir of asrtrain's or of Kaldi's. WSPECIFIER names the table to write, such
+    as ark:pdfs.ark, or ark,t:- for text on standard output.
+    """
+    alignments, count = AlignmentDir(ali), 0
+    with TableWriter(wspecifier, INT_VECTOR) as writer:
+        for key, pdfs in alignments.pdfs():
+            writer.write(key, pdfs)
+            count += 1
+    log.info("Wrote the pdf ids of %d utterances.", count)

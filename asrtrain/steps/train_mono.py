@@ -1,0 +1,70 @@
+"""asrtrain train-mono"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from asrtrain.base.options import option
+from asrtrain.base.outputs import Output
+from asrtrain.gmm.flat_start import flat_start
+from asrtrain.gmm.front_end import FrontEnd
+from asrtrain.gmm.model import GmmModel
+from asrtrain.gmm.training import GMM_FILES, Pass, growth, hours_of, short_sample, train, workspace
+from asrtrain.hmm.topology import Topology
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.tree import Tree
+from asrtrain.search.alignment_jobs import (
+    CorpusAlignmentOptions,
+    Speech,
+    check_destination,
+    using_speech,
+)
+from asrtrain.steps.step import Step
+
+
+@dataclass(frozen=True)
+class TrainMonoOptions:
+    """Monophone training."""
+
+    num_gaussians: int | None = option(
+        None, "Gaussians in all; auto grows with the data", at_least=1, unset="auto"
+    )
+    num_passes: int = option(16, "passes of alignment and re-estimation", at_least=1)
+    sample_hours: float = option(
+        1.0, "all passes but the last use only this much, from the shorter utterances", above=0
+    )
+    seed: int = option(0, "the seed of the directions in which Gaussians split", at_least=0)
+    alignment: CorpusAlignmentOptions = CorpusAlignmentOptions()
+
+
+@Step
+def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> None:
+    """Train a monophone GMM-HMM from a flat start.
+
+    DATA is a data dir with features and text, and LANG a lang dir that can pronounce its words.
+    EXP receives the model and the alignments of DATA.
+    """
+    check_destination(exp)
+    with using_speech([data], lang) as speech, threadpool_limits(1, user_api="blas"):
+        output = Output(exp, "train-mono", options, speech.inputs(), GMM_FILES)
+        if output.is_current():
+            return
+        speech.check_vocabulary()
+        sample = short_sample(speech, options.sample_hours)
+        topology = Topology.read(lang / "topo")
+        tree = Tree.monophone(speech.lang.phone_sets, topology)
+        front_end = FrontEnd.for_features(speech.feature_sets[0], sample)
+        mixtures = flat_start(speech, sample, front_end, tree, topology)
+        model = GmmModel(front_end, TransitionModel.from_tree(topology, tree), mixtures)
+        passes = _plan(speech, sample, tree.num_pdfs, options)
+        with output.rebuilding(model_file="final.mdl"), workspace(exp) as work:
+            train(speech, model, tree, passes, work, options.alignment, options.seed)
+
+
+def _plan(speech: Speech, sample: list[str], pdfs: int, options: TrainMonoOptions) -> list[Pass]:
+    final = options.num_gaussians or round(1000 * hours_of(speech, sample) ** 0.5)
+    *sizes, last = growth(pdfs, final, options.num_passes)
+    shards = speech.shards(sample)
+    passes = [Pass(shards, realign=True, num_gaussians=size) for size in sizes]
+    return [*passes, Pass(speech.shards(speech.keys), realign=True, num_gaussians=last)]

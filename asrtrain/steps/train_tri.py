@@ -1,0 +1,110 @@
+"""asrtrain train-tri"""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.options import option
+from asrtrain.base.outputs import Output
+from asrtrain.gmm.estimation import single_gaussians
+from asrtrain.gmm.front_end import FrontEnd
+from asrtrain.gmm.model import GmmModel
+from asrtrain.gmm.passes import Workspace
+from asrtrain.gmm.training import GMM_FILES, Pass, growth, hours_of, short_sample, train, workspace
+from asrtrain.gmm.tree_building import build_tree, phone_questions
+from asrtrain.gmm.tree_stats import gather_tree_stats
+from asrtrain.hmm.alignment_dir import AlignmentDir
+from asrtrain.hmm.topology import Topology
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.tree import Tree
+from asrtrain.search.alignment_jobs import (
+    CorpusAlignmentOptions,
+    Speech,
+    check_destination,
+    using_speech,
+)
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+_PASSES_PER_ALIGNMENT = 5
+
+
+@dataclass(frozen=True)
+class TrainTriOptions:
+    """Triphone training."""
+
+    num_leaves: int | None = option(
+        None, "the most pdfs to split into; auto grows with the data", at_least=1, unset="auto"
+    )
+    num_gaussians: int | None = option(
+        None, "Gaussians in all; auto grows with the data", at_least=1, unset="auto"
+    )
+    num_passes: int = option(16, "passes of re-estimation; every fifth also aligns", at_least=1)
+    seed: int = option(0, "the seed of the directions in which Gaussians split", at_least=0)
+    alignment: CorpusAlignmentOptions = CorpusAlignmentOptions()
+
+
+@Step
+def train_tri(data: Path, lang: Path, ali: Path, exp: Path, options: TrainTriOptions) -> None:
+    """Build a context tree and train a triphone GMM-HMM.
+
+    DATA is a data dir with features and text, and LANG a lang dir. ALI holds alignments of DATA,
+    from train-mono, train-tri, align or Kaldi. EXP receives the model and new alignments of DATA.
+    """
+    if exp.resolve() == ali.resolve():
+        raise UserError(f"{exp} holds the alignments to start from. Name another EXP.")
+    check_destination(exp)
+    alignments = AlignmentDir(ali)
+    with using_speech([data], lang) as speech, threadpool_limits(1, user_api="blas"):
+        inputs = {**speech.inputs(), "the alignments": alignments.fingerprint}
+        output = Output(exp, "train-tri", options, inputs, GMM_FILES)
+        if output.is_current():
+            return
+        speech.check_phones(ali)
+        speech.check_vocabulary()
+        with output.rebuilding(model_file="final.mdl"), workspace(exp) as work:
+            model, tree = _first_model(speech, alignments, work, options)
+            passes = _plan(speech, tree.num_pdfs, options)
+            train(speech, model, tree, passes, work, options.alignment, options.seed)
+
+
+def default_leaves(hours: float) -> int:
+    return round(600 * hours**0.45)
+
+
+def default_gaussians(hours: float) -> int:
+    return round(4000 * hours**0.55)
+
+
+def _first_model(
+    speech: Speech, alignments: AlignmentDir, work: Workspace, options: TrainTriOptions
+) -> tuple[GmmModel, Tree]:
+    lang, topology = speech.lang, Topology.read(speech.lang.path / "topo")
+    if not topology.has_states_of(alignments.transitions.topology):
+        raise UserError(
+            f"{alignments.path} has other phones or HMM states than {lang.path / 'topo'}. "
+            "Use the lang dir that the alignments were made with."
+        )
+    front_end = FrontEnd.for_features(speech.feature_sets[0], short_sample(speech, hours=1))
+    front_end.write(work.exp)
+    stats = gather_tree_stats(speech, alignments, work, options.alignment.jobs)
+    questions = phone_questions(stats, lang.phone_sets, front_end.dim)
+    questions += map(frozenset, lang.extra_questions)
+    leaves = options.num_leaves or default_leaves(hours_of(speech, speech.keys))
+    tree, sums = build_tree(stats, lang.phone_sets, topology, questions, leaves, front_end.dim)
+    log.info("The tree ties %d states in context into %d pdfs.", len(stats.sums), tree.num_pdfs)
+    transitions = TransitionModel.from_tree(topology, tree)
+    return GmmModel(front_end, transitions, single_gaussians(sums, front_end.dim)), tree
+
+
+def _plan(speech: Speech, pdfs: int, options: TrainTriOptions) -> list[Pass]:
+    final = options.num_gaussians or default_gaussians(hours_of(speech, speech.keys))
+    shards, last = speech.shards(speech.keys), options.num_passes - 1
+    return [
+        Pass(shards, realign=n % _PASSES_PER_ALIGNMENT == 0 or n == last, num_gaussians=size)
+        for n, size in enumerate(growth(pdfs, final, options.num_passes))
+    ]
