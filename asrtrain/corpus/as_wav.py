@@ -1,7 +1,10 @@
 """`python -m asrtrain.corpus.as_wav RATE FILE` prints any audio as the WAV that Kaldi reads."""
 
-import struct
+import contextlib
+import shutil
 import sys
+import tempfile
+import wave
 
 import numpy as np
 
@@ -9,15 +12,20 @@ from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio import AudioSource, stream_audio
 from asrtrain.corpus.audio_source import path_from_argument
 
-_UNTIL_THE_END = struct.pack("<I", 0xFFFFFFFF)
-
 
 def main(rate: int, name: str) -> None:
-    pcm_mono = struct.pack("<IHHIIHH", 16, 1, 1, rate, 2 * rate, 2, 16)
-    output = sys.stdout.buffer
-    output.write(b"RIFF" + _UNTIL_THE_END + b"WAVEfmt " + pcm_mono + b"data" + _UNTIL_THE_END)
-    for block in stream_audio(AudioSource(path_from_argument(name)), rate):
-        output.write(np.clip(np.rint(block), -32768, 32767).astype("<i2").tobytes())
+    # The header must hold the true length, which is known only at the end.
+    with tempfile.TemporaryFile() as converted:
+        with wave.open(converted, "wb") as wav:
+            wav.setparams((1, 2, rate, 0, "NONE", ""))
+            for block in stream_audio(AudioSource(path_from_argument(name)), rate):
+                wav.writeframesraw(
+                    np.clip(np.rint(block), -32768, 32767).astype(np.int16).tobytes()
+                )
+        converted.seek(0)
+        # wav-to-duration closes the pipe after the header.
+        with contextlib.suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
+            shutil.copyfileobj(converted, output)
 
 
 if __name__ == "__main__":

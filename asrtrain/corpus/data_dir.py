@@ -124,14 +124,14 @@ def read_kaldi_dir(path: Path) -> KaldiDir:
 
 
 def claim_output(path: Path, inputs: list[Path]) -> None:
-    """Mark a directory as one that asrtrain may write a data dir in, unless the user has one there."""
+    """Mark a directory as ours to write a data dir in, unless the user has one there."""
     if any(path.resolve() == each.resolve() for each in inputs):
         raise UserError(f"{path} is the input, which is never changed. Name a new directory.")
     if (path / "corpus.json").exists():
         _read_record(path)
     elif theirs := [name for name in DATA_FILES if (path / name).exists()]:
         raise UserError(
-            f"{path} has a {theirs[0]} that asrtrain did not write. Move it, or name a new directory."
+            f"{path} has a {theirs[0]} that asrtrain did not write. Name a new directory."
         )
     else:
         _write_record(path, {})

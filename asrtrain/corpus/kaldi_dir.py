@@ -47,7 +47,7 @@ class KaldiDir:
         return next(file.place(key) for file in self._lists if key in file)
 
     def set_aside(self, keys: Iterable[str]) -> None:
-        """Move those of these utterances that have no audio to `without_audio`, problems and all."""
+        """Move those of these that have no audio to `without_audio`, and forget their problems."""
         for key in keys:
             if key in self.utterances and self.utterances[key].recording not in self.recordings:
                 self.without_audio[key] = self.utterances.pop(key).words or ()

@@ -43,7 +43,7 @@ _NAMES = {
 _DELIMITERS = "\t,;|"
 _MAX_TITLE_LINES = 50
 _MAX_LINES_IN_A_CELL = 200
-_COLUMNS_NEEDED = "the audio (path, audio_filepath, file or wav) and the transcript (text, sentence or transcript)"
+_COLUMNS_NEEDED = "the audio (path, audio_filepath or file) and its text (text or sentence)"
 
 
 def read_rows(path: Path, encoding: str) -> Rows:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import kaldialign
+import numpy as np
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +38,16 @@ class ErrorCounts:
 
     def line(self, measure: str = "WER") -> str:
         return (
-            f"%{measure} {100 * self.rate:.2f} [ {self.errors} / {self.words}, "
+            f"%{measure} {percentage(self.errors, self.words)} [ {self.errors} / {self.words}, "
             f"{self.insertions} ins, {self.deletions} del, {self.substitutions} sub ]"
         )
+
+
+def percentage(count: int, total: int) -> str:
+    """Rounded from single precision, so that the last digit is always Kaldi's."""
+    if total == 0:
+        return "inf" if count else "0.00"
+    return f"{np.float32(100 * count / total):.2f}"
 
 
 def count_errors(reference: Sequence[str], hypothesis: Sequence[str]) -> ErrorCounts:

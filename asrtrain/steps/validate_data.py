@@ -33,6 +33,6 @@ def validate_data(data: Path, options: ValidationOptions) -> str:
         raise UserError(
             f"{data} has {len(errors)} problem{'s' * (len(errors) > 1)}:\n  "
             + "\n  ".join(error.message for error in errors)
-            + "\nasrtrain import-corpus makes a copy with what is safe repaired and the rest dropped."
+            + "\nasrtrain import-corpus makes a copy, repairing what is safe and dropping the rest."
         )
     return f"{DataDir(data, found.utterances, found.recordings).describe({})}. It is valid."

@@ -1,0 +1,18 @@
+"""The options that score and compare have in common."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from asrtrain.base.options import option
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    """Scoring."""
+
+    unit: Literal["word", "character"] = option("word", "what to count; spaces are no characters")
+    normalise: bool = option(False, "ignore case and punctuation, on both sides")
+    mode: Literal["all", "present", "strict"] = option(
+        "all", "a missing hypothesis is: all, deletions; present, left out; strict, an error"
+    )
+    seed: int = option(0, "for the bootstrap", at_least=0)

@@ -1,0 +1,144 @@
+"""A system's errors on a test set."""
+
+import functools
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.corpus.keyed_files import read_transcripts
+from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise
+from asrtrain.scoring.bootstrap import interval
+from asrtrain.scoring.errors import ErrorCounts, count_errors, percentage
+from asrtrain.scoring.options import ScoringOptions
+
+log = logging.getLogger(__name__)
+
+Tokens = tuple[str, ...]
+Transcripts = Mapping[str, Tokens]
+
+MAX_TOKENS = 200_000
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredUtterance:
+    reference: Tokens
+    hypothesis: Tokens
+    counts: ErrorCounts
+
+
+@dataclass(frozen=True, repr=False)
+class Score:
+    """Rates and intervals are fractions. As text, this is what Kaldi's compute-wer prints."""
+
+    measure: str  # WER or CER
+    utterances: dict[str, ScoredUtterance]
+    missing: list[str]
+    seed: int
+
+    @functools.cached_property
+    def counts(self) -> ErrorCounts:
+        return sum((each.counts for each in self.utterances.values()), ErrorCounts())
+
+    @property
+    def rate(self) -> float:
+        return self.counts.rate
+
+    @functools.cached_property
+    def interval(self) -> tuple[float, float]:
+        counts = [each.counts for each in self.utterances.values()]
+        return interval(
+            [each.errors for each in counts], [each.words for each in counts], self.seed
+        )
+
+    @property
+    def sentence_errors(self) -> int:
+        return sum(each.counts.errors > 0 for each in self.utterances.values())
+
+    @property
+    def sentence_rate(self) -> float:
+        return self.sentence_errors / len(self.utterances)
+
+    @functools.cached_property
+    def sentence_interval(self) -> tuple[float, float]:
+        wrong = [int(each.counts.errors > 0) for each in self.utterances.values()]
+        return interval(wrong, [1] * len(wrong), self.seed)
+
+    def __str__(self) -> str:
+        wrong, sentences = self.sentence_errors, len(self.utterances)
+        return (
+            f"{self.counts.line(self.measure)}{' [PARTIAL]' if self.missing else ''}\n"
+            f"%SER {percentage(wrong, sentences)} [ {wrong} / {sentences} ]\n"
+            f"Scored {sentences} sentences, {len(self.missing)} not present in hyp."
+        )
+
+    def __repr__(self) -> str:
+        return f"<Score {self.counts.line(self.measure)}>"
+
+
+def text_file(path: Path) -> Path:
+    """The file itself, or the one in a data dir or a decoding dir."""
+    return path / "text" if path.is_dir() else path
+
+
+def score_files(reference: Path, hypothesis: Path, options: ScoringOptions) -> Score:
+    references = read_transcripts(text_file(reference))
+    hypotheses = read_transcripts(text_file(hypothesis))
+    if not any(references.values()):
+        raise UserError(f"{reference} has no words. It needs a line `id word word...` for each.")
+    return score_transcripts(references, hypotheses, options, str(hypothesis))
+
+
+def score_transcripts(
+    references: Transcripts,
+    hypotheses: Transcripts,
+    options: ScoringOptions = ScoringOptions(),
+    name: str = "The system",
+) -> Score:
+    missing = sorted(references.keys() - hypotheses.keys())
+    _report_unmatched(name, missing, sorted(hypotheses.keys() - references.keys()), options.mode)
+    case = _case(references)
+    if not options.normalise and _are_opposite(case, _case(hypotheses)):
+        log.warning("%s is not in the case of the references. --normalise ignores case.", name)
+    utterances = {}
+    for key in sorted(references):
+        if key in hypotheses or options.mode == "all":
+            reference = _tokens(key, references[key], case, options)
+            hypothesis = _tokens(key, hypotheses.get(key, ()), case, options)
+            counts = count_errors(reference, hypothesis)
+            utterances[key] = ScoredUtterance(reference, hypothesis, counts)
+    if not any(each.reference for each in utterances.values()):
+        raise UserError(f"{name} leaves no reference word to score. Check that the ids match.")
+    return Score("WER" if options.unit == "word" else "CER", utterances, missing, options.seed)
+
+
+def _report_unmatched(name: str, missing: list[str], extra: list[str], mode: str) -> None:
+    if missing:
+        fault = f"{name} has no hypothesis for {len(missing)} utterances ({first_few(missing)})."
+        if mode == "strict":
+            raise UserError(f"{fault} Decode them, or count them as deletions with --mode all.")
+        log.warning("%s They %s.", fault, "count as deletions" if mode == "all" else "are left out")
+    if extra:
+        log.warning(
+            "%s has %d utterances with no reference (%s), which are not scored.",
+            *(name, len(extra), first_few(extra)),
+        )
+
+
+def _case(transcripts: Transcripts) -> Case:
+    return case_of(word for words in transcripts.values() for word in words)
+
+
+def _are_opposite(*cases: Case) -> bool:
+    return {case.removeprefix("turkish-") for case in cases} == {"upper", "lower"}
+
+
+def _tokens(key: str, words: Tokens, case: Case, options: ScoringOptions) -> Tokens:
+    if options.normalise:
+        words = tuple(normalise(" ".join(words), case).split())
+    if options.unit == "character":
+        words = tuple(token for word in words for token in ([word] if is_tag(word) else word))
+    if len(words) > MAX_TOKENS:
+        raise UserError(f"{key} has more than {MAX_TOKENS:,} {options.unit}s. Score it in parts.")
+    return words
