@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import scipy.fft
 
 from asrtrain.base.seeds import seeded
 from asrtrain.features.dither import dithered
@@ -13,7 +12,7 @@ from asrtrain.features.options import FbankOptions, MfccOptions
 from asrtrain.features.transforms import cepstra
 
 _EPSILON = float(np.finfo(np.float32).eps)
-_FRAMES_AT_ONCE = 512
+_VALUES_AT_ONCE = 1 << 18
 
 
 class Extractor:
@@ -25,7 +24,8 @@ class Extractor:
     def __init__(self, options: FbankOptions | MfccOptions) -> None:
         self.options = options
         self._framer = Framer(options)
-        self._mel_bank = MelBank(options, self._framer.fft_size)
+        use_power = isinstance(options, MfccOptions) or options.use_power
+        self._mel_bank = MelBank(options, self._framer.fft_size, use_power)
         if isinstance(options, MfccOptions):
             self.dim = options.num_ceps
         else:
@@ -50,7 +50,7 @@ class Extractor:
         """Dithered samples, in pieces small enough for their spectra to stay in the cache."""
         options = self.options
         seed = int(seeded(options.seed, "dither", key).bit_generator.random_raw())
-        size = _FRAMES_AT_ONCE * options.shift_samples
+        size = max(1, _VALUES_AT_ONCE // self._framer.fft_size) * options.shift_samples
         position = 0
         for block in blocks:
             for start in range(0, len(block), size):
@@ -60,12 +60,12 @@ class Extractor:
 
     def _features(self, span: np.ndarray) -> np.ndarray:
         options = self.options
-        frames, energies = self._framer.frames(span)
-        spectra = scipy.fft.rfft(frames)
+        spectra, energies = self._framer.spectra(span)
+        mel = self._mel_bank(spectra)
         log_energy = _log(energies, options.energy_floor) if options.use_energy else None
         if isinstance(options, MfccOptions):
-            return _mfcc(self._mel_bank(spectra, use_power=True), log_energy, options)
-        return _fbank(self._mel_bank(spectra, options.use_power), log_energy, options)
+            return _mfcc(mel, log_energy, options)
+        return _fbank(mel, log_energy, options)
 
 
 def _log(values: np.ndarray, floor: float = 0) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""Cutting a stream of samples into windowed frames."""
+"""Cutting a stream of samples into frames, and taking their spectra."""
 
+import threading
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -22,6 +23,7 @@ class Framer:
         self._window = _window(options).astype(np.float32)
         power_of_two = 1 << (self._length - 1).bit_length()
         self.fft_size = power_of_two if options.round_to_power_of_two else self._length
+        self._per_thread = threading.local()
 
     def spans(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Regroup blocks of samples into overlapping spans, each a whole number of frames."""
@@ -40,16 +42,29 @@ class Framer:
         if total > done:
             yield self._span(held, seen, done, total)
 
-    def frames(self, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A span's frames, ready for the FFT, and their energies."""
+    def spectra(self, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's FFT divided by its size, and each frame's energy.
+
+        The spectra last until this thread's next call.
+        """
         options = self._options
-        count = (len(span) - self._length) // self._shift + 1
-        frames = np.empty((count, self.fft_size), np.float32)
+        frames, spectra = self._buffers((len(span) - self._length) // self._shift + 1)
         emphasis = np.float32(options.preemphasis_coefficient)
         energies = _fill(
             frames, span, self._shift, self._window, options.remove_dc_offset, emphasis
         )
-        return frames, energies if options.raw_energy else np.einsum("tn,tn->t", frames, frames)
+        if not options.raw_energy:
+            energies = np.einsum("tn,tn->t", frames, frames)
+        # Without a norm, numpy transforms in double precision, several times more slowly.
+        return np.fft.rfft(frames, norm="forward", out=spectra), energies
+
+    def _buffers(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Reused, because faulting in fresh pages would cost more than the arithmetic."""
+        own = self._per_thread
+        if len(getattr(own, "frames", ())) < count:
+            own.frames = np.zeros((count, self.fft_size), np.float32)
+            own.spectra = np.empty((count, self.fft_size // 2 + 1), np.complex64)
+        return own.frames[:count], own.spectra[:count]
 
     def _start(self, frame: int) -> int:
         return self._first_start + frame * self._shift
@@ -102,6 +117,5 @@ def _fill(
         centred[0] = centred[1]
         for n in range(length):
             frame[n] = (centred[n + 1] - emphasis * centred[n]) * window[n]
-        frame[length:] = 0
         energies[index] = energy
     return energies

@@ -9,7 +9,7 @@ from asrtrain.features.options import FeatureOptions
 
 
 class MelBank:
-    def __init__(self, options: FeatureOptions, fft_size: int) -> None:
+    def __init__(self, options: FeatureOptions, fft_size: int, use_power: bool) -> None:
         edges = _edges(options)[:, None]
         left, centre, right = edges[:-2], edges[1:-1], edges[2:]
         mels = _mel(np.arange(fft_size // 2) * options.sample_rate / fft_size)
@@ -20,14 +20,15 @@ class MelBank:
                 f"--num-mel-bins {options.num_mel_bins} leaves a filter empty at "
                 f"{options.sample_rate} Hz. Use fewer bins or a longer --frame-length."
             )
-        self._weights = weights.astype(np.float32)
+        self._use_power = use_power
+        self._weights = (weights * fft_size ** (2 if use_power else 1)).astype(np.float32)
         self._starts = covered.argmax(axis=1).astype(np.uint64)
         self._ends = self._starts + covered.sum(axis=1, dtype=np.uint64)
 
-    def __call__(self, spectra: np.ndarray, use_power: bool) -> np.ndarray:
-        """Each filter's share of the power, or of the magnitude, of complex64 spectra."""
+    def __call__(self, spectra: np.ndarray) -> np.ndarray:
+        """Each filter's power or magnitude, given complex64 FFTs divided by their size."""
         parts = spectra.view(np.float32)
-        return _filter(parts, self._weights, self._starts, self._ends, use_power)
+        return _filter(parts, self._weights, self._starts, self._ends, self._use_power)
 
 
 def _mel(hertz: ArrayLike) -> np.ndarray:

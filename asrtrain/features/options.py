@@ -22,36 +22,36 @@ class FeatureOptions:
 
     sample_frequency: float | None = option(
         None,
-        "Sample rate in Hz. With auto it is the corpus's commonest, and other rates are resampled",
+        "sample rate in Hz; with auto it is the corpus's commonest, and other rates are resampled",
         at_least=1000,
         at_most=384000,
         unset="auto",
     )
-    allow_downsample: bool = option(False, "Resample audio above a given --sample-frequency")
-    allow_upsample: bool = option(False, "Resample audio below a given --sample-frequency")
-    frame_length: float = option(25.0, "Frame length in ms", above=0, at_most=1000)
-    frame_shift: float = option(10.0, "Frame shift in ms", above=0, at_most=1000)
-    snip_edges: bool = option(True, "Keep only frames that fit. If false, the ends are mirrored")
+    allow_downsample: bool = option(False, "resample audio above a given --sample-frequency")
+    allow_upsample: bool = option(False, "resample audio below a given --sample-frequency")
+    frame_length: float = option(25.0, "frame length in ms", above=0, at_most=1000)
+    frame_shift: float = option(10.0, "frame shift in ms", above=0, at_most=1000)
+    snip_edges: bool = option(True, "keep only frames that fit; if false, the ends are mirrored")
     dither: float = option(
-        1.0, "Deviation of added noise, on the 16-bit scale", at_least=0, at_most=32768
+        1.0, "deviation of added noise, on the 16-bit scale", at_least=0, at_most=32768
     )
-    seed: int = option(0, "Seed of the dither")
-    remove_dc_offset: bool = option(True, "Subtract each frame's mean")
-    preemphasis_coefficient: float = option(0.97, "Pre-emphasis", at_least=0, at_most=1)
-    window_type: WindowType = option("povey", "Window function")
-    blackman_coeff: float = option(0.42, "Constant term of the Blackman window")
-    round_to_power_of_two: bool = option(True, "Pad frames to a power of two for the FFT")
-    num_mel_bins: int = option(23, "Number of mel filters", at_least=3, at_most=1024)
-    low_freq: float = option(20.0, "Low edge of the mel filters in Hz", at_least=0)
-    high_freq: float = option(0.0, "High edge in Hz. If 0 or less, an offset from Nyquist")
-    vtln_warp: float = option(1.0, "Warp factor of the frequency axis", above=0)
-    vtln_low: float = option(100.0, "Lower bend of the warp in Hz")
-    vtln_high: float = option(-500.0, "Upper bend in Hz. If negative, an offset from Nyquist")
-    use_energy: bool = option(False, "Add log energy as the first column")
-    raw_energy: bool = option(True, "Measure energy before pre-emphasis and the window")
-    energy_floor: float = option(0.0, "Least energy, before the log", at_least=0)
-    htk_compat: bool = option(False, "Put energy or C0 last, scaled as HTK does")
-    subtract_mean: bool = option(False, "Subtract each utterance's mean from its features")
+    seed: int = option(0, "seed of the dither")
+    remove_dc_offset: bool = option(True, "subtract each frame's mean")
+    preemphasis_coefficient: float = option(0.97, "pre-emphasis", at_least=0, at_most=1)
+    window_type: WindowType = option("povey", "window function")
+    blackman_coeff: float = option(0.42, "constant term of the Blackman window")
+    round_to_power_of_two: bool = option(True, "pad frames to a power of two for the FFT")
+    num_mel_bins: int = option(23, "number of mel filters", at_least=3, at_most=1024)
+    low_freq: float = option(20.0, "low edge of the mel filters in Hz", at_least=0)
+    high_freq: float = option(0.0, "high edge in Hz; if 0 or less, an offset from Nyquist")
+    vtln_warp: float = option(1.0, "warp factor of the frequency axis", above=0)
+    vtln_low: float = option(100.0, "lower bend of the warp in Hz")
+    vtln_high: float = option(-500.0, "upper bend in Hz; if negative, an offset from Nyquist")
+    use_energy: bool = option(False, "add log energy as the first column")
+    raw_energy: bool = option(True, "measure energy before pre-emphasis and the window")
+    energy_floor: float = option(0.0, "least energy, before the log", at_least=0)
+    htk_compat: bool = option(False, "put energy or C0 last, scaled as HTK does")
+    subtract_mean: bool = option(False, "subtract each utterance's mean from its features")
 
     @property
     def sample_rate(self) -> int:
@@ -82,8 +82,8 @@ class FbankOptions(FeatureOptions):
 
     kind: ClassVar[str] = "fbank"
 
-    use_log_fbank: bool = option(True, "Take the log of each filter's output")
-    use_power: bool = option(True, "Filter the power spectrum. If false, the magnitude")
+    use_log_fbank: bool = option(True, "take the log of each filter's output")
+    use_power: bool = option(True, "filter the power spectrum; if false, the magnitude")
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,9 @@ class MfccOptions(FeatureOptions):
 
     kind: ClassVar[str] = "mfcc"
 
-    use_energy: bool = option(True, "Replace C0 with log energy")
-    num_ceps: int = option(13, "Number of cepstra, C0 included", at_least=1)
-    cepstral_lifter: float = option(22.0, "Liftering coefficient, or 0 for none", at_least=0)
+    use_energy: bool = option(True, "replace C0 with log energy")
+    num_ceps: int = option(13, "number of cepstra, C0 included", at_least=1)
+    cepstral_lifter: float = option(22.0, "liftering coefficient, or 0 for none", at_least=0)
 
     def __post_init__(self) -> None:
         if self.num_ceps > self.num_mel_bins:
@@ -114,24 +114,24 @@ OPTIONS_OF_KIND: dict[str, type[FbankOptions | MfccOptions]] = {
 class KaldiOnlyOptions:
     """Accepted so that Kaldi's conf files load."""
 
-    channel: Literal[-1] = option(-1, "Channels are averaged; choose one in wav.scp")
-    output_format: Literal["kaldi"] = option("kaldi", "The format of the archives")
-    debug_mel: bool = option(False, "No effect", affects_result=False)
-    max_feature_vectors: int = option(-1, "No effect", affects_result=False)
+    channel: Literal[-1] = option(-1, "channels are averaged; choose one in wav.scp")
+    output_format: Literal["kaldi"] = option("kaldi", "the format of the archives")
+    debug_mel: bool = option(False, "no effect", affects_result=False)
+    max_feature_vectors: int = option(-1, "no effect", affects_result=False)
 
 
 @dataclass(frozen=True)
 class MakingOptions:
     """Reading audio and storing features."""
 
-    compress: bool = option(False, "Store about a byte a value instead of four, at a small loss")
-    min_duration: float = option(0.0, "Drop utterances shorter than this, in seconds", at_least=0)
+    compress: bool = option(False, "store about a byte a value instead of four, at a small loss")
+    min_duration: float = option(0.0, "drop utterances shorter than this, in seconds", at_least=0)
     max_dropped: float = option(
         0.1,
-        "Fail if more than this fraction of the utterances get no features",
+        "fail if more than this fraction of the utterances get no features",
         at_least=0,
         at_most=1,
     )
-    allow_commands: bool = option(True, "Run the commands in wav.scp", affects_result=False)
+    allow_commands: bool = option(True, "run the commands in wav.scp", affects_result=False)
     jobs: JobOptions = JobOptions()
     kaldi_only: KaldiOnlyOptions = KaldiOnlyOptions()

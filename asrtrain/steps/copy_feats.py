@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 class CopyFeatsOptions:
     """Writing."""
 
-    compress: bool = option(False, "Compress binary output, at a small loss")
+    compress: bool = option(False, "compress binary output, at a small loss")
     compression_method: int = option(
         1,
         "1 automatic, 2 speech features, 3 two bytes, 4 16-bit integers, 5 one byte, "
@@ -26,8 +26,8 @@ class CopyFeatsOptions:
         at_least=1,
         at_most=7,
     )
-    write_num_frames: str = option("", "A wspecifier for each matrix's number of rows")
-    binary: bool = option(True, "Write a lone matrix in binary. For a table, use ark,t: instead")
+    write_num_frames: str = option("", "a wspecifier for each matrix's number of rows")
+    binary: bool = option(True, "write a lone matrix in binary; for a table, use ark,t: instead")
 
 
 @Step

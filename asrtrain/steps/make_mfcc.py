@@ -18,6 +18,6 @@ def make_mfcc(data: Path, options: MakeMfccOptions) -> None:
     DATA is a data dir with audio. It gains feats.scp, utt2num_frames, cmvn.scp and the archives in
     DATA/feats. Give DATA/feats.conf as --config to make matching features for another data dir.
     """
-    from asrtrain.features.making import make_features  # numba and scipy would slow --help
+    from asrtrain.features.making import make_features  # numba would slow --help
 
     make_features(data, options.features, options.making)

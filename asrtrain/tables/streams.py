@@ -59,10 +59,17 @@ def reading_file(path: Path | str, offset: int = 0) -> Iterator[Input]:
     try:
         with _open_file(str(path)) as stream:
             if offset:
-                stream.seek(offset)
+                _seek(stream, path, offset)
             yield stream
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise UserError(f"{path} is cut short or damaged ({error}). Copy it again.") from None
+
+
+def _seek(stream: Input, path: Path | str, offset: int) -> None:
+    try:
+        stream.seek(offset)
+    except OSError:
+        raise UserError(f"Cannot go to byte {offset} of {path}. Check the offset.") from None
 
 
 def _open_file(path: str) -> Input:
