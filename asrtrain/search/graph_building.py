@@ -15,7 +15,8 @@ from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.words import BACKOFF, SENTENCE_END, SENTENCE_START, UNKNOWN
 from asrtrain.search.fst_arrays import ArrayFst, read_fst, write_fst
 from asrtrain.search.grammar_fst import build_grammar_fst
-from asrtrain.search.hmm_fst import add_self_loops, build_hmm_fst
+from asrtrain.search.hmm_fst import Hmms
+from asrtrain.search.self_loops import add_transitions
 
 log = logging.getLogger(__name__)
 
@@ -27,26 +28,26 @@ _DELTA = 2.0**-14
 def build_graph(
     lang: LangDir, lm: NgramModel, tree: Tree, transitions: TransitionModel
 ) -> ArrayFst:
-    fst = _to_library(build_lg(lang, lm))
-    fst, windows = kaldifst.compose_context(
-        lang.disambiguation_phones, tree.context_width, tree.central_position, fst
-    )
-    fst = _compose(build_hmm_fst(windows, tree, transitions), fst)
-    _optimise(fst)
-    without_loops = _from_library(fst)
-    del fst
-    return add_self_loops(without_loops, transitions)
+    clg, windows = _add_context(build_lg(lang, lm), lang, tree)
+    hmms = Hmms(windows, tree, transitions)
+    # Many contexts have the same HMM, and merge when the graph is determinised over HMMs.
+    clg.arcs["ilabel"] = hmms.labels[clg.arcs["ilabel"]]
+    fst = _to_library(clg)
+    del clg
+    _determinise(fst)
+    return add_transitions(hmms.expand(_from_library(fst)), transitions)
 
 
 def build_lg(lang: LangDir, lm: NgramModel) -> ArrayFst:
     """From phones and disambiguation symbols to words, deterministic and minimal."""
-    fst = _compose(read_fst(lang.path / "L_disambig.fst"), _to_library(_grammar(lang, lm)))
+    fst = _compose(read_fst(lang.path / "L_disambig.fst"), _grammar(lang, lm))
     if fst.num_states == 0:
         raise UserError(
             f"The language model allows no sentence of the words in {lang.path}. "
             "Give prepare-lang pronunciations for its words."
         )
-    _optimise(fst)
+    _determinise(fst)
+    kaldifst.minimize_encoded(fst, _DELTA)
     lg = _from_library(fst)
     _break_ties(lg, lang)
     return lg
@@ -70,7 +71,7 @@ def _grammar(lang: LangDir, lm: NgramModel) -> ArrayFst:
         )
     if missing:
         log.warning(
-            "%d of the language model's %d words have no pronunciation and cannot be recognised: %s.",
+            "%d of the LM's %d words have no pronunciation and cannot be recognised: %s.",
             len(missing), len(missing) + len(names), first_few(missing),
         )  # fmt: skip
     names |= {SENTENCE_START: SENTENCE_START, SENTENCE_END: SENTENCE_END}
@@ -95,17 +96,24 @@ def _break_ties(lg: ArrayFst, lang: LangDir) -> None:
     lg.arcs["weight"][positions[order[1:][follows_its_twin]]] += TIE_PENALTY
 
 
-def _compose(left: ArrayFst, right: kaldifst.StdVectorFst) -> kaldifst.StdVectorFst:
-    first = _to_library(left)
+def _add_context(lg: ArrayFst, lang: LangDir, tree: Tree) -> tuple[ArrayFst, list[list[int]]]:
+    """CLG, and the window of phones that each of its input labels stands for."""
+    clg, windows = kaldifst.compose_context(
+        lang.disambiguation_phones, tree.context_width, tree.central_position, _to_library(lg)
+    )
+    return _from_library(clg), windows
+
+
+def _compose(left: ArrayFst, right: ArrayFst) -> kaldifst.StdVectorFst:
+    first, second = _to_library(left), _to_library(right)
     kaldifst.arcsort(first, "olabel")
-    kaldifst.arcsort(right, "ilabel")
-    return kaldifst.compose(first, right)
+    kaldifst.arcsort(second, "ilabel")
+    return kaldifst.compose(first, second)
 
 
-def _optimise(fst: kaldifst.StdVectorFst) -> None:
+def _determinise(fst: kaldifst.StdVectorFst) -> None:
     # In the log semiring, a shared prefix carries the probability of all that can follow it.
     kaldifst.determinize_star(fst, _DELTA, use_log=True)
-    kaldifst.minimize_encoded(fst, _DELTA)
 
 
 # kaldifst passes arcs to and from Python one at a time, so a file is far quicker.
@@ -116,7 +124,9 @@ def _to_library(fst: ArrayFst) -> kaldifst.StdVectorFst:
 
 
 def _from_library(fst: kaldifst.StdVectorFst) -> ArrayFst:
+    """This empties `fst`, which takes several times the memory of the arrays."""
     with tempfile.TemporaryDirectory() as folder:
         if not fst.write(f"{folder}/fst"):
             raise UserError(f"Cannot write in {folder}. Free some space there, or set TMPDIR.")
+        fst.delete_states()
         return read_fst(Path(folder, "fst"))

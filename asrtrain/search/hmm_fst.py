@@ -1,4 +1,7 @@
-"""H: the transducer from transition ids to phones in context, and its self-loops."""
+"""H: replacing each phone in context by the states of its HMM.
+
+A general composition and determinisation would do the same, in several times the time and memory.
+"""
 
 from collections.abc import Sequence
 
@@ -8,109 +11,153 @@ from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.search.fst_arrays import ARC, ArrayFst
 
-SELF_LOOP_SCALE = 0.1
+_EXIT = 0
+_LONGEST_SHARED_PREFIX = 4
 
-_BETWEEN_PHONES = 0
+_Piece = tuple[np.ndarray, np.ndarray]  # arcs, after the state that each leaves
 
 
-def build_hmm_fst(
-    windows: Sequence[Sequence[int]], tree: Tree, transitions: TransitionModel
-) -> ArrayFst:
-    """H without self-loops. Output label i stands for `windows[i]`, as composing with C gives it.
+class Hmms:
+    """The distinct HMMs of some windows of phones, without their self-loops.
 
-    A window that is one number of 0 or less is a disambiguation symbol. It gets an input label
-    above every transition id, which `add_self_loops` removes.
+    Their states are numbered together, and those of HMMs that end alike are shared. `labels` has
+    the first state of each window's HMM. A disambiguation symbol, which is a window of one number
+    that is 0 or less, gets a label above every state.
     """
-    _, leaving_costs = _self_loops(transitions)
-    costs = (-transitions.log_probs - leaving_costs).tolist()
-    rows: list[tuple[int, tuple[int, int, float, int]]] = []
-    # Windows with the same pdfs share their states, and differ only in their first arcs.
-    first_arcs: dict[tuple[int, ...], list[tuple[int, int]]] = {}
-    num_states, spare_label = 1, len(costs)
-    for label, window in enumerate(windows):
-        if not window:
-            continue
-        if len(window) == 1 and window[0] <= 0:
-            rows.append((_BETWEEN_PHONES, (spare_label, label, 0.0, _BETWEEN_PHONES)))
-            spare_label += 1
-            continue
-        phone = window[tree.central_position]
-        pdfs = [
-            tree.pdf(window, each) for each in range(transitions.topology.num_pdf_classes(phone))
+
+    def __init__(
+        self, windows: Sequence[Sequence[int]], tree: Tree, transitions: TransitionModel
+    ) -> None:
+        self._transitions = transitions
+        self._numbers: dict[tuple[int, ...], int] = {}
+        self._steps: dict[int, list[tuple[int, int]]] = {_EXIT: [(0, _EXIT)]}
+        self.labels = np.zeros(len(windows), np.int32)
+        disambiguation = []
+        first_states: dict[tuple[int, tuple[int, ...]], int] = {}
+        for label, window in enumerate(windows):
+            if len(window) == 1 and window[0] <= 0:
+                disambiguation.append(label)
+            elif window:
+                phone = window[tree.central_position]
+                classes = range(transitions.topology.num_pdf_classes(phone))
+                key = phone, tuple(tree.pdf(window, each) for each in classes)
+                if key not in first_states:
+                    first_states[key] = self._add(*key)
+                self.labels[label] = first_states[key]
+        self._count = len(self._steps)
+        self.labels[disambiguation] = self._count + np.arange(len(disambiguation))
+        steps = [self._steps[state] for state in range(self._count)]
+        self._fan_out = np.array([len(each) for each in steps], np.int32)
+        self._first_step = np.cumsum(self._fan_out) - self._fan_out
+        self._ids, self._next = np.array([step for each in steps for step in each], np.int32).T
+
+    def expand(self, clg: ArrayFst) -> ArrayFst:
+        """From a graph over `labels` to one over transition ids. This uses up `clg`.
+
+        Until it is expanded, an arc's input label is the HMM state that it has got to.
+        """
+        clg.arcs["ilabel"][clg.arcs["ilabel"] >= self._count] = _EXIT
+        pieces, num_states = [], clg.num_states
+        sources = clg.sources()
+        for _ in range(_LONGEST_SHARED_PREFIX):
+            pieces.append(self._share_a_step(sources, clg.arcs, num_states))
+            num_states += len(pieces[-1][0])
+        tails = self._tails(clg.arcs)
+        inside = np.zeros(len(tails), ARC)
+        inside["nextstate"], inside["ilabel"] = np.divmod(tails, self._count)
+        inner_states = np.arange(num_states, num_states + len(tails), dtype=np.int32)
+        for origins, pending in ((sources, clg.arcs), (inner_states, inside)):
+            pieces.append(self._take_a_step(origins, pending, tails, num_states))
+        finals = np.full(num_states + len(tails), np.inf, np.float32)
+        finals[: clg.num_states] = clg.finals
+        sources, arcs = (np.concatenate(column) for column in zip(*pieces, strict=True))
+        del pieces, inside, pending
+        return ArrayFst.from_arcs(clg.start, finals, sources, arcs)
+
+    def _add(self, phone: int, pdfs: tuple[int, ...]) -> int:
+        states = self._transitions.topology.hmms[phone][:-1]
+        ids = [
+            self._transitions.transition_ids(
+                phone, index, pdfs[state.forward_class], pdfs[state.self_loop_class]
+            )
+            for index, state in enumerate(states)
         ]
-        key = (phone, *pdfs)
-        if key not in first_arcs:
-            states = _hmm_arcs(phone, pdfs, transitions, num_states)
-            first_arcs[key] = states[0]
-            for state, arcs in enumerate(states, num_states):
-                rows += [(state, (step, 0, costs[step], target)) for step, target in arcs]
-            num_states += len(states)
-        rows += [(_BETWEEN_PHONES, (step, label, costs[step], to)) for step, to in first_arcs[key]]
-    finals = np.full(num_states, np.inf)
-    finals[_BETWEEN_PHONES] = 0
-    sources = np.array([source for source, _ in rows])
-    return ArrayFst.from_arcs(
-        _BETWEEN_PHONES, finals, sources, np.array([arc for _, arc in rows], ARC)
-    )
+        is_chain = all(0 <= to - i <= 1 for i, state in enumerate(states) for to, _ in state.arcs)
+        numbers = []
+        for index in range(len(states)):
+            # The state before matters too, since its self-loop will be put here.
+            relevant = ids[max(index - 1, 0) :] if is_chain else ids
+            key = (index, *(each[0] for each in relevant))
+            numbers.append(self._numbers.setdefault(key, len(self._numbers) + 1))
+        numbers.append(_EXIT)
+        for index, state in enumerate(states):
+            steps = zip(ids[index], (arc.destination for arc in state.arcs), strict=True)
+            self._steps[numbers[index]] = [(i, numbers[to]) for i, to in steps if to != index]
+        return numbers[0]
 
+    def _share_a_step(self, sources: np.ndarray, pending: np.ndarray, first_state: int) -> _Piece:
+        """Where arcs from one state must take the same transition, take it once, to a new state.
 
-def add_self_loops(fst: ArrayFst, transitions: TransitionModel) -> ArrayFst:
-    """Put each HMM state's self-loop after the arc that leaves it, as Kaldi's graphs do.
-
-    Where arcs that need different loops meet, each loop gets a state of its own on the way in.
-    The arcs of `fst` are changed in place.
-    """
-    loop_of, leaving_costs = _self_loops(transitions)
-    arcs = fst.arcs
-    arcs["ilabel"][arcs["ilabel"] >= len(loop_of)] = 0
-    arcs["weight"] += SELF_LOOP_SCALE * leaving_costs[arcs["ilabel"]]
-    needed, targets = loop_of[arcs["ilabel"]], arcs["nextstate"]
-
-    loop_at = np.zeros(fst.num_states, np.int32)
-    loop_at[targets] = needed
-    loop_at[targets[loop_at[targets] != needed]] = 0
-    loop_at[fst.start] = 0
-    diverted = loop_at[targets] != needed
-    pairs, pair_of_arc = np.unique(
-        targets[diverted].astype(np.int64) * len(loop_of) + needed[diverted], return_inverse=True
-    )
-    targets[diverted] = fst.num_states + pair_of_arc
-    onward = np.zeros(len(pairs), ARC)
-    onward["nextstate"], own_loops = np.divmod(pairs, len(loop_of))
-
-    loop_at = np.append(loop_at, own_loops.astype(np.int32))
-    offsets = np.append(fst.offsets, len(arcs) + 1 + np.arange(len(pairs)))
-    looping = np.flatnonzero(loop_at)
-    loops = np.zeros(len(looping), ARC)
-    loops["ilabel"], loops["nextstate"] = loop_at[looping], looping
-    loops["weight"] = -SELF_LOOP_SCALE * transitions.log_probs[loop_at[looping]]
-    arcs = np.insert(np.concatenate([arcs, onward]), offsets[looping], loops)
-    offsets[1:] += np.cumsum(loop_at > 0)
-    finals = np.append(fst.finals, np.full(len(pairs), np.inf, np.float32))
-    return ArrayFst(fst.start, finals, offsets, arcs)
-
-
-def _hmm_arcs(
-    phone: int, pdfs: list[int], transitions: TransitionModel, first_state: int
-) -> list[list[tuple[int, int]]]:
-    """For each emitting state, (transition id, next state of H) of the arcs that leave it."""
-    emitting = transitions.topology.hmms[phone][:-1]
-    numbers = [*range(first_state, first_state + len(emitting)), _BETWEEN_PHONES]
-    states = []
-    for index, state in enumerate(emitting):
-        ids = transitions.transition_ids(
-            phone, index, pdfs[state.forward_class], pdfs[state.self_loop_class]
+        Those arcs are moved on in place, and the shared one carries their total probability.
+        """
+        candidates = np.flatnonzero(
+            (pending["ilabel"] != _EXIT)
+            & (self._fan_out[pending["ilabel"]] == 1)
+            & (np.bincount(sources)[sources] > 1)
         )
-        steps = zip(ids, (arc.destination for arc in state.arcs), strict=True)
-        states.append([(step, numbers[to]) for step, to in steps if to != index])
-    return states
+        steps = self._first_step[pending["ilabel"][candidates]]
+        keys = sources[candidates].astype(np.int64) << 32 | self._ids[steps]
+        _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        sharing = sizes[group] > 1
+        moved, steps = candidates[sharing], steps[sharing]
+        keys, group = np.unique(keys[sharing], return_inverse=True)
+        log_totals = np.full(len(keys), -np.inf)
+        np.logaddexp.at(log_totals, group, -pending["weight"][moved])
+
+        shared = np.zeros(len(keys), ARC)
+        shared["ilabel"], shared["weight"] = keys & 0xFFFFFFFF, -log_totals
+        shared["nextstate"] = first_state + np.arange(len(keys))
+        sources[moved] = first_state + group
+        pending["ilabel"][moved] = self._next[steps]
+        pending["weight"][moved] -= shared["weight"][group]
+        return (keys >> 32).astype(np.int32), shared
+
+    def _tails(self, pending: np.ndarray) -> np.ndarray:
+        """Every pair of a graph state and an HMM state on the way to it, as one sorted number."""
+        tails = np.empty(0, np.int64)
+        goals, states = pending["nextstate"], pending["ilabel"]
+        while len(goals):
+            owners, steps = self._steps_from(states)
+            inside = self._next[steps] != _EXIT
+            found = _distinct(self._key(goals[owners[inside]], self._next[steps[inside]]))
+            new = found[~np.isin(found, tails, assume_unique=True, kind="sort")]
+            tails = np.sort(np.concatenate([tails, new]))
+            goals, states = np.divmod(new, self._count)
+        return tails
+
+    def _take_a_step(
+        self, sources: np.ndarray, pending: np.ndarray, tails: np.ndarray, first_tail: int
+    ) -> _Piece:
+        owners, steps = self._steps_from(pending["ilabel"])
+        arcs = pending[owners]
+        arcs["ilabel"] = self._ids[steps]
+        inside = self._next[steps] != _EXIT
+        keys = self._key(arcs["nextstate"][inside], self._next[steps[inside]])
+        arcs["nextstate"][inside] = first_tail + np.searchsorted(tails, keys)
+        return sources[owners], arcs
+
+    def _steps_from(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every step out of these HMM states, after the position of the state that it leaves."""
+        fan_out = self._fan_out[states]
+        owners = np.repeat(np.arange(len(states), dtype=np.int32), fan_out)
+        shifts = self._first_step[states] - (np.cumsum(fan_out) - fan_out)
+        return owners, np.arange(len(owners)) + shifts[owners]
+
+    def _key(self, goals: np.ndarray, states: np.ndarray) -> np.ndarray:
+        return goals.astype(np.int64) * self._count + states
 
 
-def _self_loops(transitions: TransitionModel) -> tuple[np.ndarray, np.ndarray]:
-    """For each transition id, its HMM state's self-loop (or 0), and the cost of not taking it."""
-    loops = np.flatnonzero(transitions.is_self_loop)
-    loop_of_state = np.zeros(len(transitions.tied_states) + 1, np.int32)  # the last is id 0's
-    loop_of_state[transitions.tied_state_of[loops]] = loops
-    loop_of = loop_of_state[transitions.tied_state_of]
-    staying = np.where(loop_of > 0, np.exp(transitions.log_probs[loop_of]), 0)
-    return loop_of, -np.log(np.maximum(1 - staying, 1e-10)).astype(np.float32)
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """As np.unique, whose hash table is slow on millions of keys."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) != 0]
