@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 # For each word, the probability of each of its phone sequences.
 Lexicon = dict[str, dict[tuple[str, ...], float]]
 
-_COMMENT = re.compile(r"^\s*(;;;|##|#(\s|$)).*|\s#\s.*")
+_COMMENT = re.compile(r"^\s*(;;;|##|#(\s|$)).*|\s#(\s|\w\w).*")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _SILENCE_NAMES = {"sil": SILENCE, "spn": SPOKEN_NOISE}
@@ -56,10 +57,8 @@ def _read_entries(path: Path) -> list[_Entry]:
     tabbed = sum(bool(re.match(r"\S+ *\t", line)) for line in lines.values()) > len(lines) / 2
     rows = {number: _split(line, tabbed) for number, line in lines.items()}
     # Digits are phones in SAMPA, so a column of probabilities has to show itself as one.
-    seconds = [row[1] for row in rows.values() if len(row) > 1]
-    weighted = set(seconds) == {"1"} or any(
-        _NUMBER.fullmatch(field) and not field.isdigit() for field in seconds
-    )
+    numbers = [row[1] for row in rows.values() if len(row) > 2 and _NUMBER.fullmatch(row[1])]
+    weighted = len(numbers) == len(rows) or not all(map(str.isdigit, numbers))
     entries, faults = [], []
     for number, row in rows.items():
         try:
@@ -80,11 +79,9 @@ def _split(line: str, tabbed: bool) -> list[str]:
 
 def _parse(number: int, row: list[str], weighted: bool) -> _Entry:
     word, *fields = row
-    figures: list[str] = []
-    while weighted and fields and len(figures) < _MFA_COLUMNS and _NUMBER.fullmatch(fields[0]):
-        if fields[0].isdigit() and (fields[0] not in ("0", "1") or len(fields) == 1):
-            break
-        figures.append(fields.pop(0))
+    figures = list(takewhile(_NUMBER.fullmatch, fields)) if weighted else []
+    figures = figures[: _MFA_COLUMNS if _MFA_COLUMNS <= len(figures) < len(fields) else 1]
+    fields = fields[len(figures) :]
     if not fields:
         raise ValueError(
             f"{word[:40]!r} has no phones. Put them after the word, with spaces between, "
@@ -101,8 +98,13 @@ def _parse(number: int, row: list[str], weighted: bool) -> _Entry:
 def _usable(entries: list[_Entry], spelling: Spelling, path: Path) -> list[_Entry]:
     """The entries with normalised words, less those that no transcript could hold."""
     kept, skipped = [], []
+    written = {spelling.fold(entry.word) for entry in entries}
     for entry in entries:
         word = spelling.word(entry.word)
+        # 'EM is no way to say EM, so it keeps its apostrophe if the lexicon has both.
+        folded = spelling.fold(entry.word)
+        if word != folded and entry.word not in spelling.known and word in written:
+            word = folded
         if len(entry.word.split()) != 1:
             skipped.append(f"{entry.word!r} (line {entry.line})")
         elif word not in RESERVED:

@@ -1,5 +1,7 @@
 """Reading words from transcripts and plain text, so that all are spelt as the corpus's are."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +10,11 @@ from pathlib import Path
 
 from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.data_dir import DataDir, read_transcripts
-from asrtrain.corpus.normalise import Case, case_of, normalise, normalise_word
+from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise, normalise_word
 from asrtrain.lang.words import RESERVED, lower_if_special
 
 _LINES_TO_JUDGE_CASE = 10_000
+_LETTERS = re.compile(r"[^\W_]+")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,18 @@ class Spelling:
         if word in self.known:
             return word
         word = lower_if_special(word)
-        return word if word in RESERVED else normalise_word(word, self.case)
+        if word in RESERVED:
+            return word
+        if (folded := self.fold(word)) in self.known:
+            return folded
+        return normalise_word(word, self.case)
+
+    def fold(self, word: str) -> str:
+        """The word in the corpus's case, with its punctuation."""
+        if is_tag(word):
+            return lower_if_special(word)
+        composed = unicodedata.normalize("NFC", word)
+        return _LETTERS.sub(lambda run: normalise_word(run[0], self.case), composed)
 
     def sentences(self, source: Path) -> Iterator[list[str]]:
         """The words of each transcript in a data dir, or of each line in a plain text."""

@@ -1,0 +1,120 @@
+import random
+import unicodedata
+
+import pytest
+
+from asrtrain.base.errors import UserError
+from asrtrain.lang.letters import spell
+from asrtrain.lang.lexicon import read_lexicon
+from asrtrain.lang.texts import Spelling
+from tests.lang.builders import damaged, write
+
+FORMATS = {
+    "kaldi": "A AH0\nA EY1\nIT'S IH1 T S\n<s> SIL\n",
+    "lexiconp": "A 1 AH0\nA 1.0 EY1\nIT'S 1 IH1 T S\n",
+    "whole probabilities": "A 1 AH0\nA 1 EY1\nIT'S 1 IH1 T S\n",
+    "cmudict 0.7": ";;; # CMUdict\n;;;\nA  AH0\nA(1)  EY1\nIT'S  IH1 T S\n",
+    "cmudict": "a AH0\na(2) EY1 # the letter\nit's IH1 T S #contraction\n",
+    "mfa": "a\t1.0\t0.08\t2.17\t1.13\tAH0\na\tEY1\nit’s\t1\t0.5\t2\t1\tIH1 T S\n",
+    "typed": "\ufeff# words\r\n\r\n A\u00a0AH0 \r\na \t EY1\r\nA AH0\r\nIt's IH1\tT  S",
+}
+
+
+def read(tmp_path, text):
+    return read_lexicon(write(tmp_path / "lexicon", text), Spelling("upper"))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_gives_the_same_lexicon(tmp_path, name):
+    expected = {"A": {("AH0",): 1, ("EY1",): 1}, "IT'S": {("IH1", "T", "S"): 1}}
+    assert read(tmp_path, FORMATS[name]) == expected
+
+
+def test_digits_can_be_phones_and_words(tmp_path):
+    assert read(tmp_path, "eux 2\nun 1 n\n2 d 2\n") == {
+        "EUX": {("2",): 1},
+        "UN": {("1", "n"): 1},
+        "2": {("d", "2"): 1},
+    }
+    assert read(tmp_path, "œuf 0,5 9 f\n") == {"ŒUF": {("9", "f"): 0.5}}
+
+
+def test_phones_of_silence_and_noise_get_our_names(tmp_path):
+    lexicon = read(tmp_path, "!SIL sil\n<UNK> spn\n[noise] NSN\n[um] AH M\nMUM M AH M\n")
+    assert [phones for variants in lexicon.values() for phones in variants] == [
+        *[("SIL",), ("SPN",), ("SPN",)],
+        *[("AH", "M"), ("M", "AH", "M")],
+    ]
+    assert "<unk>" in lexicon
+
+
+def test_a_word_that_is_spelt_as_in_the_transcripts_keeps_its_own_entry(tmp_path):
+    text = "a EY\na. EY1\n'em AH M\nem EH M\n"
+    lexicon = read_lexicon(write(tmp_path / "lexicon", text), Spelling("upper", {"'EM"}))
+    assert lexicon["'EM"] == {("AH", "M"): 1}
+
+
+def test_punctuation_makes_no_variant_of_a_word_that_has_its_own_entry(tmp_path):
+    lexicon = read(tmp_path, "em EH M\n'em AH M\n'tis T IH Z\nPolish P OW\npolish P AA\n")
+    assert {word: len(variants) for word, variants in lexicon.items()} == {
+        "EM": 1,
+        "'EM": 1,
+        "TIS": 1,
+        "POLISH": 2,
+    }
+
+
+def test_phrases_and_stray_phones_are_reported(tmp_path, caplog):
+    lines = [f"w{i}\tA B" for i in range(60)]
+    lexicon = read(tmp_path, "\n".join([*lines, "new york\tA B", "slip\tA b"]))
+    assert len(lexicon) == 61
+    assert "'new york' (line 61)" in caplog.text
+    assert "'b' (line 62)" in caplog.text
+
+
+def test_all_faults_are_named_at_once(tmp_path):
+    with pytest.raises(UserError, match=r"(?s)lexicon:2: 'B' has no phones.*lexicon:3: .* 1\.5"):
+        read(tmp_path, "A 0.5 AH\nB\nC 1.5 S IY\n")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_lexicons_are_read_back_and_damage_is_survived(tmp_path, seed):
+    rng = random.Random(seed)
+    truth, lines = {}, []
+    for _ in range(15):
+        word = "".join(rng.choices("AÉЖ字", k=rng.randint(1, 2)))
+        phones = tuple(rng.choices(["a", "tʃ", "AH0", "@", "e:"], k=rng.randint(1, 4)))
+        if phones not in truth.setdefault(word, {}):
+            truth[word][phones] = rng.choice([1.0, 0.25, 1e-05])
+            typed = rng.choice(
+                [word, word.lower(), unicodedata.normalize("NFD", word), word + "(2)"]
+            )
+            lines.append(rng.choice(" \t").join([typed, str(truth[word][phones]), *phones]))
+    assert read(tmp_path, "\n".join(lines)) == truth
+    for _ in range(30):
+        (tmp_path / "lexicon").write_bytes(damaged(rng, "\n".join(lines).encode()))
+        try:
+            lexicon = read_lexicon(tmp_path / "lexicon", Spelling("upper"))
+        except UserError as error:
+            assert str(tmp_path / "lexicon") in str(error)
+        else:
+            assert all(word.split() == [word] for word in lexicon)
+            assert all(p and 0 < v[p] <= 1 for v in lexicon.values() for p in v)
+
+
+@pytest.mark.parametrize(
+    ("word", "units"),
+    [
+        ("l'été", "l é t é"),
+        ("ẹ\u0301kọ", "ẹ\u0301 k ọ"),
+        ("हिन्दी", "ह ि न द ी"),
+        ("ज\u093cरा", "ज\u093c र ा"),
+        ("น้ำ", "น ำ"),
+        ("한", "\u1112 \u1161 \u11ab"),
+        ("می\u200cروم", "م ی ر و م"),
+        ("mp3", "m p 3"),
+        ("--", ""),
+    ],
+)
+def test_letters(word, units):
+    assert spell(word) == tuple(units.split())
