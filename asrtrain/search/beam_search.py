@@ -18,6 +18,7 @@ _LINK = np.dtype([("source", "u4"), ("target", "u4"), ("arc", "u4"), ("cost", "f
 
 _FIRST_CAPACITY = 1 << 19
 _FULL = -1
+_NO_TOKEN = 2**32 - 1
 _BINS = 1024
 _MIN_ACTIVE = 200
 _WIDEST = 3.0  # in beams: how far the search looks for _MIN_ACTIVE tokens
@@ -50,7 +51,7 @@ class BeamSearch:
 
     def __init__(self, graph: SearchGraph, finals: np.ndarray, pruning: Pruning) -> None:
         self._graph, self._finals, self._pruning = graph, finals, pruning
-        self._token_at = np.zeros(len(graph.states), np.uint32)  # 1 + its index, or 0
+        self._token_at = np.full(len(graph.states), _NO_TOKEN, np.uint32)
         self._tokens = np.empty(_FIRST_CAPACITY + 1, _TOKEN)
         self._links = np.empty(_FIRST_CAPACITY, _LINK)
 
@@ -145,7 +146,7 @@ def _search_frames(
     near = np.float32(lattice_beam)
     while frame < len(costs) and first < num_tokens:
         if frame < 0:
-            token_at[tokens[0]["state"]] = 1
+            token_at[tokens[0]["state"]] = 0
             new_first, end, new_links, cutoff = first, num_tokens, num_links, np.float32(np.inf)
         else:
             best, width = _choose_beam(tokens[first:num_tokens], beam, max_active, histogram)
@@ -160,7 +161,7 @@ def _search_frames(
                 new_first, end, new_links, cutoff, near,
             )  # fmt: skip
         for t in range(new_first, end):
-            token_at[tokens[t]["state"]] = 0
+            token_at[tokens[t]["state"]] = _NO_TOKEN
         if new_links == _FULL:
             break  # The unfinished frame is forgotten, and searched again once there is room.
         frame, first, num_tokens, num_links = frame + 1, new_first, end, new_links
@@ -292,17 +293,15 @@ def _arrive(
     cost: np.float32,
     lattice_beam: np.float32,
 ) -> tuple[int, int]:
-    """Reach an arc's target. Each token comes with a link, so room for links is room for both."""
-    number = token_at[arc["target"]]
-    if number == 0:
-        token = tokens[np.uint32(num_tokens)]
-        token["state"], token["cost"] = arc["target"], cost
-        num_tokens += 1
-        number = token_at[arc["target"]] = np.uint32(num_tokens)
-    target = np.uint32(number - 1)
-    lowest = min(tokens[target]["cost"], cost)
-    tokens[target]["cost"] = lowest
-    # Written either way and kept by the count, which spares a branch that is hard to predict.
+    """Reach an arc's target. Each token comes with a link, so room for links is room for both.
+
+    A spare token and link are always written, and kept or not by the counts. Branches here would
+    be hard to predict, and would make numba count references to the arrays on every call.
+    """
+    state, spare = arc["target"], np.uint32(num_tokens)
+    tokens[spare]["state"], tokens[spare]["cost"] = state, cost
+    target = token_at[state] = min(token_at[state], spare)
+    lowest = tokens[target]["cost"] = min(tokens[target]["cost"], cost)
     link = links[np.uint32(num_links)]
     link["source"], link["target"], link["arc"], link["cost"] = source, target, arc["origin"], cost
-    return num_tokens, num_links + (cost - lowest <= lattice_beam)
+    return num_tokens + (target == spare), num_links + (cost - lowest <= lattice_beam)

@@ -38,7 +38,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 class _State:
     tree: np.ndarray | None  # None once it has been expanded
     first_token: int  # grows along every arc
-    prepaid: float  # the part of the tree's graph cost that the arcs into the state carry
+    prepaid: float  # the least graph cost to a leaf, which the arcs into the state carry
     frame: int
     slack: float = np.inf
     arcs: list["_Arc"] = field(default_factory=list)
@@ -103,8 +103,8 @@ class _Determiniser:
                 continue
             trunk, size = _cut_out(nodes, leaf, word == END, cut)
             graph, acoustic, num_labels = _sum_trunk(self._links, cut[:trunk], labels)
-            target = self._end if word == END else self._state_of(cut[trunk:size])
-            graph += target.prepaid - state.prepaid
+            target, prepaid = (self._end, 0.0) if word == END else self._state_of(cut[trunk:size])
+            graph += prepaid - state.prepaid
             own_labels = labels[:num_labels].copy()
             state.arcs.append(_Arc(max(word, 0), slack, graph, acoustic, own_labels, target))
             self._arcs_left -= 1
@@ -113,12 +113,13 @@ class _Determiniser:
                 target.slack = state.slack + slack
                 heapq.heappush(self._queue, (target.slack, next(self._arrivals), target))
 
-    def _state_of(self, tree: np.ndarray) -> _State:
+    def _state_of(self, tree: np.ndarray) -> tuple[_State, float]:
+        """The state with a tree like this one, and this one's least graph cost."""
         scratch = np.empty(len(tree)), np.empty(len(tree), np.uint64)
         digest, first_token, prepaid, frame = _describe(self._links, tree, *scratch)
         if digest not in self._states:
             self._states[digest] = _State(tree.copy(), first_token, prepaid, frame)
-        return self._states[digest]
+        return self._states[digest], prepaid
 
 
 def _as_lattice(states: list[_State]) -> tuple[Lattice, np.ndarray]:
@@ -130,7 +131,7 @@ def _as_lattice(states: list[_State]) -> tuple[Lattice, np.ndarray]:
 
 
 @kernel
-def _grow(  # noqa: C901
+def _grow(
     offsets: np.ndarray,
     links: np.ndarray,
     tree: np.ndarray,

@@ -71,7 +71,7 @@ def _lay_out(
 
 @kernel
 def _find_depths(states: np.ndarray, arcs: np.ndarray, scratch: np.ndarray) -> bool:
-    """Visit the states in topological order of the epsilon arcs. False if there is no such order."""
+    """Visit the states in topological order of the epsilon arcs. False if they have a cycle."""
     unseen_arcs, queue = scratch[0], scratch[1]
     for s in range(len(states)):
         for i in range(states[s]["first_epsilon"], states[s]["end"]):
