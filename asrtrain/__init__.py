@@ -14,6 +14,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `import asrtrain` does not wait for torch.
 _HOMES = {
+    "Recogniser": "asrtrain.recognition.recogniser",
     "fit": "asrtrain.training.api",
     **{command.function: command.module for command in COMMANDS.values()},
 }

@@ -16,7 +16,8 @@ from asrtrain.base.options import to_record
 log = logging.getLogger(__name__)
 
 _RECORD_VERSION = 1
-_HASHED_BYTES = 32 << 20
+_BLOCK_BYTES = 1 << 20
+_HASHED_BYTES = 32 * _BLOCK_BYTES
 
 
 def fingerprint(*inputs: Path | str) -> str:
@@ -32,9 +33,10 @@ def fingerprint(*inputs: Path | str) -> str:
             size = item.stat().st_size
             digest.update(str(size).encode())
             with item.open("rb") as stream:
-                digest.update(stream.read(_HASHED_BYTES))
-                stream.seek(max(_HASHED_BYTES, size - _HASHED_BYTES))
-                digest.update(stream.read())
+                while block := stream.read(_BLOCK_BYTES):
+                    digest.update(block)
+                    if stream.tell() == _HASHED_BYTES:
+                        stream.seek(max(_HASHED_BYTES, size - _HASHED_BYTES))
         digest.update(b"\0")
     return digest.hexdigest()[:16]
 

@@ -61,7 +61,7 @@ def _run(name: str, words: list[str]) -> None:
 def _overview() -> str:
     lines = ["usage: asrtrain COMMAND [options] INPUTS... OUTPUT"]
     for topic, commands in itertools.groupby(COMMANDS.values(), lambda command: command.topic):
-        lines += ["", topic, *(f"  {each.name:<15} {each.summary}" for each in commands)]
+        lines += ["", topic, *(f"  {each.name:<18} {each.summary}" for each in commands)]
     return "\n".join([*lines, "", "asrtrain COMMAND --help lists a command's options."])
 
 

@@ -23,6 +23,7 @@ _SUMMARIES = {
     "Language": {
         "prepare-lang": "Make a lang dir from a lexicon, or from the letters of the transcripts",
         "train-lm": "Estimate a Kneser-Ney n-gram language model",
+        "train-rnnlm": "Train a recurrent language model",
     },
     "Alignment": {
         "train-mono": "Train a monophone GMM-HMM from a flat start",
@@ -32,6 +33,7 @@ _SUMMARIES = {
     },
     "Networks": {
         "train-dnn": "Train a frame-level network, or resume its training",
+        "pretrain": "Pretrain a network's layers as denoising autoencoders",
         "evaluate": "Measure a network's loss and frame accuracy",
         "forward": "Write a network's log-likelihoods",
         "import-nnet1": "Convert a Kaldi nnet1 model",
@@ -41,6 +43,13 @@ _SUMMARIES = {
         "decode": "Decode a data dir to lattices, text and word times",
         "tune-weights": "Choose the LM weight and word penalty on held-out lattices",
         "nbest": "List the best hypotheses in lattices",
+        "rescore": "Rescore the best hypotheses with a recurrent language model",
+    },
+    "Using a model": {
+        "export-model": "Gather all that recognition needs into one movable folder",
+        "transcribe": "Turn audio files into text",
+        "force-align": "Find the times of a transcript's words and phones",
+        "update-vocabulary": "Give a model new words or a new language model",
     },
     "Results": {
         "score": "Count word or character errors",

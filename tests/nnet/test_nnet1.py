@@ -8,7 +8,7 @@ from tests.tasks.frame_corpus import make_frame_corpus
 
 
 def text(array):
-    return "[\n" + "\n".join(" ".join(map(str, row)) for row in np.atleast_2d(array)) + " ]"
+    return "[ " + "\n".join(" ".join(map(str, row)) for row in np.atleast_2d(array)) + " ]"
 
 
 def write_nnet_dir(folder, activation="Sigmoid"):

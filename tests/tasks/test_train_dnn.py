@@ -122,7 +122,7 @@ def test_a_stream_tells_what_the_features_cannot(corpus, tmp_path):
     write_table(hidden.ali, INT_VECTOR, {k: corpus.labels[k] * 0 + pdfs[k] for k in pdfs})
     write_table(f"ark:{tmp_path}/hint", VECTOR, {key: np.eye(PDFS)[pdfs[key]] for key in pdfs})
     stream = f"hint=ark:{tmp_path}/hint"
-    exp = train(hidden, tmp_path / "exp", stream=stream)
+    exp = train(hidden, tmp_path / "exp", stream=stream, minibatch_size=500, max_epochs=20)
     assert asrtrain.evaluate(exp, corpus.cv, hidden.ali, stream=stream).accuracy > 0.9
     with pytest.raises(asrtrain.UserError, match="needs the stream hint"):
         forward(exp, corpus.cv, tmp_path)
@@ -166,17 +166,45 @@ def test_dnn_conf_shows_the_defaults(tmp_path):
 def test_the_nnet1_conf_resolves_to_kaldis_set_up():
     options = resolve(FrameOptions(), [CONF / "dnn_nnet1.conf"], {})
     pinned = {
-        **{"network": "mlp", "layers": 4, "width": 512, "activation": "sigmoid", "dropout": 0},
-        **{"cmvn": "speaker", "norm-vars": True, "delta-order": 0, "augment": False},
-        **{"label-smoothing": 0, "prior-bias": False, "precision": "float32"},
-        **{"optimiser": "sgd", "learning-rate": 0.008 * 256, "momentum": None, "warmup-steps": 0},
-        **{"weight-decay": 0, "l1-penalty": 0, "l2-penalty": 0, "adversarial-weight": 0},
-        **{"clip-norm": None, "clip-value": None, "average-decay": None, "accumulate-batches": 1},
-        **{"schedule": "newbob", "criterion": "valid-loss", "improvement": "relative"},
-        **{"decay-improvement": 0.01, "stop-improvement": 0.001, "decay-factor": 0.5},
-        **{"rollback": True, "hold-epochs": 0, "min-epochs": 0, "max-epochs": 20},
-        **{"min-learning-rate": 0, "patience": None, "samples-per-epoch": None},
-        **{"validate-every": 1, "max-loss-growth": None},
+        "network": "mlp",
+        "layers": 4,
+        "width": 512,
+        "activation": "sigmoid",
+        "dropout": 0,
+        "cmvn": "speaker",
+        "norm-vars": True,
+        "delta-order": 0,
+        "augment": False,
+        "label-smoothing": 0,
+        "prior-bias": False,
+        "precision": "float32",
+        "optimiser": "sgd",
+        "learning-rate": 0.008 * 256,
+        "momentum": None,
+        "warmup-steps": 0,
+        "weight-decay": 0,
+        "l1-penalty": 0,
+        "l2-penalty": 0,
+        "adversarial-weight": 0,
+        "clip-norm": None,
+        "clip-value": None,
+        "average-decay": None,
+        "accumulate-batches": 1,
+        "schedule": "newbob",
+        "criterion": "valid-loss",
+        "improvement": "relative",
+        "decay-improvement": 0.01,
+        "stop-improvement": 0.001,
+        "decay-factor": 0.5,
+        "rollback": True,
+        "hold-epochs": 0,
+        "min-epochs": 0,
+        "max-epochs": 20,
+        "min-learning-rate": 0,
+        "patience": None,
+        "samples-per-epoch": None,
+        "validate-every": 1,
+        "max-loss-growth": None,
     }
     assert {key: to_record(options)[key] for key in pinned} == pinned
     assert options.network.context == (5, 5)
