@@ -6,6 +6,7 @@
 # this file, declares any flags of its own, sources parse_options.sh, and calls start_recipe.
 
 set -euo pipefail
+root=$(CDPATH='' cd -P -- "$root" && pwd)
 
 # The recipe's own conf of this name, or else the common one.
 default_conf() {
@@ -18,7 +19,7 @@ list=false
 work_dir=$recipe/work
 nj=auto
 cmd=
-seed=0
+seed=
 fbank_config=$(default_conf fbank.conf)
 mono_config=$(default_conf mono.conf)
 tri_config=$(default_conf tri.conf)
@@ -68,7 +69,7 @@ require_paths() {
 check_flags() {
   local name
   [ $# -eq 0 ] || die "Unexpected argument '$1'. A recipe takes only flags: see --help."
-  for name in stage stop_stage seed; do
+  for name in stage stop_stage ${seed:+seed}; do
     [[ ${!name} =~ ^[0-9]{1,18}$ ]] || die "--${name//_/-} must be 0 or more, not '${!name}'."
   done
   [[ $nj =~ ^([1-9][0-9]*|auto)$ ]] || die "--nj must be 1 or more, not '$nj'."
@@ -126,19 +127,24 @@ stage() {
   printf '\n== Stage %d: %s\n' "$1" "$2" >&2
 }
 
+# Quoted, so that it can be pasted into a shell.
+log_command() {
+  printf '#%s\n' "$(printf ' %q' "$@")" >>"$log"
+}
+
 # Within a stage, asrtrain also writes to the stage's log. It keeps the terminal, and so its bars.
 asrtrain() {
   if [ -z "${current_stage:-}" ]; then
     command asrtrain "$@"
   else
-    printf '# asrtrain %s\n' "$*" >>"$log"
+    log_command asrtrain "$@"
     command asrtrain "$1" --log-file "$log" "${@:2}" | tee -a "$log"
   fi
 }
 
 # logged COMMAND...: run any other program, and copy its standard error to the stage's log.
 logged() {
-  printf '# %s\n' "$*" >>"$log"
+  log_command "$@"
   { "$@" 2>&1 >&3 | tee -a "$log" >&2; } 3>&1
 }
 

@@ -13,16 +13,17 @@ import_data() {
     asrtrain import-corpus "${@:3}" --test-for "$data/all" "$2" "$data/test"
   else
     rest=$data/train_and_cv
-    asrtrain split-data --seed "$seed" "$data/all" "$rest" "$data/test"
+    asrtrain split-data ${seed:+--seed "$seed"} "$data/all" "$rest" "$data/test"
   fi
-  asrtrain split-data --seed "$seed" "$rest" "$data/train" "$data/cv"
+  asrtrain split-data ${seed:+--seed "$seed"} "$rest" "$data/train" "$data/cv"
 }
 
+# The training set settles the sample rate, and the other sets follow it.
 make_features() {
-  local part
-  for part in train cv test; do
-    asrtrain make-fbank --config "$fbank_config" --seed "$seed" "${jobs[@]}" "$data/$part"
-  done
+  local options=("${jobs[@]}" ${seed:+--seed "$seed"})
+  asrtrain make-fbank --config "$fbank_config" "${options[@]}" "$data/train"
+  asrtrain make-fbank --config "$data/train/feats.conf" "${options[@]}" "$data/cv"
+  asrtrain make-fbank --config "$data/train/feats.conf" "${options[@]}" "$data/test"
 }
 
 # make_lang [OPTION...]
@@ -51,11 +52,12 @@ use_lm() {
 }
 
 train_monophones() {
-  asrtrain train-mono --config "$mono_config" "${jobs[@]}" "$data/train" "$data/lang" "$exp/mono"
+  asrtrain train-mono --config "$mono_config" "${jobs[@]}" ${seed:+--seed "$seed"} \
+    "$data/train" "$data/lang" "$exp/mono"
 }
 
 train_triphones() {
-  asrtrain train-tri --config "$tri_config" "${jobs[@]}" \
+  asrtrain train-tri --config "$tri_config" "${jobs[@]}" ${seed:+--seed "$seed"} \
     "$data/train" "$data/lang" "$exp/mono" "$exp/tri"
   align_with "$exp/tri"
 }
@@ -75,7 +77,7 @@ make_graphs() {
 
 # train_network ALI EXP
 train_network() {
-  asrtrain train-dnn --config "$dnn_config" --seed "$seed" --if-stale move-aside \
+  asrtrain train-dnn --config "$dnn_config" ${seed:+--seed "$seed"} --if-stale move-aside \
     "$data/train" "$data/cv" "$1" "$2"
 }
 

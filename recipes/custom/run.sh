@@ -10,18 +10,21 @@
 #   --vocabulary FILE       more words to recognise; may be repeated
 #   --encoding NAME         the transcripts' encoding (default: utf-8)
 #   --allow-commands false  refuse commands in a wav.scp
+#   --import-config FILE    any other options of import-corpus, such as --max-dropped
 
 recipe=$(dirname -- "${BASH_SOURCE[0]}")
 root=$recipe/../..
 . "$root/utils/recipe.sh"
-corpus='' test='' lexicon='' lm='' extra_text=() vocabulary=() encoding=utf-8 allow_commands=true
+corpus='' test='' lexicon='' lm='' extra_text=() vocabulary=()
+encoding='' allow_commands='' import_config=''
 . "$root/utils/parse_options.sh"
 start_recipe "$@"
-require_paths corpus test lexicon lm extra_text vocabulary
+require_paths corpus test lexicon lm extra_text vocabulary import_config
 
 if stage 0 "Data"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
-  import_data "$corpus" "$test" --encoding "$encoding" --allow-commands "$allow_commands"
+  import_data "$corpus" "$test" ${import_config:+--config "$import_config"} \
+    ${encoding:+--encoding "$encoding"} ${allow_commands:+"--allow-commands=$allow_commands"}
 fi
 
 if stage 1 "Filterbank features"; then

@@ -60,7 +60,7 @@ def make_data_dir(voices: range, directory: Path) -> None:
     tables = defaultdict(list)
     for number in voices:
         rng = np.random.default_rng(number)
-        speaker, voice, snr_db = f"voice{number:02}", Voice.random(rng), rng.uniform(15, 35)
+        speaker, voice, snr_db = f"voice{number:02}", Voice.random(rng), rng.uniform(4, 28)
         for take in range(UTTERANCES_PER_VOICE):
             key = f"{speaker}-{take}"
             words, phones = choose_utterance(rng)

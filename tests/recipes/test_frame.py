@@ -1,0 +1,104 @@
+"""Flags, stage control and RESULTS, on stages that take no time."""
+
+import shlex
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.recipes.shell import run_recipe, run_script, systems
+
+HEAD = f"""#!/usr/bin/env bash
+recipe=. root={shlex.quote(str(ROOT))}
+. "$root/utils/recipe.sh"
+. "$root/utils/parse_options.sh"
+start_recipe "$@"
+"""
+COUNTING = """
+if stage 0 Zero; then echo 0; fi
+if stage 1 One; then echo 1; fi
+if stage 8 Eight with-realign; then echo 8; fi
+if stage 9 Nine; then echo 9; fi
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(body, *flags):
+        (tmp_path / "run.sh").write_text(HEAD + body)
+        return run_script("bash", "run.sh", *flags, cwd=tmp_path)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("flags", "ran"),
+    [
+        ([], "0 1 9"),
+        (["--stage", "1", "--stop-stage=8"], "1"),
+        (["--stage=2", "--with-realign", "true"], "8 9"),
+    ],
+)
+def test_flags_choose_the_stages(run, flags, ran):
+    assert run(COUNTING, *flags).stdout.split() == ran.split()
+
+
+def test_a_number_means_the_same_stage_in_every_recipe():
+    lists = [run_recipe(name, "--list").stdout.splitlines() for name in ("demo", "an4", "custom")]
+    assert [int(line[:2]) for line in lists[0]] == sorted(int(line[:2]) for line in lists[1])
+    assert lists[0][3:] == lists[1][3:] == lists[2][3:] != []
+
+
+def test_a_failure_within_a_function_stops_the_recipe_and_shows_the_log(run, tmp_path):
+    body = "work() { asrtrain score absent absent; echo on; }\nif stage 3 Work; then work; fi"
+    done = run(body + COUNTING)
+    assert (done.returncode, done.stdout) == (1, "")
+    ending = done.stderr.partition("Stage 3 failed")[2]
+    assert "work/exp/log/stage3.log" in ending and "ERROR" in ending
+    assert "absent" in (tmp_path / "work/exp/log/stage3.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("demo", ["--stage", "two"], "--stage must be"),
+        ("demo", ["--stage", "3", "--stop-stage", "2"], "is after"),
+        ("demo", ["--stage", "50"], "No stage runs"),
+        ("demo", ["--nj", "0"], "--nj must be"),
+        ("demo", ["--dnn-config", "absent.conf"], "--dnn-config: there is no"),
+        ("demo", ["--dnn-config", ROOT / "conf/tri.conf"], "exp/tri, which has another use"),
+        ("demo", ["--work-dir", ""], "--work-dir is empty"),
+        ("demo", ["stray"], "Unexpected argument"),
+        ("custom", [], "--corpus PATH"),
+        ("custom", ["--corpus", ".", "--lm", "absent"], "--lm: there is no absent"),
+        ("custom", ["--extra-text", ".", "--extra-text", "a b"], "--extra-text: there is no a b"),
+    ],
+)
+def test_mistakes_are_named_at_once(name, flags, message, tmp_path):
+    done = run_recipe(name, "--work-dir", "work", *flags, cwd=tmp_path)
+    assert done.returncode == 1 and message in done.stderr
+
+
+def test_results_has_one_current_line_for_each_system(run, tmp_path):
+    work = tmp_path / "my [wörk]"
+
+    def record(place, name, errors=1):
+        (work / "exp" / name / "decode_test").mkdir(parents=True, exist_ok=True)
+        (work / "exp" / name / "model").write_text(name)
+        words = [
+            place,
+            f"exp/{name}/decode_test",
+            f"%WER 1.00 [ {errors} / 9 ]",
+            f"exp/{name}/model",
+        ]
+        assert run(f"record_result {shlex.join(words)}", "--work-dir", work).returncode == 0
+        return [system.split("/")[1] for system in systems(work)]
+
+    record("last", "dnn")
+    assert record("last", "my dnn") == ["dnn", "my dnn"]
+    assert record("first", "tri") == ["tri", "dnn", "my dnn"]
+    assert record("last", "dnn", errors=2) == ["tri", "my dnn", "dnn"]
+    assert (work / "RESULTS").read_text().endswith("%WER 1.00 [ 2 / 9 ] exp/dnn/decode_test\n")
+
+    (work / "exp/my dnn/model").write_text("trained further")
+    assert "out of date" in run("false", "--work-dir", work).stderr
+    assert systems(work) == ["exp/tri/decode_test", "exp/dnn/decode_test"]
