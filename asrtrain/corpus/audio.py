@@ -5,9 +5,7 @@ import logging
 import math
 import os
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -17,8 +15,9 @@ import soundfile
 import soxr
 
 from asrtrain.base.errors import UserError
+from asrtrain.corpus import audio_copies as copies
+from asrtrain.corpus.audio_headers import HeaderCheck, PatchedFile, check_header, mp3_states_length
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.wav_header import HeaderCheck, PatchedFile, check_header
 
 __all__ = ["AudioSource", "open_audio", "probe_audio", "read_audio", "stream_audio"]
 
@@ -29,19 +28,19 @@ MAX_OVERSHOOT = 0.5  # Seconds by which a segment may pass the end of its record
 MAX_SECONDS_IN_MEMORY = 4 * 3600
 MIN_RATE, MAX_RATE = 1000, 768_000
 _BLOCK_SAMPLES = 1 << 18
+_UNKNOWN_LENGTH = 2**63 - 1
+_MP3_RUN_UP = 2  # Seconds. A frame borrows bits from those before it.
+
+Copier = Callable[[AudioSource], BinaryIO]
 
 
-class Sound(soundfile.SoundFile):
+class Sound(copies.SequentialFile):
     """An open recording."""
 
     def __init__(self, file: bytes | PatchedFile, source: AudioSource, header: HeaderCheck) -> None:
         super().__init__(file)
         self.source = source
         self.header = header
-
-    def seekable(self) -> bool:
-        # Otherwise soundfile seeks after every read, which puts clicks into MP3.
-        return False
 
     @property
     def seconds(self) -> float:
@@ -52,16 +51,16 @@ class Sound(soundfile.SoundFile):
         size = _BLOCK_SAMPLES // self.channels
         try:
             if first:
-                self.seek(first)
+                run_up = min(first, _MP3_RUN_UP * self.samplerate) if self.format == "MP3" else 0
+                self.seek(first - run_up)
+                self.read(run_up)
             while len(block := self.read(int(min(size, count)), "float32", always_2d=True)):
                 count -= len(block)
                 if not np.abs(block).max() < 2.0**31:
                     raise UserError(f"{self.source} has NaN or infinite samples. Export it again.")
                 yield (block[:, 0] if self.channels == 1 else block.mean(axis=1)) * INT16_SCALE
         except soundfile.LibsndfileError as error:
-            raise UserError(
-                f"{self.source} is truncated or damaged ({_reason(error)}). Copy it again."
-            ) from None
+            raise copies.damage(self.source, error) from None
 
 
 def read_audio(
@@ -113,20 +112,21 @@ def probe_audio(source: AudioSource, allow_commands: bool = True) -> tuple[int, 
 def open_audio(
     source: AudioSource, allow_commands: bool = True, for_segment: bool = False
 ) -> Iterator[Sound]:
-    """With `for_segment`, what a command or ffmpeg printed is kept for the next segment."""
+    """With `for_segment`, a temporary copy, if one is needed, is kept for the next segment."""
+    if source.path is None and not allow_commands:
+        raise UserError(
+            f"wav.scp has the command {source}, and --allow-commands is false. "
+            "Allow commands if you trust this file."
+        )
     with ExitStack() as stack:
-        sound = None
-        if source.path is not None:
-            sound = _open_file(source, source.path, stack)
-        elif not allow_commands:
-            raise UserError(
-                f"wav.scp has the command {source}, and --allow-commands is false. "
-                "Allow commands if you trust this file."
-            )
-        if sound is None:
+        found = _open_file(source, source.path, stack) if source.path else copies.copy_by_command
+        if isinstance(found, Sound):
+            sound = found
+        elif for_segment:
             version = source.path.stat().st_mtime_ns if source.path else 0
-            output = _kept_output(source, version) if for_segment else _output(source)
-            sound = _open_output(source, output if for_segment else stack.enter_context(output))
+            sound = _open_copy(source, _kept_copy(found, source, version))
+        else:
+            sound = _open_copy(source, stack.enter_context(found(source)))
         with sound:
             if not MIN_RATE <= sound.samplerate <= MAX_RATE:
                 raise UserError(
@@ -135,8 +135,8 @@ def open_audio(
             yield sound
 
 
-def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | None:
-    """The open file, or None if it is one for ffmpeg."""
+def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Copier:
+    """The open file, or the way to make a copy that can be opened."""
     try:
         if path.exists() and not path.is_file():
             raise UserError(f"{path} is not a file. Check the path.")
@@ -150,24 +150,30 @@ def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Non
     by_name = not header.patches and path.suffix.lower() != ".raw"
     file = os.fsencode(path) if by_name else PatchedFile(stream, header.patches)
     try:
-        return Sound(file, source, header)
+        sound = Sound(file, source, header)
     except soundfile.LibsndfileError as error:
         if shutil.which("ffmpeg") is None:
             raise UserError(
-                f"Cannot read {path} as audio ({_reason(error)}). If it is m4a, video or another "
-                "such format, install ffmpeg; if not, copy it again."
+                f"Cannot read {path} as audio ({copies.reason(error)}). If it is m4a, video or "
+                "another such format, install ffmpeg; if not, copy it again."
             ) from None
-        return None
+        return copies.copy_by_ffmpeg
+    if sound.frames == _UNKNOWN_LENGTH or (sound.format == "MP3" and not mp3_states_length(stream)):
+        sound.close()
+        return copies.copy_to_measure
+    return sound
 
 
-def _open_output(source: AudioSource, output: BinaryIO) -> Sound:
+def _open_copy(source: AudioSource, output: BinaryIO) -> Sound:
     _refuse_hopeless(source, os.pread(output.fileno(), 1024, 0))
     # A program that writes to a pipe can only guess at the length, so nothing is truncated.
     header = HeaderCheck(check_header(output).patches)
     try:
         return Sound(PatchedFile(output, header.patches), source, header)
     except soundfile.LibsndfileError as error:
-        raise UserError(f"{source} gave no audio ({_reason(error)}). It must print WAV.") from None
+        raise UserError(
+            f"{source} gave no audio ({copies.reason(error)}). It must print WAV."
+        ) from None
 
 
 def _refuse_hopeless(source: AudioSource, start: bytes) -> None:
@@ -180,28 +186,9 @@ def _refuse_hopeless(source: AudioSource, start: bytes) -> None:
         )
 
 
-def _output(source: AudioSource) -> BinaryIO:
-    """What the source's command prints, or ffmpeg's WAV of its file, in a nameless file."""
-    if source.path is None:
-        command = ["bash", "-c", str(source.command)]
-        failure = f"The command {source} failed"
-    else:
-        command = ["ffmpeg", "-v", "error", "-protocol_whitelist", "file"]
-        command += ["-i", f"file:{source.path}", "-vn", "-c:a", "pcm_s16le", "-f", "wav", "-"]
-        failure = f"{source} is damaged or is not audio"
-    output = tempfile.TemporaryFile()  # noqa: SIM115
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE)
-    if done.returncode:
-        output.close()
-        said = done.stderr.decode(errors="replace").strip().splitlines()
-        reason = said[-1][-200:] if said else f"exit status {done.returncode}"
-        raise UserError(f"{failure} ({reason}). Check it, or leave it out.")
-    return output
-
-
 @functools.lru_cache(maxsize=32)
-def _kept_output(source: AudioSource, version: int) -> BinaryIO:
-    return _output(source)
+def _kept_copy(copier: Copier, source: AudioSource, version: int) -> BinaryIO:
+    return copier(source)
 
 
 def _resampled(blocks: Iterator[np.ndarray], old_rate: int, rate: int) -> Iterator[np.ndarray]:
@@ -217,7 +204,3 @@ def _resampled(blocks: Iterator[np.ndarray], old_rate: int, rate: int) -> Iterat
 def _warn_if_truncated(sound: Sound) -> None:
     if sound.header.truncated:
         log.warning("%s is truncated: only %.2f s of it are there.", sound.source, sound.seconds)
-
-
-def _reason(error: soundfile.LibsndfileError) -> str:
-    return error.error_string.removeprefix("Error : ").rstrip(". ")

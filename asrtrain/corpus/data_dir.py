@@ -21,6 +21,8 @@ from asrtrain.corpus.utterance import Utterance
 __all__ = ["DataDir", "Utterance", "read_transcripts"]
 
 DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur")
+# What a command that writes a data dir clears first, whichever command wrote it before.
+PRODUCTS = (*DATA_FILES, "dropped.txt", "repaired.txt", "original_ids")
 _VERSION = 1
 _SAMPLED_BYTES = 4096
 

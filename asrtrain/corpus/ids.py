@@ -14,9 +14,11 @@ Ids = list[tuple[str, str]]  # (utterance, speaker)
 
 def assign_ids(candidates: Sequence[Candidate], has_ids: bool) -> Ids:
     """Ids for the candidates, which change the user's names as little as possible."""
+    people = {each.speaker or number for number, each in enumerate(candidates)}
     for ids in _attempts(candidates, has_ids):
+        distinct = len(dict(ids)) == len(ids) and len({pair[1] for pair in ids}) == len(people)
         usable = (pair for pair, each in zip(ids, candidates, strict=True) if not each.fault)
-        if len(dict(ids)) == len(ids) and first_out_of_order(usable) is None:
+        if distinct and first_out_of_order(usable) is None:
             break
     return ids
 
@@ -70,7 +72,7 @@ def _always_in_order(keys: list[str], names: list[str], speakers: list[str]) -> 
         (speaker, "" if speaker else key) for key, speaker in zip(keys, speakers, strict=True)
     ]
     distinct = sorted(set(owners), key=lambda owner: owner[::-1])
-    plain = unique([re.sub("[!--]", "_", speaker or key) for speaker, key in distinct])
+    plain = unique([re.sub(r"[!-,-]", "_", speaker or key) for speaker, key in distinct])
     new = dict(zip(distinct, plain, strict=True))
     pairs = zip(names, owners, strict=True)
     keys = unique(

@@ -141,11 +141,15 @@ def _record(lines: Lines, position: int, delimiter: str, audio: int) -> tuple[li
     Common Voice does not escape quotes, so an open one must never swallow the next row.
     """
 
+    def names_audio(line: str) -> bool:
+        cells = _cells(line, delimiter)
+        return audio < len(cells) and cells[audio].lower().endswith(AUDIO_SUFFIXES)
+
     def until_the_next_row() -> Iterator[str]:
-        yield lines[position][1] + "\n"
+        first = lines[position][1]
+        yield first + "\n"
         for _, line in lines[position + 1 : position + _MAX_LINES_IN_A_CELL]:
-            cells = _cells(line, delimiter)
-            if audio < len(cells) and cells[audio].lower().endswith(AUDIO_SUFFIXES):
+            if names_audio(line) and names_audio(first):
                 return
             yield line + "\n"
 

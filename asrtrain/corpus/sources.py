@@ -1,5 +1,6 @@
 """Telling what kind of corpus a path holds, and listing it."""
 
+from collections import Counter
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
@@ -33,13 +34,14 @@ def list_source(source: Path, encoding: str) -> Listing:
 def list_kaldi_dir(found: KaldiDir) -> Listing:
     harmful = (problem for problem in reversed(found.problems) if not problem.harmless)
     faults = {each.utterance: each for each in harmful if each.utterance in found.utterances}
+    sizes = Counter(each.speaker for each in found.utterances.values())
     candidates = [
         Candidate(
             name=key,
             place=found.place(key),
             source=found.recordings.get(each.recording),
             text=None if each.words is None else " ".join(each.words),
-            speaker="" if each.speaker == key else each.speaker,
+            speaker="" if each.speaker == key and sizes[key] == 1 else each.speaker,
             start=each.start,
             end=each.end,
             recording=each.recording,

@@ -93,7 +93,7 @@ def score_files(reference: Path, hypothesis: Path, options: ScoringOptions) -> S
 def score_transcripts(
     references: Transcripts,
     hypotheses: Transcripts,
-    options: ScoringOptions = ScoringOptions(),
+    options: ScoringOptions,
     name: str = "The system",
 ) -> Score:
     missing = sorted(references.keys() - hypotheses.keys())

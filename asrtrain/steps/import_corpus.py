@@ -11,7 +11,7 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.candidates import Listing
-from asrtrain.corpus.data_dir import DATA_FILES, DataDir, claim_output, source_fingerprint
+from asrtrain.corpus.data_dir import PRODUCTS, DataDir, claim_output, source_fingerprint
 from asrtrain.corpus.importing import Import, import_listing
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.corpus.problems import Problem
@@ -19,8 +19,6 @@ from asrtrain.corpus.sources import list_source
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
-
-_PRODUCTS = (*DATA_FILES, "dropped.txt", "repaired.txt", "original_ids")
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     case, is_test = _case(listing, options), options.test_for is not None
     claim_output(data, inputs=[source.parent if source.name == "wav.scp" else source])
     inputs = {"the corpus": _fingerprint(listing), "the case or --test-for": f"{case} {is_test}"}
-    output = Output(data, "import-corpus", options, inputs, _PRODUCTS)
+    output = Output(data, "import-corpus", options, inputs, PRODUCTS)
     if output.is_current():
         return
     with output.rebuilding():

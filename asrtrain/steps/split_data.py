@@ -8,7 +8,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus import splitting
-from asrtrain.corpus.data_dir import DATA_FILES, DataDir, claim_output
+from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, claim_output
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -49,9 +49,7 @@ def split_data(data: Path, rest: Path, held_out: Path, options: SplitOptions) ->
     outputs = []
     for part, path in (("rest", rest), ("held out", held_out)):
         claim_output(path, inputs=[data])
-        outputs.append(
-            Output(path, "split-data", options, {**inputs, "the part": part}, DATA_FILES)
-        )
+        outputs.append(Output(path, "split-data", options, {**inputs, "the part": part}, PRODUCTS))
     if all(output.is_current() for output in outputs):
         return
     chosen = _choose(whole, options)

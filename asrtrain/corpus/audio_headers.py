@@ -1,4 +1,4 @@
-"""Headers whose sizes are wrong, because a pipe or a recorder could not go back to fill them in."""
+"""Lengths that are wrong or missing, because a pipe or a recorder could not fill them in."""
 
 import io
 import os
@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Literal
 
 _PLACEHOLDER_SIZE = 0x7FFF0000  # Writers that do not know the size put this or more.
 _MAX_CHUNKS = 1000
+_MAX_OGG_PAGE = 1 << 16
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 
 
@@ -18,14 +19,34 @@ class HeaderCheck:
 
 
 def check_header(stream: BinaryIO) -> HeaderCheck:
-    """Compare the length that a WAV or SPHERE header states with the bytes that are there."""
+    """Compare the length that a file states with the bytes that are there."""
     descriptor = stream.fileno()
     length = os.fstat(descriptor).st_size
     start = os.pread(descriptor, 1024, 0)
     if start.startswith(b"NIST_1A"):
         return HeaderCheck(truncated=length < _sphere_length(start))
+    if start.startswith(b"OggS"):
+        tail = os.pread(descriptor, _MAX_OGG_PAGE, max(0, length - _MAX_OGG_PAGE))
+        return HeaderCheck(truncated=_ends_within_a_page(tail))
     if start[:4] not in (b"RIFF", b"RIFX", b"RF64") or start[8:12] != b"WAVE":
         return HeaderCheck()
+    return _check_wav(descriptor, start, length)
+
+
+def id3_length(stream: BinaryIO) -> int:
+    """The bytes of metadata that come before an MP3's first frame."""
+    tag = os.pread(stream.fileno(), 10, 0)
+    if not tag.startswith(b"ID3"):
+        return 0
+    return 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+
+
+def mp3_states_length(stream: BinaryIO) -> bool:
+    first_frame = os.pread(stream.fileno(), 64, id3_length(stream))
+    return b"Xing" in first_frame or b"Info" in first_frame
+
+
+def _check_wav(descriptor: int, start: bytes, length: int) -> HeaderCheck:
     order: Literal["big", "little"] = "big" if start[:4] == b"RIFX" else "little"
     data = _find_data(descriptor, order)
     if data is None:
@@ -42,6 +63,12 @@ def check_header(stream: BinaryIO) -> HeaderCheck:
     patches = {at: min(n, 256**width - 1).to_bytes(width, order) for at, n in sizes.items()}
     # Some writers state the length of the whole file, which is a header too much.
     return HeaderCheck(patches, truncated=length < stated < _PLACEHOLDER_SIZE)
+
+
+def _ends_within_a_page(ogg: bytes) -> bool:
+    """A page is 27 bytes that end in a count, that many sizes, and then the data."""
+    page = ogg[ogg.rfind(b"OggS\0") :]
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
 def _sphere_length(header: bytes) -> int:

@@ -1,0 +1,128 @@
+import csv
+import json
+import random
+
+import pytest
+
+import asrtrain
+from asrtrain.base.errors import UserError
+from asrtrain.corpus.manifest import list_manifest
+from tests.corpus.making import damaged, dropped, table, write_files
+
+PLAIN = "path,speaker,start,end,text\né.wav,s,0.5,1.25,One two\né.wav,s,1.25,2,three\n"
+NEMO = "".join(
+    json.dumps(
+        {"audio_filepath": "é.wav", "speaker": "s", "offset": at, "duration": 0.75, "text": text}
+    )
+    + "\n"
+    for at, text in ((0.5, "One two"), (1.25, "three"))
+)
+
+
+def imported(folder, manifest, audio=("é.wav",), **options):
+    write_files(folder, {"list.csv": manifest, **dict.fromkeys(audio, 2)})
+    asrtrain.import_corpus(folder / "list.csv", folder / "data", **options)
+    return folder / "data"
+
+
+FORMS = {
+    "plain": PLAIN,
+    "NeMo": NEMO,
+    "JSON array": "[\n" + NEMO.replace("}\n{", "},\n{") + "]",
+    "tabs": PLAIN.replace(",", "\t"),
+    "UTF-16 and CRLF": PLAIN.replace("\n", "\r\n").encode("utf-16"),
+    "BOM and no final newline": "\ufeff" + PLAIN.strip(),
+    "semicolons and decimal commas": PLAIN.replace(",", ";")
+    .replace(".5", ",5")
+    .replace(".2", ",2"),
+    "quoted decimal commas": PLAIN.replace("1.25", '"1,25"'),
+    "quotes and a line break": PLAIN.replace("One two", '"""One,""\ntwo"'),
+    "title and empty rows": 'My corpus,,,,\n"made, by me"\n\n' + PLAIN + ",,,,\n",
+    "names in any case": PLAIN.replace(
+        "path,speaker,start,end", "File Name,CLIENT_ID,Start (s),End"
+    ),
+    "spaces": PLAIN.replace(",", " , "),
+    "clock times": PLAIN.replace("1.25", "00:00:01.250"),
+    "milliseconds": "wav,spk,start_ms,end_ms,text\né.wav,s,500,1250,one two\né.wav,s,1250,,three",
+    "NFD and Windows paths": PLAIN.replace("é", ".\\e\u0301"),
+    "joined with itself": PLAIN + PLAIN,
+    "overshoot": PLAIN.replace(",2,", ",2.3,"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(tmp_path, form):
+    data = imported(tmp_path, FORMS[form], max_dropped=0)
+    assert list(table(data / "text").values()) == ["one two", "three"]
+    assert list(table(data / "segments").values()) == ["é 0.5 1.25", "é 1.25 2.0"]
+    assert list(table(data / "spk2utt")) == ["s"]
+
+
+def test_common_voice_with_its_unescaped_quotes(tmp_path):
+    sentences = ['"Open quote', 'closed here"', '"Well," she said', "plain"]
+    rows = "".join(f"{'f' * 128}\t{n}.mp3\t{text}\t2\t\n" for n, text in enumerate(sentences))
+    audio = [f"clips/{n}.mp3" for n in range(4)]
+    data = imported(tmp_path, "client_id\tpath\tsentence\tup_votes\tage\n" + rows, audio)
+    expected = ["open quote", "closed here", "well she said", "plain"]
+    assert list(table(data / "text").values()) == expected
+
+
+def test_a_folder_with_one_manifest_and_unquoted_commas(tmp_path):
+    write_files(
+        tmp_path / "in", {"a.wav": 1, "metadata.csv": "file_name,text\na.wav,well,yes, no\n"}
+    )
+    asrtrain.import_corpus(tmp_path / "in", tmp_path / "data")
+    assert table(tmp_path / "data/text") == {"a": "well yes no"}
+
+
+def test_bad_rows_are_listed_and_a_cell_is_never_a_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = ["a,é.wav,0,1,x", "b,é.wav,1,0.5,x", "c,é.wav,soon,1,x", "d,é.wav,1,9,x", "e,,0,1,x"]
+    rows += ["f,touch made |,0,1,x", "g,é.wav", "h,é.wav,0,5,1,5,x"]
+    data = imported(tmp_path, "\n".join(["id,path,start,end,text", *rows]), max_dropped=1)
+    assert dropped(data) == {
+        **dict.fromkeys("bc", "bad times"),
+        "d": "segment overshoots",
+        **dict.fromkeys("ef", "no audio"),
+        "g": "no transcript",
+        f"{tmp_path}/list.csv:9": "unreadable row",
+    }
+    assert "list.csv:4: the start, 'soon', is not a time" in (data / "dropped.txt").read_text()
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ("clip,said\né.wav,x\n", r"list.csv:1: a manifest needs a header row"),
+        ("path,text\n", "no utterances"),
+        ("", "is empty"),
+        ('{"path": "é.wav", "text": "\\ud800"}', "half of a character"),
+        (PLAIN.encode("cp1252"), "list.csv:2: the text is not utf-8"),
+    ],
+)
+def test_refusals(tmp_path, manifest, message):
+    with pytest.raises(UserError, match=message):
+        imported(tmp_path, manifest)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_whatever_the_csv_module_writes_is_read_back(tmp_path, delimiter):
+    generator = random.Random(delimiter)
+    texts = ["x" + "".join(generator.choices('ab é,;\t"\n', k=8)) + "x" for _ in range(300)]
+    with (tmp_path / "list.csv").open("w", newline="") as stream:
+        rows = [(text, f"{n}.wav", "") for n, text in enumerate(texts)]
+        csv.writer(stream, delimiter=delimiter).writerows([("text", "path", "note"), *rows])
+    listing = list_manifest(tmp_path / "list.csv", "utf-8")
+    assert [each.text.split() for each in listing.candidates] == [text.split() for text in texts]
+
+
+@pytest.mark.parametrize("form", ["plain", "NeMo", "JSON array", "quotes and a line break"])
+def test_damaged_manifests_give_a_valid_dir_or_a_message(tmp_path, form):
+    generator = random.Random(form)
+    for _ in range(60):
+        try:
+            data = imported(tmp_path, damaged(FORMS[form].encode(), generator), max_dropped=1)
+        except UserError:
+            continue
+        assert "valid" in asrtrain.validate_data(data)
