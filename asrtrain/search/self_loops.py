@@ -11,38 +11,45 @@ SELF_LOOP_SCALE = 0.1
 def add_transitions(fst: ArrayFst, transitions: TransitionModel) -> ArrayFst:
     """Add transition costs, and each HMM state's self-loop after the arc that leaves it.
 
-    That order is Kaldi's. Where arcs that need different loops meet, each loop gets a state
-    of its own on the way in. The arcs of `fst` are changed in place.
+    That order is Kaldi's. This uses up `fst`.
     """
     loop_of, leaving_costs = _self_loops(transitions)
-    arcs = fst.arcs
     # The share of an arc's cost that is due to the self-loop is scaled as the loop's own is.
     costs = -transitions.log_probs - (1 - SELF_LOOP_SCALE) * leaving_costs
-    arcs["weight"] += np.where(arcs["ilabel"] > 0, costs[arcs["ilabel"]], 0)
-    needed, targets = loop_of[arcs["ilabel"]], arcs["nextstate"]
+    costs[0] = 0
+    fst.arcs["weight"] += costs[fst.arcs["ilabel"]]
+    loop_at, onward = _separate_loops(fst, loop_of[fst.arcs["ilabel"]])
 
+    offsets = np.append(fst.offsets, len(fst.arcs) + 1 + np.arange(len(onward)))
+    offsets[1:] += np.cumsum(loop_at > 0)
+    arcs = np.zeros(offsets[-1], ARC)
+    is_loop = np.zeros(len(arcs), bool)
+    is_loop[offsets[:-1][loop_at > 0]] = True
+    loops, old = loop_at[loop_at > 0], offsets[fst.num_states]
+    arcs["ilabel"][is_loop] = loops
+    arcs["weight"][is_loop] = -SELF_LOOP_SCALE * transitions.log_probs[loops]
+    arcs["nextstate"][is_loop] = np.flatnonzero(loop_at)
+    arcs[:old][~is_loop[:old]] = fst.arcs
+    arcs["nextstate"][old:][~is_loop[old:]] = onward
+    finals = np.append(fst.finals, np.full(len(onward), np.inf, np.float32))
+    return ArrayFst(fst.start, finals, offsets, arcs)
+
+
+def _separate_loops(fst: ArrayFst, needed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where arcs that need different loops meet, divert them to a new state for each loop.
+
+    Returns the loop at every state, and the state that each new one leads on to.
+    """
+    targets = fst.arcs["nextstate"]
     loop_at = np.zeros(fst.num_states, np.int32)
     loop_at[targets] = needed
     loop_at[targets[loop_at[targets] != needed]] = 0
     loop_at[fst.start] = 0
     diverted = loop_at[targets] != needed
-    pairs, pair_of_arc = np.unique(
-        targets[diverted].astype(np.int64) * len(loop_of) + needed[diverted], return_inverse=True
-    )
+    keys = targets[diverted].astype(np.int64) << 32 | needed[diverted]
+    pairs, pair_of_arc = np.unique(keys, return_inverse=True)
     targets[diverted] = fst.num_states + pair_of_arc
-    onward = np.zeros(len(pairs), ARC)
-    onward["nextstate"], own_loops = np.divmod(pairs, len(loop_of))
-
-    loop_at = np.append(loop_at, own_loops.astype(np.int32))
-    offsets = np.append(fst.offsets, len(arcs) + 1 + np.arange(len(pairs)))
-    looping = np.flatnonzero(loop_at)
-    loops = np.zeros(len(looping), ARC)
-    loops["ilabel"], loops["nextstate"] = loop_at[looping], looping
-    loops["weight"] = -SELF_LOOP_SCALE * transitions.log_probs[loop_at[looping]]
-    arcs = np.insert(np.concatenate([arcs, onward]), offsets[looping], loops)
-    offsets[1:] += np.cumsum(loop_at > 0)
-    finals = np.append(fst.finals, np.full(len(pairs), np.inf, np.float32))
-    return ArrayFst(fst.start, finals, offsets, arcs)
+    return np.append(loop_at, (pairs & 0xFFFFFFFF).astype(np.int32)), (pairs >> 32).astype(np.int32)
 
 
 def _self_loops(transitions: TransitionModel) -> tuple[np.ndarray, np.ndarray]:
