@@ -1,4 +1,4 @@
-"""train-dnn in real processes that are killed. They are forks, which need not import torch again."""
+"""train-dnn in real processes that are killed: forks, which need not import torch again."""
 
 import json
 import multiprocessing

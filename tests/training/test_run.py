@@ -16,7 +16,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import locked
 from asrtrain.training.passes import evaluate
 from asrtrain.training.signals import Interrupted
-from tests.training.toy_task import Points, cross_entropy, network, run
+from tests.training.toy_task import Points, cross_entropy, network, run, scaling, signal_at
 
 
 @pytest.fixture(autouse=True)
@@ -34,14 +34,6 @@ def status(exp):
 
 def figures(result):
     return [(row["epoch"], row["train"], row["valid"], row["decision"]) for row in result.history]
-
-
-def signal_at(place, number=signal.SIGTERM):
-    return lambda epoch, batch, _: (epoch, batch) == place and signal.raise_signal(number)
-
-
-def scaling(epochs, factor):
-    return lambda epoch, _, inputs: epoch in epochs and inputs.mul_(factor)
 
 
 def held_out_loss(directory):

@@ -1,6 +1,7 @@
 """A whole task in one test file: points of three noisy clusters, with augmentation and dropout."""
 
 import math
+import signal
 
 import torch
 from safetensors.torch import save
@@ -72,3 +73,11 @@ def run(exp, on_batch=None, parts=None, build=network, **values):
     prepare(options)
     task = make_task(build(), on_batch, **parts or {})
     return train(task, options, exp, to_record(options, result_only=True))
+
+
+def signal_at(place, number=signal.SIGTERM):
+    return lambda epoch, batch, _: (epoch, batch) == place and signal.raise_signal(number)
+
+
+def scaling(epochs, factor):
+    return lambda epoch, _, inputs: epoch in epochs and inputs.mul_(factor)

@@ -1,0 +1,1 @@
+"""One self-contained HTML page about experiments. Nothing here imports torch."""

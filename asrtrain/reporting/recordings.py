@@ -1,0 +1,79 @@
+"""The sound and the word times of a few decoded utterances."""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.audio import read_audio
+from asrtrain.corpus.data_dir import DataDir
+from asrtrain.features.extraction import Extractor
+from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.options import FbankOptions
+from asrtrain.search.decode_results import read_channels
+
+
+class Spectrogram(NamedTuple):
+    frames: np.ndarray
+    frame_shift: float
+    description: str
+
+
+class Word(NamedTuple):
+    start: float
+    duration: float
+    text: str
+
+
+class Recordings:
+    """The data dir that a decode dir was made from."""
+
+    def __init__(self, decode: Path) -> None:
+        if not (decode / "data_dir").exists():
+            raise UserError(f"{decode} does not name its data dir, so it has no spectrograms.")
+        named = "".join(line for _, line in read_lines(decode / "data_dir"))
+        self._decode = decode
+        self._data = DataDir.load(decode / named)
+        has_features = (self._data.path / "feats.scp").exists()
+        self._features = FeatureSet(self._data.path) if has_features else None
+
+    def spectrogram(self, key: str) -> Spectrogram:
+        """The stored filterbanks, or else new ones, or else whatever features there are."""
+        features = self._features if self._features and key in self._features.keys else None
+        if features is None:
+            return self._from_audio(key)
+        if features.kind != "fbank":
+            with suppress(UserError):
+                return self._from_audio(key)
+        description = "Mel spectrogram" if features.kind == "fbank" else "Features"
+        return Spectrogram(features.read(key), features.frame_shift, description)
+
+    def _from_audio(self, key: str) -> Spectrogram:
+        utterance = self._data.utterances.get(key)
+        if utterance is None or utterance.recording not in self._data.recordings:
+            raise UserError(f"{self._data.path} has neither audio nor features for {key}.")
+        source = self._data.recordings[utterance.recording]
+        span = utterance.start, utterance.end
+        samples, _ = read_audio(source, 16000, *span, allow_commands=False)
+        extractor = Extractor(FbankOptions(sample_frequency=16000, num_mel_bins=40))
+        return Spectrogram(extractor(samples, key), 0.01, "Mel spectrogram")
+
+    def words(self, keys: Collection[str]) -> dict[str, list[Word]]:
+        """Each utterance's words in the ctm, timed from the utterance's start."""
+        found: dict[str, list[Word]] = {key: [] for key in keys}
+        channels = read_channels(self._data.path / "reco2file_and_channel")
+        utterances = [self._data.utterances[key] for key in keys if key in self._data.utterances]
+        tracks = [(x, channels.get(x.recording, (x.recording, "1"))) for x in utterances]
+        ctm = self._decode / "ctm"
+        for _, line in read_lines(ctm) if ctm.exists() else ():
+            file, channel, start, duration, text = line.split()[:5]
+            for utterance in (each for each, track in tracks if track == (file, channel)):
+                begin, middle = utterance.start or 0.0, float(start) + float(duration) / 2
+                if begin <= middle <= (utterance.end or math.inf):
+                    found[utterance.id].append(Word(float(start) - begin, float(duration), text))
+        return found

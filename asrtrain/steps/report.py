@@ -1,0 +1,41 @@
+"""asrtrain report"""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.files import write_lines
+from asrtrain.base.options import option
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    """The page."""
+
+    output: Path = option(Path("report.html"), "the file to write")
+    title: str = option("asrtrain report", "its heading")
+    worst_utterances: int = option(5, "how many to show for each decode", at_least=0, at_most=1000)
+
+
+@Step
+def report(exp: list[Path], options: ReportOptions) -> None:
+    """Write one self-contained HTML page that shows and compares experiments.
+
+    EXP is the directory of a network, finished or not, or of a GMM. Each EXP/decode* that has been
+    scored with `score --details`, into itself or a folder in it, adds its errors.
+    """
+    from asrtrain.reporting.experiments import read_experiment
+    from asrtrain.reporting.page import page
+
+    paths = [Path(os.path.abspath(each)) for each in exp]  # noqa: PTH100 (a symlink keeps its name)
+    common = os.path.commonpath([path.parent for path in paths])
+    experiments = [
+        read_experiment(given, str(path.relative_to(common)), options.worst_utterances)
+        for path, given in dict(zip(paths, exp, strict=True)).items()
+    ]
+    write_lines(options.output, [page(options.title, experiments)])
+    log.info("Wrote %s.", options.output)
