@@ -1,10 +1,10 @@
 """Audio in any format, as mono float32 samples on the int16 scale."""
 
-import functools
 import logging
 import math
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -32,6 +32,8 @@ _UNKNOWN_LENGTH = 2**63 - 1
 _MP3_RUN_UP = 2  # Seconds. A frame borrows bits from those before it.
 
 Copier = Callable[[AudioSource], BinaryIO]
+
+_last_copy = threading.local()
 
 
 class Sound(copies.SequentialFile):
@@ -123,8 +125,7 @@ def open_audio(
         if isinstance(found, Sound):
             sound = found
         elif for_segment:
-            version = source.path.stat().st_mtime_ns if source.path else 0
-            sound = _open_copy(source, _kept_copy(found, source, version))
+            sound = _open_copy(source, _kept_copy(found, source))
         else:
             sound = _open_copy(source, stack.enter_context(found(source)))
         with sound:
@@ -143,6 +144,8 @@ def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Cop
         stream = stack.enter_context(path.open("rb"))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeEncodeError:
+        raise UserError(f"This locale cannot spell the name {path}. Set LC_ALL=C.UTF-8.") from None
     start = stream.read(1024)
     _refuse_hopeless(source, start)
     header = check_header(stream)
@@ -186,9 +189,12 @@ def _refuse_hopeless(source: AudioSource, start: bytes) -> None:
         )
 
 
-@functools.lru_cache(maxsize=32)
-def _kept_copy(copier: Copier, source: AudioSource, version: int) -> BinaryIO:
-    return copier(source)
+def _kept_copy(copier: Copier, source: AudioSource) -> BinaryIO:
+    """Each thread keeps one, as a recording's segments mostly follow each other."""
+    key = (source, source.path and source.path.stat().st_mtime_ns)
+    if getattr(_last_copy, "key", None) != key:
+        _last_copy.file, _last_copy.key = copier(source), key
+    return _last_copy.file
 
 
 def _resampled(blocks: Iterator[np.ndarray], old_rate: int, rate: int) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """Where a recording comes from, and how wav.scp says so."""
 
 import os
+import re
 import shlex
 import sys
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 _CONVERTER = ["-m", "asrtrain.corpus.as_wav"]
+_SIMPLE_WORD = re.compile(r"(?:[^ \t']|'[^']*')+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,8 @@ def path_from_argument(name: str) -> Path:
 
 
 def shell_words(command: str) -> list[str]:
+    if '"' not in command and "\\" not in command:  # shlex takes seconds over a large wav.scp.
+        return [word.replace("'", "") for word in _SIMPLE_WORD.findall(command)]
     try:
         return shlex.split(command)
     except ValueError:  # The shell will say what is wrong when the command runs.

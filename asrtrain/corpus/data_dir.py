@@ -57,8 +57,8 @@ class DataDir:
     @functools.cached_property
     def case(self) -> Case:
         """The case that a lexicon, an LM or a test set must be folded to, to match the text."""
-        if (recorded := _read_record(self.path).get("case")) in get_args(Case):
-            return recorded
+        if (record := _read_record(self.path)).get("case") in get_args(Case):
+            return record["case"]
         return case_of(word for each in self.utterances.values() for word in each.words or ())
 
     @property

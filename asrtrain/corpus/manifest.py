@@ -12,7 +12,7 @@ from asrtrain.corpus.manifest_rows import read_rows
 from asrtrain.corpus.paths import best_base, is_file
 from asrtrain.corpus.problems import Problem
 
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d\d?)?) ?s?", re.I)
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) ?s?", re.I)
 _MAX_TIME_LENGTH = 40
 
 
@@ -39,7 +39,8 @@ def _candidate(place: str, cells: dict[str, str], base: Path) -> Candidate:
     audio = _locate(cells["audio"], base) if cells.get("audio") else None
     name = cells.get("id") or (audio.stem if audio else "no_audio")
     source = AudioSource(audio) if audio else None
-    candidate = Candidate(name, place, source, cells.get("text"), cells.get("speaker", ""))
+    speaker = unicodedata.normalize("NFC", " ".join(cells.get("speaker", "").split()))
+    candidate = Candidate(name, place, source, cells.get("text"), speaker)
     if audio is None or candidate.text is None:
         lack = "no transcript" if audio else "no audio"
         return replace(candidate, fault=Problem(lack, f"{place}: the row has {lack}. Fill it in."))
@@ -61,10 +62,10 @@ def _locate(name: str, base: Path) -> Path:
 
 def _span(cells: dict[str, str]) -> tuple[float | None, float | None]:
     start, end = _seconds(cells, "start"), _seconds(cells, "end")
-    if start is None:
-        # A duration alone only describes the file.
-        start = None if end is None else 0.0
-    elif end is None and (duration := _seconds(cells, "duration")) is not None:
+    if start is None and end is not None:
+        raise ValueError("there is an end and no start. Fill it in")
+    # A duration without a start only describes the file.
+    if start is not None and end is None and (duration := _seconds(cells, "duration")) is not None:
         end = round(start + duration, 6)
     if start is not None and end is not None and end <= start:
         raise ValueError(f"the end, {end:g} s, is not after the start, {start:g} s")
@@ -75,9 +76,11 @@ def _seconds(cells: dict[str, str], role: str) -> float | None:
     written = cells.get(role) or cells.get(f"{role}_ms")
     if not written or (role == "end" and written in ("-1", "-1.0")):
         return None
-    match = _TIME.fullmatch(written.replace(",", ".")) if len(written) < _MAX_TIME_LENGTH else None
-    if match is None:
-        raise ValueError(f"the {role}, {written!r}, is not a time. Write 75.5, 75,5 or 1:15.5")
+    match = _TIME.fullmatch(unicodedata.normalize("NFKC", written).replace(",", "."))
+    if match is None or len(written) > _MAX_TIME_LENGTH:
+        raise ValueError(
+            f"the {role}, {written[:_MAX_TIME_LENGTH]!r}, is not a time. Write 75.5, 75,5 or 1:15.5"
+        )
     hours, minutes, seconds = (float(part or 0) for part in match.groups())
     return round((3600 * hours + 60 * minutes + seconds) / (1 if cells.get(role) else 1000), 6)
 

@@ -1,6 +1,7 @@
 """The one text normaliser, for transcripts, lexicons, language models and scoring."""
 
 import functools
+import html
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -13,6 +14,8 @@ _TAG = re.compile(
     r"(</?\w[\w:+-]*/?>|\[\w[\w:+-]*\]|\{\w[\w-]*\}|\+\+\w+\+\+"
     r"|(?<!\S)(?:!(?:sil|[A-Z]{2,})|%[A-Z]{2,})(?!\S))"
 )
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_HTML_ENTITY = re.compile(r"&#?\w{1,10};")
 _SPACED_TAG = re.compile(r"\[[^\W\d]+(?: [^\W\d]+){1,2}\]")
 
 # Punctuation that belongs to a word only inside it: apostrophe, hyphen, underscore, Catalan's
@@ -36,6 +39,7 @@ _DOTTED_I, _DOTLESS_I = "\u0130", "\u0131"
 
 def normalise(text: str, case: Case = "keep") -> str:
     """Words in NFC and in one case, without punctuation, and with single spaces between them."""
+    text = _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), _COLOUR_CODE.sub("", text))
     text = _SPACED_TAG.sub(lambda tag: tag[0].replace(" ", "_"), _nfc(text))
     words = []
     for position, part in enumerate(_TAG.split(text)):

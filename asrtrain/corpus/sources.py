@@ -57,7 +57,9 @@ def _only_list_in(folder: Path, has_audio: bool) -> Path:
     """The manifest or data dir that must be meant, in a folder whose audio has no transcripts."""
     files = [each for each in folder.iterdir() if each.is_file() and not each.name.startswith(".")]
     manifests = sorted(each for each in files if each.suffix.lower() in _MANIFEST_SUFFIXES)
-    lists = [*manifests, *sorted(each.parent for each in folder.glob("*/wav.scp"))]
+    data_dirs = sorted(each.parent for each in folder.glob("*/wav.scp"))
+    # A data dir that an earlier run wrote here is not the corpus.
+    lists = [*manifests, *(each for each in data_dirs if not (each / "corpus.json").exists())]
     if len(lists) == 1:
         return lists[0]
     if lists:

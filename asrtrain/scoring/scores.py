@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,8 +100,11 @@ def score_transcripts(
     missing = sorted(references.keys() - hypotheses.keys())
     _report_unmatched(name, missing, sorted(hypotheses.keys() - references.keys()), options.mode)
     case = _case(references)
-    if not options.normalise and _are_opposite(case, _case(hypotheses)):
-        log.warning("%s is not in the case of the references. --normalise ignores case.", name)
+    if not options.normalise and _written_differently(references, hypotheses):
+        log.warning(
+            "%s differs from the references in case or Unicode form. --normalise ignores both.",
+            name,
+        )
     utterances = {}
     for key in sorted(references):
         if key in hypotheses or options.mode == "all":
@@ -130,8 +134,11 @@ def _case(transcripts: Transcripts) -> Case:
     return case_of(word for words in transcripts.values() for word in words)
 
 
-def _are_opposite(*cases: Case) -> bool:
-    return {case.removeprefix("turkish-") for case in cases} == {"upper", "lower"}
+def _written_differently(*sides: Transcripts) -> bool:
+    cases = {_case(side).removeprefix("turkish-") for side in sides}
+    lines = (map(" ".join, side.values()) for side in sides)
+    composed = {all(unicodedata.is_normalized("NFC", line) for line in side) for side in lines}
+    return cases == {"upper", "lower"} or len(composed) > 1
 
 
 def _tokens(key: str, words: Tokens, case: Case, options: ScoringOptions) -> Tokens:

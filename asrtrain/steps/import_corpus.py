@@ -69,6 +69,8 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
             log.warning(
                 "Kaldi's rules changed %d ids: see %s.", len(renamed), data / "original_ids"
             )
+    if all(each.words is None for each in result.utterances.values()):
+        log.warning("%s has no transcripts, so it can be decoded but not trained on.", source)
     log.info("%s; case: %s.", imported.describe(result.seconds), case)
 
 

@@ -46,6 +46,7 @@ FORMS = {
     "milliseconds": "wav,spk,start_ms,end_ms,text\né.wav,s,500,1250,one two\né.wav,s,1250,,three",
     "NFD and Windows paths": PLAIN.replace("é", ".\\e\u0301"),
     "joined with itself": PLAIN + PLAIN,
+    "full-width digits": PLAIN.replace("0.5", "０．５"),
     "overshoot": PLAIN.replace(",2,", ",2.3,"),
 }
 
@@ -67,6 +68,13 @@ def test_common_voice_with_its_unescaped_quotes(tmp_path):
     assert list(table(data / "text").values()) == expected
 
 
+def test_a_speaker_is_the_same_in_nfc_and_nfd(tmp_path):
+    data = imported(
+        tmp_path, "path,speaker,text\na.wav,Zoë,x\nb.wav,Zoe\u0308,y", ["a.wav", "b.wav"]
+    )
+    assert table(data / "spk2utt") == {"Zoë": "Zoë-a Zoë-b"}
+
+
 def test_a_folder_with_one_manifest_and_unquoted_commas(tmp_path):
     write_files(
         tmp_path / "in", {"a.wav": 1, "metadata.csv": "file_name,text\na.wav,well,yes, no\n"}
@@ -78,10 +86,10 @@ def test_a_folder_with_one_manifest_and_unquoted_commas(tmp_path):
 def test_bad_rows_are_listed_and_a_cell_is_never_a_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = ["a,é.wav,0,1,x", "b,é.wav,1,0.5,x", "c,é.wav,soon,1,x", "d,é.wav,1,9,x", "e,,0,1,x"]
-    rows += ["f,touch made |,0,1,x", "g,é.wav", "h,é.wav,0,5,1,5,x"]
+    rows += ["f,touch made |,0,1,x", "g,é.wav", "h,é.wav,0,5,1,5,x", "i,é.wav,,1,x"]
     data = imported(tmp_path, "\n".join(["id,path,start,end,text", *rows]), max_dropped=1)
     assert dropped(data) == {
-        **dict.fromkeys("bc", "bad times"),
+        **dict.fromkeys("bci", "bad times"),
         "d": "segment overshoots",
         **dict.fromkeys("ef", "no audio"),
         "g": "no transcript",

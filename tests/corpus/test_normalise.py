@@ -22,6 +22,7 @@ from asrtrain.corpus.normalise import Case, case_of, normalise, normalise_word
         ("Stop!Go! well-known -- U.S.A. end.Next", "lower", "stop go well-known u.s.a end next"),
         ("3.5% of $1,000, at 10:30. AT&T", "keep", "3.5% of $1,000 at 10:30 AT&T"),
         ("ΟΔΟΣ, Οδός;", "lower", "οδος οδός"),
+        ("\x1b[32mit&#39;s\x1b[0m&nbsp;R&amp;D", "lower", "it's r&d"),
         ("Straße", "lower", "straße"),
         ("Straße", "upper", "STRASSE"),
         ("IŞIK İçin", "turkish-lower", "ışık için"),
