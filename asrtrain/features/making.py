@@ -5,7 +5,6 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -105,22 +104,34 @@ def _check_usable(data: DataDir, options: MakingOptions) -> None:
 
 
 def _with_settled_rate(features: Features, data: DataDir) -> Features:
-    """Settle an automatic rate, or check a given one, on recordings from all over the corpus."""
-    sources = list(data.recordings.values())
-    rates = {}
-    for index in np.linspace(0, len(sources) - 1, min(len(sources), _PROBED_RECORDINGS)):
-        source = sources[round(index)]
-        with suppress(UserError):  # the job that meets this recording will list it
-            rates[source.entry()] = probe_audio(source)[0]
+    """Settle an automatic rate, or check a given one."""
+    rates = _probe_rates(data)
     if features.sample_frequency is not None:
         for entry, rate in rates.items():
             check_rate(entry, rate, features)
         return features
-    counts = Counter(sorted(rates.values()))  # a tie goes to the lower rate
-    rate = counts.most_common(1)[0][0] if counts else features.sample_rate
+    [(rate, _)] = Counter(sorted(rates.values())).most_common(1)  # a tie goes to the lower rate
     return dataclasses.replace(
         features, sample_frequency=float(rate), allow_downsample=True, allow_upsample=True
     )
+
+
+def _probe_rates(data: DataDir) -> dict[str, int]:
+    """The rates of some recordings from all over the corpus, by their wav.scp entries."""
+    sources = list(data.recordings.values())
+    rates, failures = {}, []
+    for index in np.linspace(0, len(sources) - 1, min(len(sources), _PROBED_RECORDINGS)):
+        source = sources[round(index)]
+        try:
+            rates[source.entry()] = probe_audio(source)[0]
+        except UserError as error:  # the job that meets this recording will list it
+            failures.append(str(error))
+    if not rates:
+        raise UserError(
+            f"None of the {len(failures)} recordings tried from {data.path / 'wav.scp'} can be "
+            "read:\n  " + first_few(failures, 3, "\n  ")
+        )
+    return rates
 
 
 def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Cut]]]:

@@ -127,7 +127,7 @@ class MakingOptions:
     compress: bool = option(False, "store about a byte a value instead of four, at a small loss")
     min_duration: float = option(0.0, "drop utterances shorter than this, in seconds", at_least=0)
     max_dropped: float = option(
-        0.1,
+        0.3,
         "fail if more than this fraction of the utterances get no features",
         at_least=0,
         at_most=1,

@@ -90,6 +90,15 @@ def test_a_rerun_skips_what_is_current_and_redoes_what_is_stale(data):
     assert FeatureSet(data).fingerprint == first
 
 
+def test_features_outlive_a_rerun_with_the_audio_gone(data):
+    make_fbank(data)
+    before = products(data)
+    shutil.rmtree(f"{data} audio")
+    with pytest.raises(UserError, match=r"(?s)None of the 45 recordings.*s0-00\.wav"):
+        make_fbank(data)
+    assert products(data) == before
+
+
 def test_a_copied_dir_uses_its_own_features(data):
     make_fbank(data)
     original = FeatureSet(data).fingerprint

@@ -77,7 +77,7 @@ def test_kaldis_empty_compressed_matrix_does_not_spoil_the_next_key(kaldi):
 
 def test_pdf_ids_become_posteriors_in_kaldi(kaldi):
     write("ark:pdfs.ark", INT_VECTOR, {"u": [3, 0]})
-    assert kaldi("ali-to-post ark:pdfs.ark ark,t:-").split() == "u [ 3 1 ] [ 0 1 ]".split()
+    assert kaldi("ali-to-post ark:pdfs.ark ark,t:-").strip() == "u [ 3 1 ] [ 0 1 ]"
 
 
 @pytest.mark.parametrize("binary", ["true", "false"])
