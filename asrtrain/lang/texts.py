@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from asrtrain.base.errors import UserError
 from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.data_dir import DataDir, read_transcripts
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise, normalise_word
@@ -81,6 +82,13 @@ class Spelling:
 
 def text_file(source: Path) -> Path:
     return source / "text" if source.is_dir() else source
+
+
+def refuse_pipes(*inputs: Path | None) -> None:
+    """An input that is read twice, or fingerprinted, would silently lose its content."""
+    for path in filter(None, inputs):
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise UserError(f"{path} can be read only once. Save it to a file, gzipped or not.")
 
 
 def _is_data(source: Path) -> bool:

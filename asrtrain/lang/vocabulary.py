@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.corpus.normalise import Case, is_tag, normalise_word
+from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise_word
 from asrtrain.lang.letters import spell, spell_with
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE, PhoneSet
@@ -31,6 +31,12 @@ def letters_of(words: Iterable[str], case: Case) -> PhoneSet:
     return letters
 
 
+def case_of_letters(letters: PhoneSet) -> Case:
+    """The case that words need in order to be spelt with a trained model's letters."""
+    has_both = any(unit.isupper() and unit.lower() in letters.speech for unit in letters.speech)
+    return "keep" if has_both else case_of(letters.speech)
+
+
 def phones_of(lexicon: Lexicon) -> PhoneSet:
     sequences = (phones for variants in lexicon.values() for phones in variants)
     return PhoneSet.of(phone for phones in sequences for phone in phones)
@@ -41,7 +47,7 @@ def spelt_lexicon(words: Iterable[str], letters: PhoneSet, case: Case) -> Lexico
     spellings = (
         (word, spell_with(normalise_word(word, case), known)) for word in words if not is_tag(word)
     )
-    return {word: {units: 1.0} for word, units in spellings if units}
+    return {word: {units: 1.0} for word, units in spellings if units and word.split() == [word]}
 
 
 def restricted(lexicon: Lexicon, phone_set: PhoneSet) -> Lexicon:
@@ -68,7 +74,7 @@ def restricted(lexicon: Lexicon, phone_set: PhoneSet) -> Lexicon:
 
 def with_tags(lexicon: Lexicon, words: Iterable[str], phone_set: PhoneSet) -> Lexicon:
     """Add the unknown word, and those noises and pauses among `words` that the lexicon lacks."""
-    tags = {
+    tags: Lexicon = {
         word: {(phone_set.silence[0] if is_pause(word) else phone_set.noise,): 1.0}
         for word in [UNKNOWN, *filter(is_tag, words)]
     }

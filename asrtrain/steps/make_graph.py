@@ -12,6 +12,7 @@ from asrtrain.hmm.tree import Tree
 from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.phone_set import read_phone_symbols
+from asrtrain.lang.texts import refuse_pipes
 from asrtrain.search.fst_arrays import write_fst
 from asrtrain.search.graph_building import build_graph, unpronounced_words
 from asrtrain.steps.step import Step
@@ -36,6 +37,7 @@ def make_graph(lang: Path, arpa: Path, model: Path, graph: Path, options: MakeGr
     a GMM or a network, with its tree and final.mdl. LANG and MODEL may be Kaldi's. GRAPH is the
     directory to make. Its missing_words.txt lists the words of ARPA that LANG cannot pronounce.
     """
+    refuse_pipes(arpa)
     tables = LangDir.load(lang)
     for name in ("tree", "final.mdl"):
         if not (model / name).is_file():

@@ -9,14 +9,14 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
-from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.corpus.normalise import Case
 from asrtrain.lang import vocabulary
 from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon, read_lexicon
 from asrtrain.lang.phone_set import PhoneSet
-from asrtrain.lang.texts import Spelling, text_file
+from asrtrain.lang.texts import Spelling, refuse_pipes, text_file
 from asrtrain.lang.words import RESERVED, Coverage
 from asrtrain.search.fst_arrays import write_fst
 from asrtrain.search.lexicon_fst import build_lexicon_fst
@@ -63,6 +63,7 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
     the words of every DATA, --vocabulary and --lm are spelt with the letters of the training data.
     LANG is the lang dir to make. Its missing_words.txt lists the words left with no pronunciation.
     """
+    refuse_pipes(*data, *options.vocabulary, options.lexicon, options.lm, options.phones)
     spelling = Spelling.of(data)
     counts = {source: spelling.count(source) for source in [*data, *options.vocabulary]}
     if options.lm is not None:
@@ -97,10 +98,12 @@ def _pronounce(
     if options.lexicon is not None:
         lexicon = read_lexicon(options.lexicon, spelling)
         phone_set = trained or vocabulary.phones_of(lexicon)
+        if not phone_set.speech:
+            raise UserError(f"{options.lexicon} has only silence and noise. Add words to it.")
     elif trained and any(len(unit) > 1 and unit.isascii() for unit in trained.speech):
         raise UserError(f"The units in {options.phones} are phones, not letters. Give a --lexicon.")
     else:
-        case = case_of(trained.speech) if trained else spelling.case
+        case = vocabulary.case_of_letters(trained) if trained else spelling.case
         phone_set = trained or vocabulary.letters_of(counts[training], case)
         lexicon = vocabulary.spelt_lexicon(chain(*counts.values()), phone_set, case)
     return vocabulary.restricted(lexicon, phone_set), phone_set

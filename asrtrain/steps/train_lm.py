@@ -8,7 +8,7 @@ from asrtrain.base.options import option
 from asrtrain.base.text_files import read_lines
 from asrtrain.lang.arpa import write_arpa
 from asrtrain.lang.kneser_ney import Perplexity, estimate
-from asrtrain.lang.texts import Spelling
+from asrtrain.lang.texts import Spelling, refuse_pipes
 from asrtrain.steps.step import Step
 
 
@@ -43,6 +43,7 @@ def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary
     Each TEXT is a data dir, or plain text with a sentence on each line. Plain text is normalised
     and put in the case of the transcripts. ARPA is the file to write, gzipped if it ends in .gz.
     """
+    refuse_pipes(*text, options.cv)
     _check_destination(arpa)
     spelling = Spelling.of([*text, *filter(None, [options.cv])])
     for source in filter(None, [*text, options.cv]):

@@ -46,7 +46,10 @@ def test_stress_variants_share_a_root_and_questions_tell_all_phones_apart(lang):
 
 def test_letters_come_from_the_training_text_and_words_from_everywhere(tmp_path, caplog):
     train, cv = data_dir(tmp_path / "train", "niño come"), data_dir(tmp_path / "cv", "cómo zoo")
-    lm = write(tmp_path / "lm", arpa_text({("</s>",): (-1, 0), ("MONO",): (-1, 0)}))
+    lm = write(
+        tmp_path / "lm",
+        arpa_text({("</s>",): (-1, 0), ("MONO",): (-1, 0), ("mi\u00a0eco",): (-1, 0)}),
+    )
     more = write(tmp_path / "more", "¡Cine!")
     summary = prepare_lang([train, cv], tmp_path / "lang", vocabulary=more, lm=lm)
     assert pronounced(tmp_path / "lang", "niño") == ["n_B i_I ñ_I o_E"]
@@ -80,6 +83,13 @@ def test_a_new_vocabulary_keeps_the_phone_ids(lang, tmp_path):
     assert "day 1" in (new / "missing_words.txt").read_text()
     with pytest.raises(UserError, match="Give a --lexicon"):
         prepare_lang(text, new, phones=lang / "phones.txt")
+
+
+def test_new_words_are_spelt_in_the_case_of_the_models_letters(tmp_path):
+    prepare_lang(data_dir(tmp_path / "data", "NIÑO"), tmp_path / "lang")
+    text = write(tmp_path / "new text", "Oñi no")
+    prepare_lang(text, tmp_path / "new", phones=tmp_path / "lang/phones.txt")
+    assert pronounced(tmp_path / "new", "oñi") == ["O_B Ñ_I I_E"]
 
 
 def test_a_rerun_follows_content_and_not_paths(lang, tmp_path):

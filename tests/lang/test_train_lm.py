@@ -1,5 +1,6 @@
 import functools
 import math
+import os
 import random
 from collections import Counter, defaultdict
 
@@ -103,6 +104,12 @@ def test_a_rerun_gives_the_same_bytes_and_a_text_is_never_overwritten(tmp_path):
     with pytest.raises(UserError, match="not an ARPA file"):
         train_lm(first, second)
     assert second.read_text() == "b c"
+
+
+def test_a_pipe_is_refused_rather_than_half_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(UserError, match="read only once"):
+        train_lm(tmp_path / "pipe", tmp_path / "lm")
 
 
 def test_a_text_without_words_is_refused(tmp_path):
