@@ -112,7 +112,8 @@ class _PosteriorCodec:
 
     @staticmethod
     def _read_binary(reader: ObjectReader) -> tuple[list[int], np.ndarray, np.ndarray]:
-        counts, pairs = [], []
+        counts: list[int] = []
+        pairs = []
         for _ in range(*reader.sizes(reader.int32())):
             counts.append(*reader.sizes(reader.int32()))
             pairs.append(reader.raw(2 * counts[-1] * _SIZED_INT.itemsize))

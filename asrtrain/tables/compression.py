@@ -11,7 +11,7 @@ import numpy as np
 from asrtrain.base.compiled import kernel, vector_kernel
 from asrtrain.base.errors import UserError
 
-_EVEN_CODES = {"CM2": np.dtype("<u2"), "CM3": np.dtype("u1")}
+_EVEN_CODES: dict[str, np.dtype] = {"CM2": np.dtype("<u2"), "CM3": np.dtype("u1")}
 _TAG_OF_METHOD = {2: "CM", 3: "CM2", 4: "CM2", 5: "CM3", 6: "CM3", 7: "CM3"}
 _FIXED_RANGE_OF_METHOD = {4: (-32768.0, 65535.0), 6: (0.0, 255.0), 7: (0.0, 1.0)}
 _QUARTILE_CODES = (0, 64, 192, 255)

@@ -11,7 +11,7 @@ import numpy as np
 from kaldiio import matio
 
 BINARY_MARK = b"\0B"
-DTYPES = {
+DTYPES: dict[str, np.dtype] = {
     "FM": np.dtype("<f4"),
     "DM": np.dtype("<f8"),
     "FV": np.dtype("<f4"),
