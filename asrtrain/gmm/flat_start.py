@@ -4,7 +4,7 @@ Sharing an utterance evenly among its phones would teach them its pauses. So the
 to silence first, and the phones share the rest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def flat_start(
     keys = [key for key in keys if speech.num_frames(key)]
     if not keys:
         raise UserError(f"{speech.feature_sets[0].directory} has no frames. Check its audio.")
-    direction = _speech_direction([_edges_and_middle(frames_of(key)) for key in keys])
+    direction = _loudness_direction(front_end, map(frames_of, keys))
     silence = pdfs_of([speech.lang.optional_silence])
     stats = np.zeros((tree.num_pdfs, moment_width(front_end.dim)))
     for key in keys:
@@ -48,17 +48,16 @@ def flat_start(
     return single_gaussians(stats, front_end.dim)
 
 
-def _edges_and_middle(frames: np.ndarray) -> np.ndarray:
-    """The mean static features at the two ends, their mean overall, and their variance."""
-    statics = frames[:, : frames.shape[1] // 3]
-    edges = np.concatenate([statics[:_EDGE_FRAMES], statics[-_EDGE_FRAMES:]])
-    return np.array([edges.mean(axis=0), statics.mean(axis=0), statics.var(axis=0)])
-
-
-def _speech_direction(summaries: Sequence[np.ndarray]) -> np.ndarray:
-    """How utterances differ from their own ends: loudness, whatever the kind of feature."""
-    edges, middle, variance = np.mean(summaries, axis=0, dtype=np.float64)
-    return (middle - edges) / (variance + 1e-8)
+def _loudness_direction(front_end: FrontEnd, utterances: Iterable[np.ndarray]) -> np.ndarray:
+    """The first cepstrum if the front end makes it, or else how speech differs from its ends."""
+    if front_end.kind == "fbank":
+        return np.ones(1)
+    direction = np.zeros(front_end.projection.shape[1])
+    for frames in utterances:
+        statics = frames[:, : len(direction)]
+        ends = np.concatenate([statics[:_EDGE_FRAMES], statics[-_EDGE_FRAMES:]])
+        direction += statics.mean(axis=0) - ends.mean(axis=0)
+    return direction
 
 
 def guess_pdfs(loudness: np.ndarray, spoken: np.ndarray, silence: np.ndarray) -> np.ndarray:
@@ -77,17 +76,28 @@ def guess_pdfs(loudness: np.ndarray, spoken: np.ndarray, silence: np.ndarray) ->
 def _pauses(loudness: np.ndarray, num_states: int) -> list[tuple[int, int]]:
     if not num_states:
         return [(0, len(loudness))]
-    ranked = np.sort(loudness)
-    # The phones can fill only so many frames, whatever noise lies above a digital silence.
-    loudest = ranked[-_MAX_FRAMES_PER_STATE * num_states :]
-    floor, peak = ranked[len(ranked) // 20], loudest[len(loudest) * 9 // 10]
-    quiet = loudness < max(floor + 0.3 * (peak - floor), loudest[0])
+    quiet = loudness < _speech_threshold(np.sort(loudness), num_states)
     runs = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
     return [
         (start, end)
         for start, end in runs.tolist()
         if start == 0 or end == len(quiet) or end - start >= _MIN_PAUSE_FRAMES
     ]
+
+
+def _speech_threshold(ranked: np.ndarray, num_states: int) -> float:
+    # The phones can fill only so many frames, however long the recording.
+    loudest = ranked[-_MAX_FRAMES_PER_STATE * num_states :]
+    floor, peak = ranked[len(ranked) // 20], loudest[len(loudest) * 9 // 10]
+    low, high = np.searchsorted(ranked, floor + np.array([0.15, 0.4]) * (peak - floor))
+    above = ranked[high:]
+    # An empty band above the floor means digital silence. The room's own noise may lie above it.
+    if high - low < 0.05 * len(above):
+        noise = above[len(above) // 20]
+        level = np.count_nonzero(above < noise + 0.1 * (peak - noise))
+        if level > max(_MIN_PAUSE_FRAMES, 0.2 * len(above)):
+            floor = noise
+    return max(floor + 0.3 * (peak - floor), loudest[0])
 
 
 def _stretch(pdfs: np.ndarray, num_frames: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import Tree
 from asrtrain.tables.objects import ObjectReader, ObjectWriter, reading_object, writing_object
 
-_SELF_LOOP_SCALE = 0.1
+SELF_LOOP_SCALE = 0.1
 _MIN_STATE_COUNT = 5
 _PROBABILITY_FLOOR = 0.01
 
@@ -79,8 +79,8 @@ class TransitionModel:
         log_probs, states = self.log_probs.astype(np.float64), self.tied_state_of
         leaving = np.where(self.is_self_loop, 0.0, np.exp(log_probs))[1:]
         log_leaving = np.log(np.maximum(np.bincount(states[1:], leaving), 1e-10))[states]
-        exits = log_probs - (1 - _SELF_LOOP_SCALE) * log_leaving
-        costs = -np.where(self.is_self_loop, _SELF_LOOP_SCALE * log_probs, exits)
+        exits = log_probs - (1 - SELF_LOOP_SCALE) * log_leaving
+        costs = -np.where(self.is_self_loop, SELF_LOOP_SCALE * log_probs, exits)
         costs[0] = 0
         return costs.astype(np.float32)
 
