@@ -161,7 +161,8 @@ def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Cop
                 "another such format, install ffmpeg; if not, copy it again."
             ) from None
         return copies.copy_by_ffmpeg
-    if sound.frames == _UNKNOWN_LENGTH or (sound.format == "MP3" and not mp3_states_length(stream)):
+    guessed = sound.subtype.startswith("MPEG") and not mp3_states_length(stream)
+    if guessed or sound.frames == _UNKNOWN_LENGTH:
         sound.close()
         return copies.copy_to_measure
     return sound
