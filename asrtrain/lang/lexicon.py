@@ -23,6 +23,8 @@ Lexicon = dict[str, dict[tuple[str, ...], float]]
 _COMMENT = re.compile(r"^\s*(;;;|##|#(\s|$)).*|\s#(\s|\w\w).*")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_QUOTED = re.compile(r'^"(.+)"$')  # a spreadsheet's cell
+_BAD_NUMBER = re.compile(r"[-+]?(\d+[.,\uff0e]\d+|inf|nan)|n/a", re.IGNORECASE)
 _SILENCE_NAMES = {"sil": SILENCE, "spn": SPOKEN_NOISE}
 _MFA_COLUMNS = 4  # the pronunciation's probability, then three figures about silence
 _LARGE_LEXICON = 50
@@ -57,8 +59,8 @@ def _read_entries(path: Path) -> list[_Entry]:
     tabbed = sum(bool(re.match(r"\S+ *\t", line)) for line in lines.values()) > len(lines) / 2
     rows = {number: _split(line, tabbed) for number, line in lines.items()}
     # Digits are phones in SAMPA, so a column of probabilities has to show itself as one.
-    numbers = [row[1] for row in rows.values() if len(row) > 2 and _NUMBER.fullmatch(row[1])]
-    weighted = len(numbers) == len(rows) or not all(map(str.isdigit, numbers))
+    numbers = [row[1] for row in rows.values() if len(row) > 1 and _NUMBER.fullmatch(row[1])]
+    weighted = len(numbers) == len(rows) > 1 or not all(map(str.isdigit, numbers))
     entries, faults = [], []
     for number, row in rows.items():
         try:
@@ -72,8 +74,8 @@ def _read_entries(path: Path) -> list[_Entry]:
 
 def _split(line: str, tabbed: bool) -> list[str]:
     if tabbed and "\t" in line:
-        word, rest = line.split("\t", 1)
-        return [word.strip(), *rest.split()]
+        word, *cells = (_QUOTED.sub(r"\1", cell.strip()) for cell in line.split("\t"))
+        return [word, *" ".join(cells).split()]
     return line.split()
 
 
@@ -86,6 +88,11 @@ def _parse(number: int, row: list[str], weighted: bool) -> _Entry:
         raise ValueError(
             f"{word[:40]!r} has no phones. Put them after the word, with spaces between, "
             "or delete the line."
+        )
+    if misplaced := next(filter(_BAD_NUMBER.fullmatch, fields if weighted else ()), None):
+        raise ValueError(
+            f"{misplaced!r} is not a phone. Write the word, a probability such as 0.5 if it has "
+            "one, and then the phones."
         )
     probability = float(figures[0].replace(",", ".")) if figures else 1.0
     if not 0 < probability <= 1:

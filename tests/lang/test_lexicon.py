@@ -16,6 +16,7 @@ FORMATS = {
     "cmudict 0.7": ";;; # CMUdict\n;;;\nA  AH0\nA(1)  EY1\nIT'S  IH1 T S\n",
     "cmudict": "a AH0\na(2) EY1 # the letter\nit's IH1 T S #contraction\n",
     "mfa": "a\t1.0\t0.08\t2.17\t1.13\tAH0\na\tEY1\nit’s\t1\t0.5\t2\t1\tIH1 T S\n",
+    "spreadsheet": '"a"\t"1.0"\t"AH0"\n"a"\t\t"EY1"\n"it\'s"\t"1"\t"IH1 T S"\n\t\t\n',
     "typed": "\ufeff# words\r\n\r\n A\u00a0AH0 \r\na \t EY1\r\nA AH0\r\nIt's IH1\tT  S",
 }
 
@@ -31,7 +32,8 @@ def test_each_format_gives_the_same_lexicon(tmp_path, name):
 
 
 def test_digits_can_be_phones_and_words(tmp_path):
-    assert read(tmp_path, "eux 2\nun 1 n\n2 d 2\n") == {
+    assert read(tmp_path, "a a\neux 2\nun 1 n\n2 d 2\n") == {
+        "A": {("a",): 1},
         "EUX": {("2",): 1},
         "UN": {("1", "n"): 1},
         "2": {("d", "2"): 1},
@@ -70,6 +72,14 @@ def test_phrases_and_stray_phones_are_reported(tmp_path, caplog):
     assert len(lexicon) == 61
     assert "'new york' (line 61)" in caplog.text
     assert "'b' (line 62)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "line", ["B NaN B IY", "B about 0.5 B IY", "B ０．５ B IY", "B 0.5", "B 7 IY"]
+)
+def test_a_spoilt_probability_does_not_become_a_phone(tmp_path, line):
+    with pytest.raises(UserError, match="lexicon:2"):
+        read(tmp_path, f"A 0.5 AH\n{line}\n")
 
 
 def test_all_faults_are_named_at_once(tmp_path):
