@@ -158,7 +158,7 @@ def _training(training: Training) -> Iterator[Html]:
 
 
 def _history(history: list[Validation]) -> Html:
-    names = list(max((row.figures for row in history), key=len, default={}))
+    names = max(([*row.figures] for row in history), key=len, default=[])
     rows = (
         (
             f"{row.epoch:g}",

@@ -40,17 +40,17 @@ def score_curves(training: Training, name: str) -> bytes:
     """The loss or the error on both sets, with the schedule's decisions marked."""
     history = training.history
     side = "valid" if has_curve(training, f"valid_{name}") else "train"
-    epochs, scores = np.array(_epochs(training)), np.array(training.curve(f"{side}_{name}"))
+    epochs, scores = np.array(_epochs(training)), _heights(training, f"{side}_{name}")
     rejected = np.array([row.decision == "rejected" for row in history])
     with _plot(name.capitalize(), output := io.BytesIO()) as axes:
         for number, (key, label) in enumerate([("valid", "held-out"), ("train", "training")]):
             if has_curve(training, f"{key}_{name}"):
                 _draw(axes, training, f"{key}_{name}", colour(number), label)
         for number, epoch in enumerate(row.epoch for row in history if row.rate_lowered):
-            label = None if number else "rate lowered"
+            label = "" if number else "rate lowered"
             axes.axvline(epoch, color="#bbbbbb", linestyle=":", zorder=0, label=label)
         if rejected.any():
-            # An epoch that diverged has no score, and is marked at the top.
+            # An epoch that diverged has no height, and is marked at the top.
             heights = np.where(np.isfinite(scores), scores, axes.get_ylim()[1])[rejected]
             axes.plot(epochs[rejected], heights, "x", color=_REJECTED, mew=2, label="rejected")
         if best := training.best:
@@ -67,14 +67,13 @@ def overlaid(trainings: Sequence[tuple[Training, str]], name: str, title: str) -
     with _plot(title, output := io.BytesIO()) as axes:
         for training, shade in trainings:
             _draw(axes, training, name, shade)
-        if name == "learning_rate":
+        rates = [rate for training, _ in trainings for rate in training.curve(name) if rate > 0]
+        if name == "learning_rate" and rates and max(rates) > 100 * min(rates):
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:.3g}")
-            low, high = axes.get_ylim()
-            axes.yaxis.set_minor_formatter("{x:.3g}" if high < 10 * low else "")
         elif name.endswith("error"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        elif name == "speed":
+        elif name in ("speed", "learning_rate"):
             axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     return output.getvalue()
 
@@ -106,5 +105,14 @@ def _epochs(training: Training) -> list[float]:
     return [row.epoch for row in training.history]
 
 
+def _heights(training: Training, name: str) -> np.ndarray:
+    """A curve without the rejected losses that are so large that they would flatten the rest."""
+    values = np.array(training.curve(name))
+    kept = values[[row.decision != "rejected" for row in training.history]]
+    if name.endswith("_loss") and np.isfinite(kept).any():
+        values[values > 2 * np.nanmax(np.abs(kept))] = np.nan
+    return values
+
+
 def _draw(axes: Axes, training: Training, name: str, shade: str, label: str | None = None) -> None:
-    axes.plot(_epochs(training), training.curve(name), ".-", color=shade, ms=4, label=label)
+    axes.plot(_epochs(training), _heights(training, name), ".-", color=shade, ms=4, label=label)

@@ -1,6 +1,6 @@
 """Where a run stands. With the learner's snapshot, this is all that resuming needs."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from asrtrain.training.learner import copied
@@ -60,5 +60,5 @@ class RunState:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        parts = {"schedule": ScheduleState(**plain["schedule"]), "tally": Tally(**plain["tally"])}
-        return cls(**plain | parts)
+        schedule, tally = ScheduleState(**plain["schedule"]), Tally(**plain["tally"])
+        return replace(cls(**plain), schedule=schedule, tally=tally)

@@ -77,7 +77,7 @@ def progress_table(history: list[Row]) -> Iterator[str]:
         | {"saved": "*" if row["saved"] else None}
         for row in history
     ]
-    names = list(max(rows, key=len, default={}))
+    names = max(([*row] for row in rows), key=len, default=[])
     cells = [["_".join(name.split()) for name in names]]
     cells += [[_cell(row.get(name)) for name in names] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     """
 
     loss: Tensor
-    count: Tensor | float
+    count: Tensor | float  # type: ignore[assignment]
     sums: Mapping[str, Tensor | float]
     items: Sequence[Any] = ()
 

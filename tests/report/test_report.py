@@ -120,6 +120,7 @@ def test_a_damaged_file_costs_only_its_part(tmp_path, gmm, caplog, name):
     assert "decode_cv has not been scored" in page.text
 
 
+@pytest.mark.slow
 def test_json_with_a_part_missing_or_of_the_wrong_type(tmp_path, gmm, monkeypatch):
     monkeypatch.setattr("asrtrain.reporting.plots.score_curves", lambda *_: b"")
     monkeypatch.setattr("asrtrain.reporting.plots.overlaid", lambda *_: b"")

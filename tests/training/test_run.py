@@ -194,6 +194,19 @@ def test_a_failed_run_says_why_and_fails_again(tmp_path, spoil, values, message)
     assert not (tmp_path / "model.safetensors").exists()
 
 
+def test_a_long_epoch_is_given_up_soon_after_it_diverges(tmp_path, monkeypatch):
+    monkeypatch.setattr("asrtrain.training.loop._DIVERGENCE_CHECK_STEPS", 3)
+    rows = run(tmp_path, scaling({2}, math.nan)).history
+    assert [(row["epoch"], row["samples"]) for row in rows[1:]] == [(1, 100), (2, 32), (3, 100)]
+
+
+def test_checkpoints_come_at_the_interval_and_at_the_end(tmp_path):
+    run(tmp_path, max_epochs=5, hold_epochs=5, checkpoint_epochs=2)
+    paths = sorted((tmp_path / "checkpoints").iterdir())
+    assert [path.name for path in paths] == ["000002.pt", "000003.pt"]
+    assert [torch.load(path, weights_only=True)["epoch"] for path in paths] == [4, 5]
+
+
 def test_newbob_undoes_an_explosion(tmp_path):
     def objective(model, batch):
         outcome = cross_entropy(model, batch)
