@@ -6,6 +6,7 @@ import os
 import threading
 import uuid
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -189,11 +190,11 @@ class _Recogniser:
         self._decoder = graph_dir.decoder(self._transitions, options.search)
         self._words, self._boundary = graph_dir.words, graph_dir.word_boundary(self._transitions)
         self._rspecifier = options.log_likelihoods
-        self._frame_shift = _USUAL_FRAME_SHIFT
-        if self._rspecifier is None or (data / "feats.scp").exists():
+        if self._rspecifier is not None:
+            self._frame_shift = _stated_frame_shift(data / "frame_shift")
+        else:
             self._features = FeatureSet(data)
             self._frame_shift = self._features.frame_shift
-        if self._rspecifier is None:
             self._model = load_acoustic_model(model, options.device)
 
     def scores(self, keys: list[str], foreign: list[str]) -> Iterator[tuple[str, np.ndarray]]:
@@ -237,3 +238,10 @@ def _read_scores(
             foreign.append(key)
         elif len(matrix):
             yield key, matrix
+
+
+def _stated_frame_shift(path: Path) -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := float(path.read_bytes()) if path.exists() else _USUAL_FRAME_SHIFT) <= 1:
+            return seconds
+    raise UserError(f"{path} must hold the frame shift in seconds, such as 0.01.")
