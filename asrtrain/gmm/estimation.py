@@ -77,7 +77,7 @@ def _split(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Part the heaviest Gaussian in two, a little apart, until there are `size`."""
     while len(weights) < size:
-        heaviest = weights.argmax()
+        heaviest = int(weights.argmax())
         step = _SPLIT_DEVIATIONS * np.sqrt(variances[heaviest]) * random.normal(size=means.shape[1])
         rows = np.append(np.arange(len(weights)), heaviest)
         weights, means, variances = weights[rows], means[rows], variances[rows]

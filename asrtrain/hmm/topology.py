@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.lang.lang_dir import LangDir
 from asrtrain.tables.objects import ObjectReader, ObjectWriter, reading_object
 
 NO_PDF = -1
@@ -44,6 +45,13 @@ class Topology:
 
     def min_frames(self, phone: int) -> int:
         return _min_frames(self.hmms[phone])
+
+    def check_covers(self, lang: LangDir) -> None:
+        if self.hmms.keys() != {phone for phones in lang.phone_sets for phone in phones}:
+            raise UserError(
+                f"The phones in {lang.path / 'phones/sets.int'} are not those of the HMM topology. "
+                "Use the model's own lang dir, or make the lang dir again."
+            )
 
     def has_states_of(self, other: "Topology") -> bool:
         """Whether the phones and their pdf classes are the same. The arcs may differ."""

@@ -69,6 +69,7 @@ class GraphCompiler:
                 f"The tree looks at {tree.context_width} phones, and alignment supports one on "
                 "each side of the central phone. Use a triphone or monophone model."
             )
+        transitions.topology.check_covers(lang)
         self._hmms: dict[tuple[int, int, int], _PhoneHmm] = {}
         self._shortest = {
             phone: transitions.topology.min_frames(phone) for phone in transitions.topology.hmms
@@ -127,7 +128,7 @@ class GraphCompiler:
         lefts: list[dict[int, None]] = [{} for _ in nodes]
         units = []
         for index, (phone, _, successors) in enumerate(nodes):
-            rights = {}
+            rights: dict[int, None] = {}
             for successor, _ in successors:
                 lefts[successor][phone if self._left_width else 0] = None
                 rights[nodes[successor].phone if self._right_width else 0] = None

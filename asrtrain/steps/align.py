@@ -115,11 +115,8 @@ def align_shards(
 def _align_one(
     speech: Speech, key: str, model: AcousticModel, aligner: Aligner
 ) -> tuple[np.ndarray, Fit]:
-    features, words, pdf_of = (
-        speech.features_of(key),
-        speech.word_ids(key),
-        aligner.transitions.pdf_of,
-    )
+    features, words = speech.features_of(key), speech.word_ids(key)
+    pdf_of = aligner.transitions.pdf_of
     if isinstance(model, GmmModel):
         # A GMM need not score the pdfs that the search does not reach.
         moments, mixtures = model.moments(features, key), model.mixtures

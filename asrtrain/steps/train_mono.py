@@ -53,6 +53,7 @@ def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> 
         speech.check_vocabulary()
         sample = short_sample(speech, options.sample_hours)
         topology = Topology.read(lang / "topo")
+        topology.check_covers(speech.lang)
         tree = Tree.monophone(speech.lang.phone_sets, topology)
         front_end = FrontEnd.for_features(speech.feature_sets[0], sample)
         mixtures = flat_start(speech, sample, front_end, tree, topology)

@@ -84,6 +84,7 @@ def _first_model(
     speech: Speech, alignments: AlignmentDir, work: Workspace, options: TrainTriOptions
 ) -> tuple[GmmModel, Tree]:
     lang, topology = speech.lang, Topology.read(speech.lang.path / "topo")
+    topology.check_covers(lang)
     if not topology.has_states_of(alignments.transitions.topology):
         raise UserError(
             f"{alignments.path} has other phones or HMM states than {lang.path / 'topo'}. "
