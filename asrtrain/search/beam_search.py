@@ -79,7 +79,8 @@ class BeamSearch:
         scratch = np.empty(len(self._tokens), np.int32), np.empty(self._graph.num_depths, np.int32)
         buffers = self._token_at, self._tokens, self._links, *scratch, np.empty(_BINS, np.int32)
         graph = self._graph.states, self._graph.arcs
-        return _Position(*_search_frames(*graph, costs, *self._pruning, *buffers, *at))
+        arguments = *graph, costs, *self._pruning, *buffers, *at
+        return _Position(*_search_frames(*arguments))
 
     def _make_room(self, at: _Position) -> _Position:
         """Drop the links that no future can bring within the lattice beam, or else grow."""
@@ -304,4 +305,4 @@ def _arrive(
     lowest = tokens[target]["cost"] = min(tokens[target]["cost"], cost)
     link = links[np.uint32(num_links)]
     link["source"], link["target"], link["arc"], link["cost"] = source, target, arc["origin"], cost
-    return num_tokens + (target == spare), num_links + (cost - lowest <= lattice_beam)
+    return num_tokens + (target == spare), num_links + bool(cost - lowest <= lattice_beam)

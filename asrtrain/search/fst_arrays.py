@@ -174,7 +174,7 @@ def _gather_arcs(body: np.ndarray, finals: np.ndarray, offsets: np.ndarray) -> i
     """Move all arcs to the front of `body`. Returns the number of states, or -1 if it is bad."""
     read = written = state = 0
     while state < len(finals) and read + 3 <= len(body):
-        finals[state], count = body[read], np.int64(body[read + 1])
+        finals[state], count = body[read], body[read + 1]
         if count < 0 or body[read + 2] != 0 or read + 3 + 4 * count > len(body):
             return -1
         for i in range(4 * count):

@@ -41,12 +41,12 @@ def test_best_path_costs_equal_latgen_faster_mapped_on_an4(shared, kaldi, tmp_pa
     write_an4_test_dir(shared / "corpora/an4", tmp_path / "data")
     kaldi(SCORES, cwd=tmp_path)
     kaldi(
-        "latgen-faster-mapped --beam=18 --lattice-beam=0.1 k/tri3_ali/final.mdl k/graph/HCLG.fst "
+        "latgen-faster-mapped --beam=16 --lattice-beam=0.1 k/tri3_ali/final.mdl k/graph/HCLG.fst "
         "ark:scores ark:theirs",
         cwd=tmp_path,
     )
     inputs = system / "graph", system / "tri3_ali", tmp_path / "data"
-    decode(*inputs, tmp_path / "out", beam=18, log_likelihoods=f"ark:{tmp_path}/scores")
+    decode(*inputs, tmp_path / "out", beam=16, log_likelihoods=f"ark:{tmp_path}/scores")
     ours = best_costs(kaldi, "ark:gunzip -c out/lat.1.gz |", tmp_path)
     assert len(ours) == 130
     assert ours == pytest.approx(best_costs(kaldi, "ark:theirs", tmp_path), abs=5e-3)
