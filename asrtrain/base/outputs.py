@@ -23,7 +23,7 @@ _HASHED_BYTES = 32 * _BLOCK_BYTES
 def fingerprint(*inputs: Path | str) -> str:
     """A short digest of strings and of files' contents. A missing file counts as a content.
 
-    Of a very large file only the size, the start and the end count.
+    Of a very large file only the size, the start and the end count. A pipe never looks the same.
     """
     digest = hashlib.sha256()
     for item in inputs:
@@ -37,6 +37,8 @@ def fingerprint(*inputs: Path | str) -> str:
                     digest.update(block)
                     if stream.tell() == _HASHED_BYTES:
                         stream.seek(max(_HASHED_BYTES, size - _HASHED_BYTES))
+        elif item.is_fifo():
+            digest.update(os.urandom(16))
         digest.update(b"\0")
     return digest.hexdigest()[:16]
 

@@ -65,5 +65,5 @@ def _check_line(line: str, place: str, encoding: str) -> None:
     except UnicodeEncodeError:
         raise UserError(
             f"{place}: the text is not {encoding}. Save the file as UTF-8, "
-            "for example with iconv -f cp1252 -t utf-8."
+            "for example with iconv -f cp1252 -t utf-8, or give import-corpus its --encoding."
         ) from None

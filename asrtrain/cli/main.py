@@ -1,5 +1,6 @@
 """Names become steps, results go to standard output, and errors become exit statuses."""
 
+import io
 import itertools
 import logging
 import os
@@ -16,6 +17,9 @@ log = logging.getLogger(__name__)
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results are data, so they are UTF-8 like our files, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         _dispatch(words)
         sys.stdout.flush()
@@ -30,6 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}.", 1)
+    except Exception:
+        log.exception("This is a fault in asrtrain or in a network of your own:")
+        return 1
     return 0
 
 

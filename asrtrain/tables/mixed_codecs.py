@@ -32,7 +32,7 @@ class _IntVectorOrPosterior:
         else:
             content = reader.line()
             soft = b"[" in content
-        copy = io.BufferedReader(io.BytesIO(content))
+        copy: Input = io.BufferedReader(io.BytesIO(content))
         return POSTERIOR.read(copy, place) if soft else INT_VECTOR.read(copy, place)
 
 
