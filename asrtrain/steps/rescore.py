@@ -1,0 +1,207 @@
+"""rescore: the best of each n-best list under a recurrent language model and the n-gram."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import write_lines
+from asrtrain.base.logs import progress
+from asrtrain.base.options import option
+from asrtrain.base.outputs import Output
+from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.lang.words import RESERVED, lower_if_special
+from asrtrain.scoring.errors import ErrorCounts, count_errors
+from asrtrain.search.decode_dir import DecodeDir, refuse_input_dir
+from asrtrain.search.decoding_options import Weights
+from asrtrain.search.lattice import Lattice
+from asrtrain.search.weight_sweep import WeightSweep
+from asrtrain.steps.step import Step
+from asrtrain.steps.tune_weights import TuneWeightsOptions
+from asrtrain.training.status import MODEL_FILE
+
+if TYPE_CHECKING:
+    from asrtrain.tasks.rescoring import Rescorer
+
+log = logging.getLogger(__name__)
+
+_PRODUCTS = ("text", "weights.conf", "tuning.txt")
+
+Transcripts = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class RescoreOptions:
+    """Rescoring."""
+
+    n: int = option(100, "The most hypotheses for an utterance", at_least=1, below=2**31)
+    rnnlm_weight: float = option(
+        0.5, "The recurrent model's share of each word's probability", at_least=0, at_most=1
+    )
+    lm_weight: float | None = option(
+        None, "LM weight; auto is decode's", at_least=0.01, at_most=1000, unset="auto"
+    )
+    word_penalty: float | None = option(
+        None, "Word penalty; auto is decode's", at_least=-100, at_most=100, unset="auto"
+    )
+    tune: Path | None = option(
+        None,
+        "Transcripts of held-out speakers, on which to choose those three weights",
+        affects_result=False,  # its content is fingerprinted instead
+    )
+    device: str = option("auto", "auto, cpu or cuda[:N]", affects_result=False)
+    grid: TuneWeightsOptions = TuneWeightsOptions()
+
+    def weights(self, used: Weights) -> Weights:
+        return Weights(
+            used.lm_weight if self.lm_weight is None else self.lm_weight,
+            used.word_penalty if self.word_penalty is None else self.word_penalty,
+        )
+
+
+@Step
+def rescore(
+    decode_dir: Path, arpa: Path, rnnlm: Path, out: Path, options: RescoreOptions
+) -> str | None:
+    """Rescore the best hypotheses of each lattice with a recurrent language model.
+
+    DECODE_DIR is a directory made by decode, and ARPA the n-gram that its graph was built from.
+    RNNLM is a directory made by train-rnnlm. OUT is the directory to make, with the new text.
+
+    With --tune, the weights are chosen first and written to OUT/weights.conf, which rescore takes
+    with --config. Neither language model may have been trained on those transcripts.
+    """
+    from asrtrain.tasks.rescoring import Rescorer
+    from asrtrain.training.hardware import choose_device
+    from asrtrain.training.options import HardwareOptions
+
+    device = choose_device(HardwareOptions(options.device).device)
+    decoded = DecodeDir(decode_dir)
+    refuse_input_dir(out, "num_jobs")
+    references = read_transcripts(options.tune) if options.tune else None
+    if options.tune and options.tune.resolve() == (out / "text").resolve():
+        raise UserError(f"The results would overwrite {options.tune}. Name another directory.")
+    inputs: dict[str, Path | str] = {
+        "the lattices": decoded.fingerprint,
+        "the first pass's text": decode_dir / "text",
+        "the n-gram": arpa,
+        "the recurrent model": rnnlm / MODEL_FILE,
+        "the transcripts": options.tune or "none",
+    }
+    output = Output(out, "rescore", options, inputs, _PRODUCTS)
+    if not output.is_current():
+        rescorer = Rescorer(decoded, arpa, rnnlm, device)
+        keys = _utterances(decoded, rnnlm)
+        if references is not None:
+            references = _of_utterances(references, keys, options)
+        with output.rebuilding():
+            _rescore(rescorer, keys, references, out, options)
+    _link_data_dir(decode_dir, out)
+    return (out / "tuning.txt").read_text().strip() if options.tune else None
+
+
+def _utterances(decoded: DecodeDir, rnnlm: Path) -> list[str]:
+    """Those in the first pass's text, which also has a line for any that has no lattice."""
+    from asrtrain.tasks.rnnlm import training_utterances
+
+    text = decoded.path / "text"
+    keys = list(read_transcripts(text)) if text.exists() else [key for key, _ in decoded.lattices()]
+    if seen := sorted(training_utterances(rnnlm).intersection(keys)):
+        log.warning(
+            "%s was trained on utterances with ids that %s has: %s. If they are the same ones, "
+            "the result is too good to be true.",
+            rnnlm, decoded.path, first_few(seen),
+        )  # fmt: skip
+    return keys
+
+
+def _of_utterances(
+    references: Transcripts, keys: list[str], options: RescoreOptions
+) -> Transcripts:
+    if not any(references.get(key) for key in keys):
+        raise UserError(
+            f"{options.tune} has no words for any decoded utterance. "
+            "Name the text of the data dir that was decoded."
+        )
+    if unmatched := sorted(references.keys() ^ set(keys)):
+        log.warning("Not tuned on, for want of a transcript or a result: %s.", first_few(unmatched))
+    return {key: references[key] for key in keys if key in references}
+
+
+def _rescore(
+    rescorer: "Rescorer",
+    keys: list[str],
+    references: Transcripts | None,
+    out: Path,
+    options: RescoreOptions,
+) -> None:
+    from asrtrain.tasks.interpolation import Perplexities
+
+    decoded, ranking = rescorer.decoded, options.weights(rescorer.decoded.weights)
+
+    def lists(share: float) -> Iterable[tuple[str, Lattice]]:
+        rescored = rescorer.lists(options.n, ranking, share)
+        return progress(rescored, "Rescoring", "utterances", total=len(keys))
+
+    if references is None:
+        _write_text(lists(options.rnnlm_weight), ranking, keys, decoded, out)
+        return
+    fit = Perplexities.at_best_weight(rescorer.ngram, rescorer.rnnlm, _sentences(references))
+    weights = _choose(lists(fit.weight), references, decoded, options.grid)
+    found = _write_text(lists(fit.weight), weights, keys, decoded, out)
+    errors = sum((count_errors(words, found[k]) for k, words in references.items()), ErrorCounts())
+    flags = [
+        f"--rnnlm-weight={fit.weight:g}",
+        f"--lm-weight={weights.lm_weight:g}",
+        f"--word-penalty={weights.word_penalty:g}",
+    ]
+    write_lines(out / "weights.conf", flags)
+    write_lines(out / "tuning.txt", [str(fit), " ".join([errors.line(), *flags])])
+
+
+def _sentences(references: Transcripts) -> Iterator[list[str]]:
+    for words in references.values():
+        if sentence := [word for word in map(lower_if_special, words) if word not in RESERVED]:
+            yield sentence
+
+
+def _choose(
+    lists: Iterable[tuple[str, Lattice]],
+    references: Transcripts,
+    decoded: DecodeDir,
+    grid: TuneWeightsOptions,
+) -> Weights:
+    sweep = WeightSweep(grid.lm_weights, grid.word_penalties)
+    for key, lattice in lists:
+        if key in references:
+            sweep.add(lattice, references[key], decoded.spell)
+    weights = sweep.best()
+    for name in sweep.edges(weights):
+        log.warning("The best weights are at the edge of the grid. Try a wider --%s.", name)
+    return weights
+
+
+def _write_text(
+    lists: Iterable[tuple[str, Lattice]],
+    weights: Weights,
+    keys: list[str],
+    decoded: DecodeDir,
+    out: Path,
+) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {key: [] for key in keys}
+    for key, lattice in lists:
+        found[key] = decoded.spell(lattice.hypothesis(lattice.best_path(weights)).words)
+    write_lines(out / "text", (" ".join([key, *words]) for key, words in sorted(found.items())))
+    log.info("Rescored %d utterances into %s.", len(found), out / "text")
+    return found
+
+
+def _link_data_dir(decode_dir: Path, out: Path) -> None:
+    """Pass on decode's note of where the data is, which reports follow."""
+    if (note := decode_dir / "data_dir").is_file():
+        places = ((decode_dir / line).resolve() for _, line in read_lines(note))
+        write_lines(out / "data_dir", [os.path.relpath(each, out.resolve()) for each in places])
