@@ -58,14 +58,7 @@ class FeatureSet:
     @cached_property
     def frame_shift(self) -> float:
         """In seconds."""
-        path = self.directory / "frame_shift"
-        if not path.exists():
-            return self.options.seconds_per_frame if self.options else _USUAL_FRAME_SHIFT
-        text = " ".join(line for _, line in read_lines(path))
-        with suppress(ValueError):
-            if 0 < float(text) <= 1:
-                return float(text)
-        raise UserError(f"{path} must hold the frame shift in seconds, such as 0.01.")
+        return read_frame_shift(self.directory, self.options)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -171,3 +164,15 @@ class FeatureSet:
                 f"Delete {self.directory / 'cmvn.scp'} to have them computed as needed."
             )
         return CmvnStats(matrix)
+
+
+def read_frame_shift(data: Path, options: FbankOptions | MfccOptions | None = None) -> float:
+    """In seconds: as the data dir states it, or else as its features' options do."""
+    path = data / "frame_shift"
+    if not path.exists():
+        return options.seconds_per_frame if options else _USUAL_FRAME_SHIFT
+    text = " ".join(line for _, line in read_lines(path))
+    with suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise UserError(f"{path} must hold the frame shift in seconds, such as 0.01.")

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import kaldifst
@@ -28,7 +29,9 @@ _DELTA = 2.0**-14
 def build_graph(
     lang: LangDir, lm: NgramModel, tree: Tree, transitions: TransitionModel
 ) -> ArrayFst:
-    clg, windows = _add_context(build_lg(lang, lm), lang, tree)
+    lg = build_lg(read_fst(lang.path / "L_disambig.fst"), lang.disambiguation_phones, lang, lm)
+    clg, windows = _add_context(lg, lang, tree)
+    del lg
     hmms = Hmms(windows, tree, transitions)
     # Many contexts have the same HMM, and merge when the graph is determinised over HMMs.
     clg.arcs["ilabel"] = hmms.labels[clg.arcs["ilabel"]]
@@ -38,9 +41,11 @@ def build_graph(
     return add_transitions(hmms.expand(_from_library(fst)), transitions)
 
 
-def build_lg(lang: LangDir, lm: NgramModel) -> ArrayFst:
-    """From phones and disambiguation symbols to words, deterministic and minimal."""
-    fst = _compose(read_fst(lang.path / "L_disambig.fst"), _grammar(lang, lm))
+def build_lg(
+    lexicon: ArrayFst, disambiguation: Sequence[int], lang: LangDir, lm: NgramModel
+) -> ArrayFst:
+    """From the lexicon's units and disambiguation symbols to words, deterministic and minimal."""
+    fst = _compose(lexicon, _grammar(lang, lm))
     if fst.num_states == 0:
         raise UserError(
             f"The language model allows no sentence of the words in {lang.path}. "
@@ -49,7 +54,7 @@ def build_lg(lang: LangDir, lm: NgramModel) -> ArrayFst:
     _determinise(fst)
     kaldifst.minimize_encoded(fst, _DELTA)
     lg = _from_library(fst)
-    _break_ties(lg, lang)
+    _break_ties(lg, disambiguation, lang)
     return lg
 
 
@@ -80,13 +85,13 @@ def _grammar(lang: LangDir, lm: NgramModel) -> ArrayFst:
     return build_grammar_fst(spoken, labels, lang.words.id_of(BACKOFF))
 
 
-def _break_ties(lg: ArrayFst, lang: LangDir) -> None:
+def _break_ties(lg: ArrayFst, disambiguation: Sequence[int], lang: LangDir) -> None:
     """Of homophones that the LM cannot tell apart, favour the commonest in the training text.
 
     Such words are parallel arcs of equal cost. One of them keeps its cost, so the penalty on the
     others changes no best path's cost, and can be large enough to outlast any rounding.
     """
-    endings = np.isin(lg.arcs["ilabel"], lang.disambiguation_phones) & (lg.arcs["olabel"] > 0)
+    endings = np.isin(lg.arcs["ilabel"], disambiguation) & (lg.arcs["olabel"] > 0)
     positions = np.flatnonzero(endings)
     arcs = lg.arcs[positions]
     rarity = np.array([-lang.word_counts.get(word, 0) for word in arcs["olabel"].tolist()])

@@ -1,8 +1,8 @@
 """A directory with a decoding graph, whether asrtrain or Kaldi made it."""
 
-import logging
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,15 +11,13 @@ from asrtrain.base.files import read_json
 from asrtrain.base.outputs import fingerprint
 from asrtrain.base.text_files import read_lines
 from asrtrain.hmm.transitions import TransitionModel
-from asrtrain.lang.phone_set import POSITIONS, read_phone_symbols
+from asrtrain.lang.phone_set import POSITIONS
 from asrtrain.search.decoder import Decoder
 from asrtrain.search.decoding_options import SearchOptions
 from asrtrain.search.fst_arrays import read_fst
 from asrtrain.tables.symbols import SymbolTable
 
-log = logging.getLogger(__name__)
-
-_GRAPH_VERSION = 1
+GRAPH_VERSION = 1
 _FILES = ("HCLG.fst", "words.txt", "phones.txt", "phones/word_boundary.int", "graph.json")
 
 
@@ -38,15 +36,13 @@ class GraphDir:
     def words(self) -> SymbolTable:
         return SymbolTable.read(self.path / "words.txt")
 
-    def check_model(self, model: Path, transitions: TransitionModel) -> None:
-        """Refuse a model whose transition ids may mean something else than the graph's."""
-        if reason := self._mismatch(model, transitions):
-            raise UserError(
-                f"{self.path} was built {reason} than that of {model}. "
-                "Build a graph for this model with make-graph."
-            )
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What make-graph recorded. Kaldi records nothing."""
+        record = self.path / "graph.json"
+        return read_json(record, "graph", GRAPH_VERSION) if record.exists() else {}
 
-    def decoder(self, transitions: TransitionModel, options: SearchOptions) -> Decoder:
+    def decoder(self, column_of_label: np.ndarray, options: SearchOptions) -> Decoder:
         path = self.path / "HCLG.fst"
         fst = read_fst(path)
         known = {0, *map(self.words.id_of, self.words)}
@@ -57,7 +53,7 @@ class GraphDir:
                 "Use the words.txt that the graph was made with."
             )
         try:
-            return Decoder(fst, transitions.pdf_of, options)
+            return Decoder(fst, column_of_label, options)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
 
@@ -77,21 +73,6 @@ class GraphDir:
                 "Build a graph for this model with make-graph."
             )
         return positions if {"begin", "singleton"} & set(positions.values()) else None
-
-    def _mismatch(self, model: Path, transitions: TransitionModel) -> str | None:
-        record, tree = self.path / "graph.json", model / "tree"
-        if record.exists() and tree.exists():
-            same = read_json(record, "graph", _GRAPH_VERSION).get("tree") == fingerprint(tree)
-            return None if same else "from another tree"
-        log.info("Whether %s was built from the tree of %s is not on record.", self.path, model)
-        # What Kaldi leaves in a graph dir can still show a mismatch.
-        num_pdfs, tables = self.path / "num_pdfs", (self.path / "phones.txt", model / "phones.txt")
-        if num_pdfs.exists() and num_pdfs.read_bytes().strip() != b"%d" % transitions.num_pdfs:
-            return "from another tree"
-        if all(map(Path.exists, tables)):
-            ours, theirs = map(read_phone_symbols, tables)
-            return None if ours == theirs else "for another phone set"
-        return None
 
 
 def _read_positions(path: Path) -> dict[int, str]:

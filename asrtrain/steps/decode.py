@@ -6,7 +6,6 @@ import os
 import threading
 import uuid
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,19 +18,20 @@ from asrtrain.base.logs import progress
 from asrtrain.base.options import from_record, option, to_record
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.data_dir import DataDir
-from asrtrain.features.feature_set import FeatureSet
-from asrtrain.hmm.segments import word_segments
-from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.features.feature_set import FeatureSet, read_frame_shift
 from asrtrain.jobs.arrays import run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
+from asrtrain.search.ctc_outputs import CtcOutputs
 from asrtrain.search.decode_dir import WEIGHTS_RECORD, record_weights, refuse_input_dir
 from asrtrain.search.decode_results import Results, read_channels, write_result
 from asrtrain.search.decoder import Decoded
 from asrtrain.search.decoding_options import SearchOptions
 from asrtrain.search.graph_dir import GraphDir
 from asrtrain.search.lattice_codec import LATTICE
-from asrtrain.search.word_times import TimedWord, timed_words
+from asrtrain.search.model_outputs import ModelOutputs, load_model_outputs
+from asrtrain.search.word_search import WordSearch
 from asrtrain.steps.acoustic_model import load_acoustic_model, model_fingerprint
+from asrtrain.steps.greedy_decoding import write_greedy_text
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table
@@ -47,7 +47,6 @@ _WARNINGS = {
     "If they are not cut off in mid-word, try a wider --beam.",
     "foreign": "The log-likelihoods of %d utterances that the data dir lacks are left out: %s.",
 }
-_USUAL_FRAME_SHIFT = 0.01
 _loading = threading.Lock()
 
 
@@ -69,22 +68,27 @@ class DecodeOptions:
 def decode(graph: Path, model: Path, data: Path, out: Path, options: DecodeOptions) -> None:
     """Decode a data dir to lattices, text and word times.
 
-    GRAPH is a directory with HCLG.fst and words.txt, made by make-graph or by Kaldi. MODEL is the
-    directory of a GMM or a network; with --log-likelihoods it needs only final.mdl. DATA is a data
-    dir with features. OUT is the directory to make, with text, ctm and the lattices lat.J.gz.
+    GRAPH is a directory with HCLG.fst and words.txt, made by make-graph or by Kaldi, or none to
+    decode a CTC network greedily, to text alone. MODEL is the directory of a GMM or a network; with
+    --log-likelihoods it needs only final.mdl. DATA is a data dir with features. OUT is the
+    directory to make, with text, ctm and the lattices lat.J.gz.
     """
     refuse_input_dir(out)
-    graph_dir, corpus = GraphDir(graph), DataDir.load(data)
-    if not (model / "final.mdl").is_file():
-        raise UserError(f"{model} has no final.mdl. Name the directory of a trained model.")
-    transitions = TransitionModel.read(model / "final.mdl")
-    graph_dir.check_model(model, transitions)
-    has_times = graph_dir.word_boundary(transitions) is not None
+    if str(graph) == "none":
+        _decode_greedily(load_model_outputs(model), data, out, options)
+    else:
+        _decode_with_graph(graph, model, data, out, options)
+
+
+def _decode_with_graph(
+    graph: Path, model: Path, data: Path, out: Path, options: DecodeOptions
+) -> None:
+    graph_dir, corpus, outputs = GraphDir(graph), DataDir.load(data), load_model_outputs(model)
+    outputs.check_graph(graph_dir)
+    has_times = outputs.word_finder(graph_dir) is not None
     channels = read_channels(data / "reco2file_and_channel")
     features = FeatureSet(data) if options.log_likelihoods is None else None
-    output = Output(out, "decode", options, _inputs(graph_dir, model, corpus, features), _PRODUCTS)
-    # For reports. It is no product, because moving the data changes no result.
-    write_lines(out / "data_dir", [os.path.relpath(data.resolve(), out.resolve())])
+    output = _output(graph_dir.fingerprint, outputs, corpus, features, out, options)
     if output.is_current():
         return
     shares = _shares(corpus, features, options.jobs)
@@ -112,20 +116,42 @@ def decode(graph: Path, model: Path, data: Path, out: Path, options: DecodeOptio
     log.info("Decoded %d utterances into %s.", len(notes["scored"]) - len(notes["no path"]), out)
 
 
-def _inputs(
-    graph: GraphDir, model: Path, corpus: DataDir, features: FeatureSet | None
-) -> dict[str, Path | str]:
+def _decode_greedily(outputs: ModelOutputs, data: Path, out: Path, options: DecodeOptions) -> None:
+    if not isinstance(outputs, CtcOutputs) or options.log_likelihoods is not None:
+        raise UserError(
+            "Only a CTC network, without --log-likelihoods, can do without a graph. "
+            "Make one with make-graph."
+        )
+    corpus, features = DataDir.load(data), FeatureSet(data)
+    output = _output("none", outputs, corpus, features, out, options)
+    if not output.is_current():
+        with output.rebuilding():
+            write_greedy_text(outputs, corpus, features, options.device, out / "text")
+
+
+def _output(
+    graph: str,
+    outputs: ModelOutputs,
+    corpus: DataDir,
+    features: FeatureSet | None,
+    out: Path,
+    options: DecodeOptions,
+) -> Output:
+    # For reports. It is no product, because moving the data changes no result.
+    write_lines(out / "data_dir", [os.path.relpath(corpus.path.resolve(), out.resolve())])
     if features is None:
         # A stream cannot be known without reading it, so it is always decoded again.
-        return {"the log-likelihoods": uuid.uuid4().hex}
+        return Output(out, "decode", options, {"the log-likelihoods": uuid.uuid4().hex}, _PRODUCTS)
     spans = (f"{each.id} {each.recording} {each.start}" for each in corpus.utterances.values())
     channels = corpus.path / "reco2file_and_channel"
-    return {
-        "the graph": graph.fingerprint,
-        "the model": model_fingerprint(model),
+    model_files = (outputs.path / name for name in outputs.files)
+    inputs = {
+        "the graph": graph,
+        "the model": fingerprint(model_fingerprint(outputs.path), *model_files),
         "the features": features.fingerprint,
         "the data dir": fingerprint(*spans, channels, str(features.frame_shift)),
     }
+    return Output(out, "decode", options, inputs, _PRODUCTS)
 
 
 def _shares(corpus: DataDir, features: FeatureSet | None, jobs: JobOptions) -> list[list[str]]:
@@ -177,7 +203,8 @@ def decode_job(
             if decoded.is_partial:
                 notes["partial"].append(key)
             lattices.write(key, decoded.lattice)
-            write_result(results, key, recogniser.words(decoded), recogniser.times(decoded))
+            times = recogniser.search.times(decoded, recogniser.frame_shift)
+            write_result(results, key, recogniser.search.words(decoded), times)
     return notes
 
 
@@ -185,16 +212,13 @@ class _Recogniser:
     """A graph, a model and a data dir's scores, joined."""
 
     def __init__(self, graph: Path, model: Path, data: Path, options: DecodeOptions) -> None:
-        graph_dir = GraphDir(graph)
-        self._transitions = TransitionModel.read(model / "final.mdl")
-        self._decoder = graph_dir.decoder(self._transitions, options.search)
-        self._words, self._boundary = graph_dir.words, graph_dir.word_boundary(self._transitions)
+        self.search = WordSearch(GraphDir(graph), load_model_outputs(model), options.search)
         self._rspecifier = options.log_likelihoods
         if self._rspecifier is not None:
-            self._frame_shift = _stated_frame_shift(data / "frame_shift")
+            self.frame_shift = read_frame_shift(data)
         else:
             self._features = FeatureSet(data)
-            self._frame_shift = self._features.frame_shift
+            self.frame_shift = self._features.frame_shift
             self._model = load_acoustic_model(model, options.device)
 
     def scores(self, keys: list[str], foreign: list[str]) -> Iterator[tuple[str, np.ndarray]]:
@@ -203,24 +227,10 @@ class _Recogniser:
         return ((key, self._model.log_likelihoods(self._features, key)) for key in keys)
 
     def decode(self, key: str, scores: np.ndarray) -> Decoded | None:
-        if scores.shape[1] != self._transitions.num_pdfs:
-            raise UserError(
-                f"{key} has {scores.shape[1]} log-likelihoods a frame, and final.mdl has "
-                f"{self._transitions.num_pdfs} pdfs. Use the final.mdl that belongs with them."
-            )
         try:
-            return self._decoder.decode(scores)
+            return self.search.decode(scores)
         except UserError as error:
             raise UserError(f"{key}: {error}") from None
-
-    def words(self, decoded: Decoded) -> list[str]:
-        return [self._words.symbol_of(word) for word in decoded.best.words]
-
-    def times(self, decoded: Decoded) -> list[TimedWord]:
-        if self._boundary is None:
-            return []
-        spans = word_segments(self._transitions, decoded.alignment, self._boundary)
-        return timed_words(decoded, spans, self._words, self._frame_shift)
 
 
 _load_recogniser = functools.lru_cache(maxsize=1)(_Recogniser)
@@ -238,10 +248,3 @@ def _read_scores(
             foreign.append(key)
         elif len(matrix):
             yield key, matrix
-
-
-def _stated_frame_shift(path: Path) -> float:
-    with suppress(ValueError):
-        if 0 < (seconds := float(path.read_bytes()) if path.exists() else _USUAL_FRAME_SHIFT) <= 1:
-            return seconds
-    raise UserError(f"{path} must hold the frame shift in seconds, such as 0.01.")

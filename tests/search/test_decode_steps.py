@@ -145,7 +145,7 @@ def test_a_graph_from_another_tree_is_refused(system):
 @pytest.mark.parametrize(
     ("scores", "message"),
     [
-        (lambda good: {"s-1": good[:, 1:]}, "s-1 has .* pdfs"),
+        (lambda good: {"s-1": good[:, 1:]}, "s-1: there are .*final.mdl has"),
         (lambda good: {"s-1": good * np.nan}, "s-1: .*NaN"),
         (lambda good: {"other": good}, "no frames for any utterance"),
     ],

@@ -1,0 +1,73 @@
+"""The outputs of a CTC network, as graphs and the search see them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.outputs import fingerprint
+from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.ngrams import NgramModel
+from asrtrain.search.ctc_fst import build_ctc_graph, in_tokens
+from asrtrain.search.ctc_tokens import BLANK_ID, RECORD_FILE, TOKENS_FILE, Tokens, collapse
+from asrtrain.search.decoding_options import Weights
+from asrtrain.search.fst_arrays import ArrayFst
+from asrtrain.search.graph_dir import GraphDir
+
+# CTC suits an acoustic scale near 1. Scaled by this, as Kaldi's chain models are, it shares the
+# default LM weight, the beams and the grid of tune-weights with the other models.
+SCORE_SCALE = Weights().lm_weight
+
+
+class CtcOutputs:
+    files: tuple[str, ...] = (TOKENS_FILE, RECORD_FILE)
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.tokens = Tokens.load(path)
+        self.num_outputs = len(self.tokens.table)
+        self.column_of_label = np.arange(-1, self.num_outputs)
+        self.frames_per_step = self.tokens.frames_per_step
+
+    def search_scores(self, log_likelihoods: np.ndarray) -> np.ndarray:
+        return SCORE_SCALE * log_likelihoods[:: self.frames_per_step]
+
+    def greedy(self, log_likelihoods: np.ndarray) -> list[str]:
+        """What the likeliest output of each step spells: words, or else single phones."""
+        words = self.tokens.words_in(collapse(self.search_scores(log_likelihoods).argmax(axis=1)))
+        if self.tokens.units == "phones":
+            return [phone for word in words for phone in word]
+        return ["".join(letters) for letters in words]
+
+    def pronounceable(self, lang: LangDir) -> LangDir:
+        usable = in_tokens(lang, self.tokens)
+        if 2 * len(usable.pronunciations.keys() - {lang.oov_id}) < len(lang.pronunciations) - 1:
+            raise UserError(
+                f"Most words of {lang.path} need {self.tokens.units} that the model lacks. "
+                f"Use a lang dir with those of {self.path / TOKENS_FILE}."
+            )
+        return usable
+
+    def build_graph(self, lang: LangDir, lm: NgramModel) -> ArrayFst:
+        return build_ctc_graph(lang, lm, self.num_outputs)
+
+    def graph_facts(self) -> dict[str, str]:
+        return {"tokens": fingerprint(self.tokens.units, *self.tokens.table)}
+
+    def check_graph(self, graph: GraphDir) -> None:
+        if graph.facts.get("tokens") != self.graph_facts()["tokens"]:
+            raise UserError(
+                f"{graph.path} was not built for the tokens of the CTC model in {self.path}. "
+                "Build a graph for this model with make-graph."
+            )
+
+    def word_finder(self, graph: GraphDir) -> Callable[[np.ndarray], list[tuple[int, int]]]:
+        return self._word_spans
+
+    def _word_spans(self, alignment: np.ndarray) -> list[tuple[int, int]]:
+        path = self.column_of_label[alignment]
+        is_space = path == self.tokens.space
+        steps = np.flatnonzero((path != BLANK_ID) & ~is_space)
+        words = np.split(steps, np.flatnonzero(np.diff(np.cumsum(is_space)[steps])) + 1)
+        return [(int(word[0]), int(word[-1] + 1 - word[0])) for word in words if len(word)]
