@@ -82,7 +82,7 @@ def rescore(
     device = choose_device(HardwareOptions(options.device).device)
     decoded = DecodeDir(decode_dir)
     refuse_input_dir(out, "num_jobs")
-    references = read_transcripts(options.tune) if options.tune else None
+    references: Transcripts | None = read_transcripts(options.tune) if options.tune else None
     if options.tune and options.tune.resolve() == (out / "text").resolve():
         raise UserError(f"The results would overwrite {options.tune}. Name another directory.")
     inputs: dict[str, Path | str] = {

@@ -13,7 +13,8 @@ _DEFAULT_TRAINING = with_values(
         "clip_norm": 1.0,
         "average_decay": 0.99,
         "decay_improvement": 0.001,
-        "stop_improvement": 0.0005,
+        "schedule": "threshold",
+        "min_learning_rate": 0.0005,
         "max_epochs": 40,
         "precision": "float32",
     },
@@ -30,7 +31,7 @@ class RnnlmOptions:
     width: int = option(256, "units in each layer and in the embedding", at_least=1, at_most=65536)
     dropout: float | None = option(
         None,
-        "chance that a unit is dropped; auto is from 0.5 on a small text to 0.1 on a large one",
+        "chance that a unit is dropped; auto is from 0.65 on a small text to 0.1 on a large one",
         at_least=0,
         below=1,
         unset="auto",
@@ -45,7 +46,7 @@ class RnnlmOptions:
 
     def dropout_and_minibatch_size(self, tokens: int) -> tuple[float, int]:
         """Settle what is auto, for a text of this many tokens."""
-        usual = (0.5, 384)
+        usual = (0.65, 384)
         if tokens > _SMALL_TEXT:
             usual = (0.1, 4096) if tokens > _LARGE_TEXT else (0.3, 1536)
         return usual[0] if self.dropout is None else self.dropout, self.minibatch_size or usual[1]

@@ -125,7 +125,7 @@ def test_the_two_confs_describe_one_network():
 
 
 def test_pretrained_layers_are_no_acoustic_model(corpus, exp, tmp_path):
-    with pytest.raises(asrtrain.UserError, match=r"output"):
+    with pytest.raises(asrtrain.UserError, match="pretrained layers, with no output layer"):
         asrtrain.forward(exp, corpus.cv, f"ark:{tmp_path}/out.ark")
 
 
