@@ -1,0 +1,135 @@
+"""force-align: the times of a transcript's words and phones."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import locked
+from asrtrain.base.logs import progress
+from asrtrain.base.options import option
+from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
+from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
+from asrtrain.corpus.ids import tidy
+from asrtrain.corpus.sources import list_source
+from asrtrain.recognition.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
+from asrtrain.recognition.audio_inputs import output_names
+from asrtrain.recognition.forced_alignment import AlignedUtterance, ForcedAligner
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+_WORST_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ForceAlignOptions:
+    """Forced alignment."""
+
+    transcript: Path | None = option(
+        None, "The text of SOURCE, if that is one audio file; else NAME.txt or .lab beside it"
+    )
+    encoding: str = option("utf-8", "Of the transcripts or the manifest, such as cp1252")
+    allow_commands: bool = option(True, "Run the commands in a Kaldi data dir's wav.scp")
+    device: str = option("cpu", "Where the network runs: auto, cpu or cuda[:N]")
+
+
+@Step
+def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions) -> Iterator[str]:
+    """Find the times of a transcript's words and phones, and print the transcripts that fit worst.
+
+    MODEL is a model folder. SOURCE is one audio file, or any corpus that import-corpus takes.
+    OUT receives words.ctm, phones.ctm and a Praat TextGrid for each recording. Its fit.txt lists
+    every utterance, worst fit first, unknown_words.txt the words with no pronunciation, and
+    failed.txt what could not be aligned. If anything is in that, the command fails at the end.
+    """
+    listing = _listing(source, options)
+    _check_destination(out)
+    aligner = ForcedAligner(model, options.device)
+    with locked(out), ExitStack() as stack:
+        files = AlignmentFiles(out, stack)
+        files.failures += (each.message for each in listing.problems if not each.harmless)
+        files.failures += (each.fault.message for each in listing.candidates if each.fault)
+        recordings = _by_recording(each for each in listing.candidates if not each.fault)
+        for name, utterances in progress(recordings.items(), "Aligning", "recordings"):
+            _align_recording(aligner, name, utterances, files, options.allow_commands)
+    log.info("Aligned %d utterances into %s. See %s.", len(files.misfits), out, out / FIT_FILE)
+    if files.unknown:
+        log.warning(
+            "%d words have no pronunciation, and were aligned as any sound: %s. See %s.",
+            len(files.unknown), first_few(list(files.unknown)), out / UNKNOWN_FILE,
+        )  # fmt: skip
+    yield from map(str, files.misfits[:_WORST_SHOWN])
+    if files.failures:
+        listed = first_few(files.failures, separator="\n  ")
+        raise UserError(f"{len(files.failures)} failed, as {out / FAILED_FILE} lists:\n  {listed}")
+
+
+def _listing(source: Path, options: ForceAlignOptions) -> Listing:
+    if options.transcript is None and source.suffix.lower() not in AUDIO_SUFFIXES:
+        return list_source(source, options.encoding)
+    if not source.is_file():
+        raise UserError(f"{source} is not a file. Check the path, or leave out --transcript.")
+    beside = filter(Path.exists, (source.with_suffix(".txt"), source.with_suffix(".lab")))
+    if (transcript := options.transcript or next(beside, None)) is None:
+        raise UserError(f"{source} has no {source.stem}.txt beside it. Give --transcript.")
+    text = " ".join(line for _, line in read_lines(transcript, options.encoding))
+    return Listing([Candidate(source.stem, str(source), AudioSource(source), text)])
+
+
+def _check_destination(out: Path) -> None:
+    """TextGrids that force-align did not write may have been corrected by hand."""
+    if out.is_file() or (any(out.glob("*.TextGrid")) and not (out / ".lock").exists()):
+        raise UserError(f"{out} is a file, or holds TextGrids from elsewhere. Name a new folder.")
+
+
+def _by_recording(candidates: Iterable[Candidate]) -> dict[str, list[Candidate]]:
+    groups = defaultdict(list)
+    for each in candidates:
+        groups[each.recording, each.source].append(each)
+    # A file's own name is a safe one, and lets Praat pair it with its TextGrid.
+    stems = [
+        source.path.stem if source and source.path and not recording else tidy(recording)
+        for recording, source in groups
+    ]
+    return dict(zip(output_names(stems), groups.values(), strict=True))
+
+
+def _align_recording(
+    aligner: ForcedAligner,
+    name: str,
+    utterances: list[Candidate],
+    files: AlignmentFiles,
+    allow_commands: bool,
+) -> None:
+    parts: list[tuple[str, AlignedUtterance]] = []
+    seconds = 0.0
+    for each in utterances:
+        try:
+            if each.source is None or each.text is None:
+                raise UserError("it needs both audio and a transcript")
+            blocks = _samples(each, each.source, aligner.sample_rate, allow_commands)
+            parts.append((each.place, aligned := aligner.align(blocks, each.text, each.start or 0)))
+            if not seconds:
+                is_whole = each.start is None and each.end is None
+                seconds = aligned.seconds if is_whole else probe_audio(each.source)[1]
+        except UserError as error:
+            files.failures.append(
+                str(error) if each.place in str(error) else f"{each.place}: {error}"
+            )
+    if parts:
+        files.add(name, seconds, parts)
+
+
+def _samples(
+    utterance: Candidate, source: AudioSource, rate: int, allow_commands: bool
+) -> Iterable[np.ndarray]:
+    if utterance.start is None and utterance.end is None:
+        return stream_audio(source, rate, allow_commands)
+    return [read_audio(source, rate, utterance.start, utterance.end, allow_commands)[0]]

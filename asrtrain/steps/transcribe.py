@@ -1,0 +1,98 @@
+"""transcribe: audio files into text."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import write_lines
+from asrtrain.base.options import option
+from asrtrain.recognition.audio_inputs import audio_files, output_names
+from asrtrain.recognition.recogniser import Recogniser
+from asrtrain.recognition.transcripts import Transcript, on_one_line
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+_SEARCH_OPTIONS = ("lm_weight", "word_penalty", "beam")
+
+
+@dataclass(frozen=True)
+class TranscribeOptions:
+    """Transcribing."""
+
+    format: Literal["text", "json", "ctm", "srt"] = option(
+        "text", "json and ctm have each word's times and confidence; srt is subtitles"
+    )
+    output_dir: Path | None = option(
+        None, "Write NAME.txt, .json, .ctm or .srt here for each file, and print only its text"
+    )
+    lm_weight: float | None = option(
+        None, "As in decode; auto is the model's", at_least=0.01, at_most=1000, unset="auto"
+    )
+    word_penalty: float | None = option(
+        None, "As in decode; auto is the model's", at_least=-100, at_most=100, unset="auto"
+    )
+    beam: float | None = option(None, "As in decode; auto is the model's", above=0, unset="auto")
+    device: str = option("cpu", "Where the network runs: auto, cpu or cuda[:N]")
+
+
+@Step
+def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> Iterator[str]:
+    """Turn audio files into text, and print a line for each: its path, a tab and its words.
+
+    MODEL is a model folder, from a recipe or from export-model. Each AUDIO is a file of any length,
+    or a folder to search for audio. A file that cannot be read is reported, the others are done,
+    and the command then fails.
+    """
+    files, faults = audio_files(audio)
+    if options.format == "srt" and options.output_dir is None and len(files) > 1:
+        raise UserError("Subtitles for several files cannot share one output. Give --output-dir.")
+    names = output_names([file.stem for file in files])
+    _protect_transcripts(files, options)
+    given = {name: getattr(options, name) for name in _SEARCH_OPTIONS}
+    search = {name: value for name, value in given.items() if value is not None}
+    recogniser, done = Recogniser(model, options.device, **search), 0
+    for file, name in zip(files, names, strict=True):
+        try:
+            transcript = recogniser.transcribe(file)
+        except (UserError, OSError) as error:
+            faults.append(str(error) if str(file) in str(error) else f"{file}: {error}")
+            if len(files) > 1:
+                log.error("%s", faults[-1])
+        else:
+            done += 1
+            yield _deliver(transcript, file, name, options)
+    if len(faults) == 1 and not done:
+        raise UserError(faults[0])
+    if faults:
+        listed = first_few(faults, separator="\n  ")
+        raise UserError(f"Transcribed {done} files, and failed on {len(faults)}:\n  {listed}")
+
+
+def _deliver(transcript: Transcript, file: Path, name: str, options: TranscribeOptions) -> str:
+    """Write the file that was asked for, if any, and return what to print."""
+    line = f"{on_one_line(str(file))}\t{transcript.text}"
+    content = {
+        "text": lambda: transcript.text,
+        "json": lambda: transcript.to_json(str(file)),
+        "ctm": lambda: transcript.to_ctm(name),
+        "srt": transcript.to_srt,
+    }[options.format]()
+    if options.output_dir is None:
+        return line if options.format == "text" else content
+    suffix = "txt" if options.format == "text" else options.format
+    write_lines(options.output_dir / f"{name}.{suffix}", [content] if content else [])
+    return line
+
+
+def _protect_transcripts(files: list[Path], options: TranscribeOptions) -> None:
+    """NAME.txt beside NAME.wav is how a corpus holds the true words."""
+    if options.format != "text" or options.output_dir is None:
+        return
+    folder = options.output_dir.resolve()
+    for file in files:
+        if file.parent.resolve() == folder and (text := folder / f"{file.stem}.txt").exists():
+            raise UserError(f"{text} would be overwritten. Name another --output-dir.")

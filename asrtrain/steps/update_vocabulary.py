@@ -1,0 +1,120 @@
+"""update-vocabulary: new words or a new language model for a trained model."""
+
+import logging
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.options import option
+from asrtrain.lang.arpa import read_arpa, write_arpa
+from asrtrain.lang.kneser_ney import estimate
+from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.lexicon import read_lexicon
+from asrtrain.lang.ngrams import NgramModel
+from asrtrain.lang.texts import Spelling, refuse_pipes
+from asrtrain.lang.words import RESERVED, UNKNOWN
+from asrtrain.recognition.exporting import check_destination, write_model
+from asrtrain.recognition.model_folder import GRAPH, LANG, LM, NETWORK, ModelSettings
+from asrtrain.recognition.new_vocabulary import extended_lexicon, spellings, with_words, write_lang
+from asrtrain.search.model_outputs import load_model_outputs
+from asrtrain.steps.make_graph import make_graph
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class UpdateVocabularyOptions:
+    """New words and language."""
+
+    lexicon: Path | None = option(
+        None, "Pronunciations to add or replace; without --text or --lm, its words join the LM"
+    )
+    vocabulary: tuple[Path, ...] = option(
+        (), "A word list or plain text with words to add to the language model", repeated=True
+    )
+    text: tuple[Path, ...] = option(
+        (), "Plain text or a data dir, from which to estimate a new language model", repeated=True
+    )
+    order: int = option(3, "The longest n-grams of that model", at_least=1, at_most=10)
+    lm: Path | None = option(None, "An ARPA language model to use instead of the old one")
+
+    def __post_init__(self) -> None:
+        if self.text and self.lm:
+            raise UserError("--text and --lm each replace the language model. Give one of them.")
+
+    @property
+    def files(self) -> list[Path]:
+        return list(filter(None, [self.lexicon, *self.vocabulary, *self.text, self.lm]))
+
+
+@Step
+def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOptions) -> str:
+    """Give a model new words or a new language model, without training.
+
+    MODEL is a model folder, which is not changed. NEW_MODEL is the folder to write. A model of
+    letters spells new words itself. One of phones needs them in a --lexicon, in its own phones.
+    """
+    settings = ModelSettings.read(model)
+    _check_arguments(model, new_model, options)
+    lang = LangDir.load(model / LANG)
+    spelling = Spelling(lang.case, lang.words)
+    given = read_lexicon(options.lexicon, spelling) if options.lexicon else {}
+    spelling = Spelling(lang.case, {*lang.words, *given})
+    lm = _language_model(model, spelling, options)
+    listed = {spelling.word(word) for word in lm.vocabulary}
+    asked = {word for source in options.vocabulary for word in _words(source, spelling)}
+    if not options.text and not options.lm:
+        asked |= given.keys()
+    words = (listed | asked).difference(RESERVED, [UNKNOWN])
+    lexicon, outputs = extended_lexicon(lang, given, words), load_model_outputs(model / NETWORK)
+    if settings.spells_words:
+        lexicon |= spellings(lang, words.difference(lexicon), outputs)
+    with tempfile.TemporaryDirectory() as scratch:
+        new_lang, arpa, graph = (Path(scratch, name) for name in (LANG, LM, GRAPH))
+        write_lang(new_lang, lexicon, lang)
+        usable = set(filter(outputs.pronounceable(LangDir.load(new_lang)).find, words))
+        _check_pronounced(asked & words or words, usable, model, settings.spells_words)
+        write_arpa(with_words(lm, usable - listed), arpa)
+        make_graph(new_lang, arpa, model / NETWORK, graph)
+        write_model(new_model, settings, model / NETWORK, graph, new_lang, arpa)
+    return f"{new_model} recognises {len(usable)} words."
+
+
+def _check_arguments(model: Path, new_model: Path, options: UpdateVocabularyOptions) -> None:
+    if not options.files:
+        raise UserError("There is nothing to change. Give --lexicon, --vocabulary, --text or --lm.")
+    if new_model.resolve().is_relative_to(model.resolve()):
+        raise UserError(f"{model} is never changed. Name a new folder outside it.")
+    refuse_pipes(*options.files)
+    check_destination(new_model, [model, *options.files])
+
+
+def _language_model(
+    model: Path, spelling: Spelling, options: UpdateVocabularyOptions
+) -> NgramModel:
+    if not options.text:
+        return read_arpa(options.lm or model / LM)
+    for source in options.text:
+        _words(source, spelling)
+    sentences = (sentence for source in options.text for sentence in spelling.sentences(source))
+    return estimate(sentences, options.order)
+
+
+def _words(source: Path, spelling: Spelling) -> set[str]:
+    if not (words := set(spelling.count(source))):
+        raise UserError(f"{source} has no words. Fill it in, or leave it out.")
+    return words
+
+
+def _check_pronounced(wanted: set[str], usable: set[str], model: Path, spells: bool) -> None:
+    if not (missing := sorted(wanted - usable)):
+        return
+    cure = f"Give them in a --lexicon, with the phones of {model / LANG / 'lexiconp.txt'}."
+    if spells:
+        cure = "Write them with the letters that the model was trained on."
+    message = f"{len(missing)} words have no pronunciation: {first_few(missing)}. {cure}"
+    if wanted.isdisjoint(usable):
+        raise UserError(message)
+    log.warning("%s", message)
