@@ -18,6 +18,8 @@ from asrtrain.search.graph_dir import GraphDir
 # CTC suits an acoustic scale near 1. Scaled by this, as Kaldi's chain models are, it shares the
 # default LM weight, the beams and the grid of tune-weights with the other models.
 SCORE_SCALE = Weights().lm_weight
+# A token comes near the middle of its sound, so a word is longer than the run of its tokens.
+_WORD_MARGIN_FRAMES = 8
 
 
 class CtcOutputs:
@@ -33,9 +35,11 @@ class CtcOutputs:
     def search_scores(self, log_likelihoods: np.ndarray) -> np.ndarray:
         return SCORE_SCALE * log_likelihoods[:: self.frames_per_step]
 
-    def greedy(self, log_likelihoods: np.ndarray) -> list[str]:
+    def greedy(self, log_posteriors: np.ndarray) -> list[str]:
         """What the likeliest output of each step spells: words, or else single phones."""
-        words = self.tokens.words_in(collapse(self.search_scores(log_likelihoods).argmax(axis=1)))
+        words = self.tokens.words_in(
+            collapse(log_posteriors[:: self.frames_per_step].argmax(axis=1))
+        )
         if self.tokens.units == "phones":
             return [phone for word in words for phone in word]
         return ["".join(letters) for letters in words]
@@ -69,5 +73,13 @@ class CtcOutputs:
         path = self.column_of_label[alignment]
         is_space = path == self.tokens.space
         steps = np.flatnonzero((path != BLANK_ID) & ~is_space)
-        words = np.split(steps, np.flatnonzero(np.diff(np.cumsum(is_space)[steps])) + 1)
-        return [(int(word[0]), int(word[-1] + 1 - word[0])) for word in words if len(word)]
+        if not len(steps):
+            return []
+        breaks = np.flatnonzero(np.diff(np.cumsum(is_space)[steps]))
+        starts, ends = steps[np.append(0, breaks + 1)], steps[np.append(breaks, -1)] + 1
+        # The last step may reach past the last frame, so no margin takes it in.
+        limits = np.concatenate([[0], (ends[:-1] + starts[1:]) // 2, [len(path) - 1]])
+        margin = _WORD_MARGIN_FRAMES // self.frames_per_step
+        starts = np.maximum(starts - margin, limits[:-1])
+        ends = np.maximum(ends, np.minimum(ends + margin, limits[1:]))
+        return list(zip(starts.tolist(), (ends - starts).tolist(), strict=True))

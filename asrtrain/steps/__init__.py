@@ -33,6 +33,7 @@ _SUMMARIES = {
     },
     "Networks": {
         "train-dnn": "Train a frame-level network, or resume its training",
+        "train-ctc": "Train a network from transcripts alone, with the CTC loss",
         "pretrain": "Pretrain a network's layers as denoising autoencoders",
         "evaluate": "Measure a network's loss and frame accuracy",
         "forward": "Write a network's log-likelihoods",

@@ -92,11 +92,12 @@ def test_a_letter_model_spells_the_words_itself_and_times_count_frames(tmp_path)
     search = build(tmp_path, "letters", frames_per_step=3)
     assert (tmp_path / "graph/missing_words.txt").read_text().split() == ["abe", "c"]
     assert follow(search, "bbbaaa___") is None
-    path = "".join(step * 3 for step in "-----a-b_-----b_-----")
+    path = "".join(step * 3 for step in "-----a-b_-b_--------a_")
     timed = search.times(follow(search, path[:-1]), 0.01)
-    assert [each.word for each in timed] == ["ab", "b"]
+    assert [each.word for each in timed] == ["ab", "b", "a"]
     spans = [(each.start, each.start + each.duration) for each in timed]
-    assert np.allclose(spans, [(0.15, 0.24), (0.42, 0.45)])
+    # Two steps of margin, up to halfway to the next word and short of the last step.
+    assert np.allclose(spans, [(0.09, 0.27), (0.27, 0.39), (0.54, 0.63)])
 
 
 def test_a_graph_and_a_lang_dir_must_fit_the_tokens(tmp_path):
