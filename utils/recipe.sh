@@ -23,10 +23,16 @@ seed=
 fbank_config=$(default_conf fbank.conf)
 mono_config=$(default_conf mono.conf)
 tri_config=$(default_conf tri.conf)
+pretrain_config=$(default_conf pretrain.conf)
 dnn_config=$(default_conf dnn.conf)
 decode_config=$(default_conf decode.conf)
+ctc_config=$(default_conf ctc.conf)
+rnnlm_config=$(default_conf rnnlm.conf)
 with_gmm_decode=false
+with_pretrain=false
 with_realign=false
+with_ctc=false
+with_rnnlm=false
 
 # The comment at the top of run.sh, then the common flags.
 help_message="$(sed -n '1d; /^#/!q; s/^# \{0,1\}//p' "$0")
@@ -42,7 +48,10 @@ Flags of every recipe:
   --tri-config FILE       the triphone GMM
   --decode-config FILE    the decoder
   --with-gmm-decode true  also decode with the triphone GMM
+  --with-pretrain true    start a sigmoid network from autoencoders (--pretrain-config FILE)
   --with-realign true     also realign with the network, and train a second one
+  --with-ctc true         also train and decode a CTC model (--ctc-config FILE)
+  --with-rnnlm true       also rescore with a recurrent LM (--rnnlm-config FILE)
   --nj N                  parallel jobs (default: one for each core)
   --cmd CMD               a runner for the jobs, such as run.pl or your queue.pl
   --seed N                the seed of everything random"
@@ -75,17 +84,20 @@ check_flags() {
   [[ $nj =~ ^([1-9][0-9]*|auto)$ ]] || die "--nj must be 1 or more, not '$nj'."
   [ "$stage" -le "$stop_stage" ] || die "--stage $stage is after --stop-stage $stop_stage."
   [ -n "$work_dir" ] || die "--work-dir is empty. Check the variable that was passed to it."
-  for name in fbank_config mono_config tri_config dnn_config decode_config; do
+  for name in {fbank,mono,tri,pretrain,dnn,decode,ctc,rnnlm}_config; do
     [ -f "${!name}" ] || die "--${name//_/-}: there is no file '${!name}'. Check the path."
   done
   case $dnn_name in
-    "" | .* | log | mono | tri | ctc | rnnlm | *_ali | *_realigned | *.stale.*)
+    "" | .* | log | mono | tri | pretrain | ctc | rnnlm | *_ali | *_realigned | *.stale.*)
       die "--dnn-config would train into exp/$dnn_name, which has another use. Rename the file." ;;
   esac
 }
 
 # start_recipe "$@": check the flags, name the directories, and set up asrtrain.
 start_recipe() {
+  if $with_pretrain && [ "$dnn_config" = "$(default_conf dnn.conf)" ]; then
+    dnn_config=$(default_conf dnn_pretrained.conf) # the default network has no such layers
+  fi
   dnn_name=${dnn_config##*/}
   dnn_name=${dnn_name%.conf}
   check_flags "$@"
@@ -95,11 +107,16 @@ start_recipe() {
   data=$work_dir/data
   exp=$work_dir/exp
   dnn=$exp/$dnn_name
+  final=$dnn
+  if $with_realign; then final=${dnn}_realigned; fi
+  training=(${seed:+--seed "$seed"} --if-stale move-aside)
   jobs=(--nj "$nj" --cmd "$cmd")
   log='' current_stage='' stages_run=0
 
   $list && return
+  program=$(type -P asrtrain >/dev/null && echo asrtrain) || true
   . "$root/utils/path.sh"
+  program=${program:-$(type -P asrtrain)} # as the user must type it
   trap on_exit EXIT
   trap 'exit 130' INT
   trap 'exit 143' TERM
@@ -181,5 +198,6 @@ finish_recipe() {
   tail -n 1 "$work_dir/RESULTS"
   printf '\nWhat to try next:\n'
   [ ! -f "$work_dir/report.html" ] || printf '  Open %s\n' "$work_dir/report.html"
+  [ ! -d "$work_dir/model" ] || printf '  %q transcribe %q FILE.wav\n' "$program" "$work_dir/model"
   printf '  %s\n' "${@:2}" "Add --dnn-config FILE, with an edited copy of $dnn_config"
 }

@@ -67,48 +67,83 @@ align_with() {
   asrtrain align "${jobs[@]}" "$data/lang" "$1" "$data/train" "$data/cv" "$1_ali"
 }
 
+# make_graphs_for MODEL [CONDITION]: one for the test set and one for cv.
+make_graphs_for() {
+  asrtrain make-graph "$data/lang" "$data/lm/test${2:-}.arpa" "$1" "$1/graph${2:-}"
+  asrtrain make-graph "$data/lang" "$data/lm/cv${2:-}.arpa" "$1" "$1/graph_cv${2:-}"
+}
+
 make_graphs() {
-  asrtrain make-graph "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
-  asrtrain make-graph "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
+  make_graphs_for "$exp/tri"
   if $with_gmm_decode; then
-    tune_and_test first "$exp/tri"
+    tune_and_test first "$exp/tri" "$exp/tri"
   fi
+}
+
+pretrain_layers() {
+  asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
+    "$data/train" "$data/cv" "$exp/pretrain"
 }
 
 # train_network ALI EXP
 train_network() {
-  asrtrain train-dnn --config "$dnn_config" ${seed:+--seed "$seed"} --if-stale move-aside \
-    "$data/train" "$data/cv" "$1" "$2"
+  local options=("${training[@]}")
+  if $with_pretrain; then options+=(--init "$exp/pretrain"); fi
+  asrtrain train-dnn --config "$dnn_config" "${options[@]}" "$data/train" "$data/cv" "$1" "$2"
 }
 
 realign_and_train() {
   align_with "$dnn"
-  train_network "${dnn}_ali" "${dnn}_realigned"
+  train_network "${dnn}_ali" "$final"
 }
 
 # decode_networks [CONDITION]
 decode_networks() {
   local place=last
   [ $# -eq 0 ] || place=first
-  tune_and_test "$place" "$dnn" "${1:-}"
+  tune_and_test "$place" "$dnn" "$exp/tri" "${1:-}"
   if $with_realign; then
-    tune_and_test "$place" "${dnn}_realigned" "${1:-}"
+    tune_and_test "$place" "$final" "$exp/tri" "${1:-}"
   fi
 }
 
 decode_with_trigram() {
   train_lm cv_trigram --cv "$data/cv" "$data/train"
-  train_lm trigram "$data/train" "$data/cv"
-  asrtrain make-graph "$data/lang" "$data/lm/cv_trigram.arpa" "$exp/tri" "$exp/tri/graph_cv_trigram"
-  asrtrain make-graph "$data/lang" "$data/lm/trigram.arpa" "$exp/tri" "$exp/tri/graph_trigram"
+  train_lm test_trigram "$data/train" "$data/cv"
+  make_graphs_for "$exp/tri" _trigram
   decode_networks _trigram
 }
 
-# tune_and_test first|last MODEL [CONDITION]: choose the weights on cv, decode the test set, and put
-# its score first or last in RESULTS. A CONDITION such as _trigram ends the graph and decode names.
+train_and_decode_ctc() {
+  asrtrain train-ctc --config "$ctc_config" "${training[@]}" --lang "$data/lang" --init "$final" \
+    "$data/train" "$data/cv" "$exp/ctc"
+  make_graphs_for "$exp/ctc"
+  tune_and_test first "$exp/ctc" "$exp/ctc"
+}
+
+train_rnnlm_and_rescore() {
+  local rnnlm=$exp/rnnlm
+  asrtrain train-rnnlm --config "$rnnlm_config" "${training[@]}" \
+    "$data/train" ${extra_text[@]+"${extra_text[@]}"} "$data/cv" "$rnnlm"
+  asrtrain rescore --config "$final/decode_cv/weights.conf" --tune "$data/cv/text" \
+    "$final/decode_cv" "$data/lm/cv.arpa" "$rnnlm" "$rnnlm/decode_cv"
+  asrtrain rescore --config "$rnnlm/decode_cv/weights.conf" \
+    "$final/decode_test" "$data/lm/test.arpa" "$rnnlm" "$rnnlm/decode_test"
+  score_test last "$rnnlm/decode_test" "$rnnlm/model.safetensors" "$final/model.safetensors" \
+    "$final/decode_test/text"
+}
+
+export_model() {
+  asrtrain export-model --config "$decode_config" --config "$final/decode_cv/weights.conf" \
+    "$final" "$exp/tri/graph" "$data/lang" "$data/lm/test.arpa" "$data/train" "$work_dir/model"
+}
+
+# tune_and_test first|last MODEL GRAPHS [CONDITION]: choose the weights on cv, decode the test set
+# with a graph under GRAPHS, and put its score first or last in RESULTS. A CONDITION such as
+# _trigram ends the graph and decode names.
 tune_and_test() {
-  local graph=$exp/tri/graph${3:-} cv_graph=$exp/tri/graph_cv${3:-}
-  local cv=$2/decode_cv${3:-} test=$2/decode_test${3:-}
+  local graph=$3/graph${4:-} cv_graph=$3/graph_cv${4:-}
+  local cv=$2/decode_cv${4:-} test=$2/decode_test${4:-}
   asrtrain decode --config "$decode_config" "${jobs[@]}" "$cv_graph" "$2" "$data/cv" "$cv"
   asrtrain tune-weights "$cv" "$data/cv/text"
   asrtrain decode --config "$decode_config" --config "$cv/weights.conf" "${jobs[@]}" \

@@ -49,6 +49,10 @@ if stage 5 "Decoding graphs"; then
   make_graphs
 fi
 
+if stage 6 "Pretraining by autoencoders" with-pretrain; then
+  pretrain_layers
+fi
+
 if stage 7 "Network"; then
   train_network "$exp/tri_ali" "$dnn"
 fi
@@ -61,7 +65,16 @@ if stage 9 "Decoding, with weights chosen on held-out speakers"; then
   decode_networks
 fi
 
-if stage 12 "Report"; then
+if stage 10 "CTC model" with-ctc; then
+  train_and_decode_ctc
+fi
+
+if stage 11 "Rescoring with a recurrent language model" with-rnnlm; then
+  train_rnnlm_and_rescore
+fi
+
+if stage 12 "Model folder and report"; then
+  export_model
   make_report "Custom recipe"
 fi
 
