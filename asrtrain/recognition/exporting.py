@@ -13,13 +13,21 @@ from safetensors import safe_open
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write, copy_file
 from asrtrain.base.outputs import Output
-from asrtrain.recognition.model_folder import GRAPH, LANG, LM, NETWORK, SETTINGS_FILE, ModelSettings
+from asrtrain.recognition.model_folder import (
+    GRAPH,
+    LANG,
+    LM,
+    NETWORK,
+    OWN_NETWORK,
+    SETTINGS_FILE,
+    ModelSettings,
+)
 from asrtrain.search.decoding_options import SearchOptions
 from asrtrain.search.model_outputs import load_model_outputs
 
 log = logging.getLogger(__name__)
 
-_WEIGHTS, _OWN_NETWORK = "model.safetensors", "network.py"
+_WEIGHTS = "model.safetensors"
 _TABLES = ("words.txt", "phones.txt", "phones/*")
 _GRAPH_FILES = (*_TABLES, "HCLG.fst", "graph.json")
 _LANG_FILES = (*_TABLES, "topo", "oov.*", "lexiconp.txt", "word_counts.int", "lang.json")
@@ -53,7 +61,7 @@ def write_model(
         if path.is_file()
     }
     if own_network := _own_network_file(network):
-        files[f"{NETWORK}/{_OWN_NETWORK}"] = own_network
+        files[f"{NETWORK}/{OWN_NETWORK}"] = own_network
     inputs: dict[str, Path | str] = {
         **files,
         LM: arpa,
@@ -97,7 +105,7 @@ def _point_at_own_copy(weights: Path) -> None:
 
     metadata, description = _read_header(weights)
     class_name = description["network"]["network"].rpartition(":")[2]
-    description["network"]["network"] = f"{_OWN_NETWORK}:{class_name}"
+    description["network"]["network"] = f"{OWN_NETWORK}:{class_name}"
     content = save(load_file(weights), {**metadata, "asrtrain": json.dumps(description)})
     with atomic_write(weights) as stream:
         stream.write(content)

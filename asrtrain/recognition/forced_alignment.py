@@ -14,7 +14,7 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.recognition.audio_inputs import CountedBlocks
 from asrtrain.recognition.listening import Frames, Listener
 from asrtrain.recognition.model_folder import LANG, NETWORK, ModelSettings
-from asrtrain.recognition.phrases import LONGEST_UNDIVIDED, Span, find_phrases
+from asrtrain.recognition.phrases import Span, find_phrases, is_one_phrase
 from asrtrain.recognition.pronouncing import Pronouncer, base_phone
 from asrtrain.search.alignment import ACOUSTIC_SCALE, Aligner, AlignmentError, AlignmentOptions
 from asrtrain.search.hmm_outputs import HmmOutputs
@@ -83,7 +83,8 @@ class ForcedAligner:
         if not tokens:
             raise AlignmentError("the transcript has no words")
         frames = self._listen(counted)
-        path = self._best_path([i for token in tokens for i in token.word_ids], frames)
+        seconds = counted.samples / self.sample_rate
+        path = self._best_path([i for token in tokens for i in token.word_ids], frames, seconds)
 
         def timed(label: str, first: int, count: int) -> TimedWord:
             sureness = float(np.exp(-ACOUSTIC_SCALE * path.shortfalls[first:][:count].mean()))
@@ -106,7 +107,7 @@ class ForcedAligner:
             words,
             phones,
             [token.written for token in tokens if self._pronouncer.is_unknown(token)],
-            counted.samples / self.sample_rate,
+            seconds,
             misfit,
             start + int(frames.numbers[row]) * self._frame_shift,
         )
@@ -121,14 +122,14 @@ class ForcedAligner:
             raise AlignmentError("the audio has no speech")
         return frames
 
-    def _best_path(self, word_ids: list[int], frames: Frames) -> _Path:
+    def _best_path(self, word_ids: list[int], frames: Frames, seconds: float) -> _Path:
         """A long recording is aligned twice: whole to find its phrases, and then by phrase."""
         features, acoustics = frames.features, self._acoustics
-        if len(frames) * self._frame_shift <= LONGEST_UNDIVIDED:
+        if is_one_phrase(frames, seconds, self._frame_shift):
             return self._search(word_ids, features, acoustics.score_phrase)
         rough = self._search(word_ids, features, acoustics.score_roughly)
         path = _Path([], [], rough.shortfalls)
-        for rows, words in find_phrases(rough.words, frames.numbers, self._frame_shift):
+        for rows, words in find_phrases(rough.words, frames, self._frame_shift):
             part = self._search(word_ids[words], features[rows], acoustics.score_phrase)
             path.words.extend((rows.start + first, count) for first, count in part.words)
             path.phones.extend((phone, rows.start + first, n) for phone, first, n in part.phones)

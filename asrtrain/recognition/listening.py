@@ -1,6 +1,6 @@
 """From samples to the feature frames in which there may be speech."""
 
-import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -11,8 +11,8 @@ from asrtrain.features.extraction import Extractor
 from asrtrain.features.options import FbankOptions, MfccOptions
 
 _BANDS = 5
-_SMOOTHING = 0.03  # seconds to either side, as is the next
-_REACH = 0.5
+_SMOOTHING = 0.03  # seconds to either side
+_LONG_PAUSE, _KEPT_OF_PAUSE = 1.5, 0.15  # seconds; that much stays at each end
 _LEAST_CHANGE = 1.4  # in natural logs of power: 6 dB
 _AS_DITHER = 3.0  # in squared deviations
 _BREAK = 30  # frames; a word can outlast fewer that are left out, as in the closure of a stop
@@ -21,21 +21,25 @@ _DITHER_KEY = "audio"  # the same for every file, so that a name cannot change a
 
 @dataclass(frozen=True)
 class Frames:
-    """Feature rows, and the number of each in its recording. Numbers skip what was left out."""
+    """Feature rows, each with its log power in a few bands and its number in the recording.
+
+    The numbers skip the frames that were left out.
+    """
 
     features: np.ndarray
+    levels: np.ndarray
     numbers: np.ndarray
 
     @classmethod
     def joined(cls, parts: Iterable["Frames"]) -> "Frames":
-        features, numbers = zip(*((each.features, each.numbers) for each in parts), strict=True)
-        return cls(np.concatenate(features), np.concatenate(numbers))
+        columns = zip(*((each.features, each.levels, each.numbers) for each in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Frames":
-        return Frames(self.features[rows], self.numbers[rows])
+        return Frames(self.features[rows], self.levels[rows], self.numbers[rows])
 
     def unbroken(self, first: int, count: int) -> tuple[int, int]:
         """The (first number, count) of these rows, or of their longest run without a break."""
@@ -55,37 +59,39 @@ class Listener:
         self._meter = Extractor(_broad_bands(options))
         self._unwanted = None if keeps_digital_silence else DigitalSilence(options)
         self._smoothing = round(_SMOOTHING / options.seconds_per_frame)
-        self._reach = round(_REACH / options.seconds_per_frame)
+        self._reach = round(_LONG_PAUSE / 2 / options.seconds_per_frame)
+        self._spread = self._reach - round(_KEPT_OF_PAUSE / options.seconds_per_frame)
 
     def nothing(self) -> Frames:
-        return Frames(np.zeros((0, self._extractor.dim), np.float32), np.zeros(0, np.int64))
+        features, levels = (np.zeros((0, n), np.float32) for n in (self._extractor.dim, _BANDS))
+        return Frames(features, levels, np.zeros(0, np.int64))
 
     def listen(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
         """Takes mono samples on the int16 scale, and holds only a few seconds of them."""
-        context = self._reach + self._smoothing
-        held, levels, judged = self.nothing(), np.zeros((0, _BANDS), np.float32), 0
-        for frames, new_levels in self._measured(blocks):
-            held, levels = Frames.joined([held, frames]), np.concatenate([levels, new_levels])
+        context = self._smoothing + self._reach + self._spread
+        held, judged = self.nothing(), 0
+        for frames in self._measured(blocks):
+            held = Frames.joined([held, frames])
             if (end := len(held) - context) > judged + context:
-                yield held[judged:end][self._changing(levels)[judged:end]]
-                held, levels, judged = held[end - context :], levels[end - context :], context
+                yield held[judged:end][self._wanted(held.levels)[judged:end]]
+                held, judged = held[end - context :], context
         if len(held):
-            yield held[judged:][self._changing(levels)[judged:]]
+            yield held[judged:][self._wanted(held.levels)[judged:]]
 
-    def _measured(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Frames, np.ndarray]]:
-        ours, meters = itertools.tee(blocks)
-        streams = self._extractor.stream(ours, _DITHER_KEY), self._meter.stream(meters, _DITHER_KEY)
+    def _measured(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
+        ours, copies = _twice(blocks)
+        streams = self._extractor.stream(ours, _DITHER_KEY), self._meter.stream(copies, _DITHER_KEY)
         seen = 0
         for features, levels in zip(*streams, strict=True):
-            frames = Frames(features, np.arange(seen, seen + len(features)))
+            frames = Frames(features, levels, np.arange(seen, seen + len(features)))
             seen += len(features)
-            live = ~self._unwanted.found_in(features) if self._unwanted else slice(None)
-            yield frames[live], levels[live]
+            yield frames[~self._unwanted.found_in(features)] if self._unwanted else frames
 
-    def _changing(self, levels: np.ndarray) -> np.ndarray:
-        """Whether the level of any band changes near each frame. In speech it always does."""
+    def _wanted(self, levels: np.ndarray) -> np.ndarray:
+        """False within a long pause, which is where no band's level changes for a while."""
         smooth = _around(levels.T.copy(), self._smoothing).mean(axis=-1)
-        return (np.ptp(_around(smooth, self._reach), axis=-1) > _LEAST_CHANGE).any(axis=0)
+        changes = np.ptp(_around(smooth, self._reach), axis=-1).max(axis=0)[None]
+        return _around(changes, self._spread)[0].min(axis=-1) > _LEAST_CHANGE
 
 
 class DigitalSilence:
@@ -112,6 +118,22 @@ def _broad_bands(options: FbankOptions | MfccOptions) -> FbankOptions:
         round_to_power_of_two=options.round_to_power_of_two,
         num_mel_bins=_BANDS,
     )
+
+
+def _twice(blocks: Iterable[np.ndarray]) -> tuple[Iterator[np.ndarray], Iterator[np.ndarray]]:
+    """As itertools.tee, which would hold dozens of blocks. The second must not pass the first."""
+    waiting: deque[np.ndarray] = deque()
+
+    def first() -> Iterator[np.ndarray]:
+        for block in blocks:
+            waiting.append(block)
+            yield block
+
+    def second() -> Iterator[np.ndarray]:
+        while waiting:
+            yield waiting.popleft()
+
+    return first(), second()
 
 
 def _around(values: np.ndarray, reach: int) -> np.ndarray:

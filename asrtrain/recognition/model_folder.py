@@ -12,6 +12,7 @@ from asrtrain.search.decoding_options import SearchOptions
 
 SETTINGS_FILE = "model.json"
 NETWORK, GRAPH, LANG, LM = "network", "graph", "lang", "lm.arpa.gz"
+OWN_NETWORK = "network.py"
 
 _KIND, _VERSION = "model", 1
 

@@ -15,7 +15,7 @@ from asrtrain.lang.words import is_pause
 from asrtrain.recognition.audio_inputs import CountedBlocks, mono_samples
 from asrtrain.recognition.listening import Frames, Listener
 from asrtrain.recognition.model_folder import GRAPH, NETWORK, ModelSettings
-from asrtrain.recognition.phrases import LONGEST_UNDIVIDED, Span, find_phrases, widest_gap
+from asrtrain.recognition.phrases import Span, find_phrases, is_one_phrase, widest_gap
 from asrtrain.recognition.transcripts import Transcript
 from asrtrain.search.graph_dir import GraphDir
 from asrtrain.search.model_outputs import load_model_outputs
@@ -65,34 +65,34 @@ class Recogniser:
         else:
             blocks = [mono_samples(audio, sample_rate, self.sample_rate)]
         counted = CountedBlocks(blocks)
-        phrases = self._phrases(self._listener.listen(counted))
+        phrases = self._phrases(counted)
         words = tuple(word for phrase in phrases for word in self._words_in(phrase))
         return Transcript(words, counted.samples / self.sample_rate)
 
-    def _phrases(self, stream: Iterable[Frames]) -> Iterator[Frames]:
+    def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
         """A short recording whole, or a long one's phrases, found a window at a time."""
-        window, held, is_long = self._frames(_WINDOW), self._listener.nothing(), False
-        for frames in stream:
+        window, held = self._frames(_WINDOW), self._listener.nothing()
+        for frames in self._listener.listen(blocks):
             held = Frames.joined([held, frames])
             while len(held) > window:
                 phrases, used = self._finished_phrases(held[:window])
                 yield from phrases
-                held, is_long = held[used:], True
-        if is_long or len(held) > self._frames(LONGEST_UNDIVIDED):
-            found = find_phrases(self._first_pass(held), held.numbers, self._frame_shift)
-            yield from (held[phrase.rows] for phrase in found)
-        else:
+                held = held[used:]
+        if is_one_phrase(held, blocks.samples / self.sample_rate, self._frame_shift):
             yield held
+        elif len(held):
+            found = find_phrases(self._first_pass(held), held, self._frame_shift)
+            yield from (held[phrase.rows] for phrase in found)
 
     def _finished_phrases(self, window: Frames) -> tuple[list[Frames], int]:
         """The phrases that end within a window, and how many of its rows are done with."""
         words = self._first_pass(window)
-        phrases = find_phrases(words, window.numbers, self._frame_shift)
+        phrases = find_phrases(words, window, self._frame_shift)
         if len(phrases) > 1:
             return [window[phrase.rows] for phrase in phrases[:-1]], phrases[-1].rows.start
         cut = widest_gap(words, len(window) // 2, len(window) - self._frames(_UNSETTLED))
         before = [word for word in words if word[0] < cut]
-        phrases = find_phrases(before, window.numbers[:cut], self._frame_shift)
+        phrases = find_phrases(before, window[:cut], self._frame_shift)
         return [window[phrase.rows] for phrase in phrases], cut
 
     def _first_pass(self, frames: Frames) -> list[Span]:
