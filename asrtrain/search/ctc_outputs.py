@@ -1,12 +1,14 @@
 """The outputs of a CTC network, as graphs and the search see them."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.outputs import fingerprint
+from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.search.ctc_fst import build_ctc_graph, in_tokens
@@ -14,6 +16,8 @@ from asrtrain.search.ctc_tokens import BLANK_ID, RECORD_FILE, TOKENS_FILE, Token
 from asrtrain.search.decoding_options import Weights
 from asrtrain.search.fst_arrays import ArrayFst
 from asrtrain.search.graph_dir import GraphDir
+
+log = logging.getLogger(__name__)
 
 # CTC suits an acoustic scale near 1. Scaled by this, as Kaldi's chain models are, it shares the
 # default LM weight, the beams and the grid of tune-weights with the other models.
@@ -46,11 +50,19 @@ class CtcOutputs:
 
     def pronounceable(self, lang: LangDir) -> LangDir:
         usable = in_tokens(lang, self.tokens)
-        if 2 * len(usable.pronunciations.keys() - {lang.oov_id}) < len(lang.pronunciations) - 1:
+        lost = lang.pronunciations.keys() - usable.pronunciations.keys()
+        names = [word for word in map(lang.words.symbol_of, sorted(lost)) if not is_tag(word)]
+        table = self.path / TOKENS_FILE
+        if all(is_tag(lang.words.symbol_of(word)) for word in usable.pronunciations):
             raise UserError(
-                f"Most words of {lang.path} need {self.tokens.units} that the model lacks. "
-                f"Use a lang dir with those of {self.path / TOKENS_FILE}."
+                f"No word of {lang.path} can be made from the {self.tokens.units} in {table}. "
+                "Use a lang dir like that of the model's training data."
             )
+        if names:
+            log.warning(
+                "%d words of %s need %s that %s lacks: %s.",
+                len(names), lang.path, self.tokens.units, table, first_few(names),
+            )  # fmt: skip
         return usable
 
     def build_graph(self, lang: LangDir, lm: NgramModel) -> ArrayFst:

@@ -102,7 +102,7 @@ def test_a_letter_model_spells_the_words_itself_and_times_count_frames(tmp_path)
 
 def test_a_graph_and_a_lang_dir_must_fit_the_tokens(tmp_path):
     build(tmp_path, "phones")
-    with pytest.raises(UserError, match="Most words"):
+    with pytest.raises(UserError, match="No word of"):
         build(tmp_path, "phones", symbols="xy")
     with pytest.raises(UserError, match="not built for the tokens"):
         load_model_outputs(tmp_path / "model").check_graph(GraphDir(tmp_path / "graph"))
