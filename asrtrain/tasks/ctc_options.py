@@ -12,7 +12,7 @@ from asrtrain.training.options import TrainingOptions
 # Not newbob: the error stays at 100% while a new network gives only blanks, and later the loss
 # can rise while the error still falls.
 _DEFAULT_TRAINING = with_values(
-    FrameOptions().training, {"schedule": "cosine", "criterion": "valid-error", "max_epochs": 40}
+    FrameOptions().training, {"schedule": "cosine", "criterion": "valid-error", "max_epochs": 30}
 )
 
 
