@@ -1,0 +1,69 @@
+"""Options of the loader."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from asrtrain.base.options import option
+
+
+@dataclass(frozen=True)
+class FrontEndOptions:
+    """What happens to features before the network."""
+
+    cmvn: Literal["speaker", "utterance", "none"] = option(
+        "speaker", "whose mean is removed; a global shift and scale always follows"
+    )
+    norm_vars: bool = option(False, "also divide by that speaker's or utterance's deviation")
+    delta_order: int = option(0, "orders of deltas to append", at_least=0, at_most=3)
+    feature_kind: Literal["fbank", "other"] | None = option(
+        None,
+        "only filterbanks are warped, masked and convolved along frequency",
+        unset="auto",
+    )
+
+
+@dataclass(frozen=True)
+class StreamOptions:
+    """Further inputs."""
+
+    stream: tuple[str, ...] = option(
+        (),
+        "NAME=RSPECIFIER: a vector for each speaker or utterance, or a matrix with a row a frame",
+        repeated=True,
+        affects_result=False,  # its content is fingerprinted instead
+    )
+
+
+@dataclass(frozen=True)
+class AugmentOptions:
+    """Augmentation, drawn afresh for each utterance in each epoch."""
+
+    augment: bool = option(True, "false turns all of this group off")
+    time_stretch: float = option(
+        0.15, "largest relative change of duration", at_least=0, at_most=0.5
+    )
+    frequency_warp: float = option(
+        0.04, "largest shift along frequency, as a fraction of the bins", at_least=0, at_most=0.25
+    )
+    time_masks: float = option(1.0, "masks in time for each 100 frames", at_least=0, at_most=20)
+    time_mask_frames: int = option(10, "longest mask in time", at_least=1)
+    frequency_masks: int = option(2, "masks along frequency", at_least=0, at_most=20)
+    frequency_mask_width: float = option(
+        0.15, "widest mask along frequency, as a fraction of the bins", at_least=0, at_most=1
+    )
+    utterance_cmvn: float = option(
+        0.4,
+        "chance that an utterance is normalised by its own statistics, as a lone file will be",
+        at_least=0,
+        at_most=1,
+    )
+
+
+@dataclass(frozen=True)
+class ChunkOptions:
+    """Chunked loading."""
+
+    chunk_bytes: int = option(
+        16_000_000, "size of the features that are read and shuffled together", at_least=1
+    )
+    queued_chunks: int = option(2, "chunks read ahead", at_least=1, affects_result=False)

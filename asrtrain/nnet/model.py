@@ -1,0 +1,124 @@
+"""An acoustic network, together with everything that decides what its input is."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.options import from_record, to_record
+from asrtrain.loading.options import FrontEndOptions
+from asrtrain.nnet.networks import NETWORKS, InputLayout
+from asrtrain.nnet.options import NetworkOptions
+from asrtrain.nnet.own_network import OwnNetwork, with_absolute_file
+from asrtrain.nnet.splicing import Splicer
+from asrtrain.nnet.weight_files import MODEL_FILE, read_weights, start_from, write_weights
+
+log = logging.getLogger(__name__)
+
+_KIND, _VERSION = "network", 1
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that is needed to build a model again. `streams` maps each name to its dimension."""
+
+    network: NetworkOptions
+    front_end: FrontEndOptions
+    feature_dim: int
+    outputs: int
+    streams: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> InputLayout:
+        planes = (sum(self.network.context) + 1) * (self.front_end.delta_order + 1)
+        return InputLayout(planes, self.feature_dim, sum(self.streams.values()))
+
+    def splicer(self, device: torch.device) -> Splicer:
+        return Splicer(self.network.context, self.layout.extra, device)
+
+    def to_json(self) -> dict[str, Any]:
+        network = replace(self.network.settled(), network=with_absolute_file(self.network.network))
+        return {**vars(self), "network": to_record(network), "front_end": to_record(self.front_end)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
+        return cls(
+            from_record(NetworkOptions, stored["network"]),
+            from_record(FrontEndOptions, stored["front_end"]),
+            stored["feature_dim"],
+            stored["outputs"],
+            stored["streams"],
+        )
+
+    @classmethod
+    def read(cls, directory: Path) -> "ModelSpec":
+        return cls.from_json(read_weights(directory, _KIND, _VERSION)[1])
+
+
+class NetworkModel(nn.Module):
+    """Spliced inputs to logits. It also holds the training counts that give the pdfs' priors."""
+
+    shift: Tensor
+    scale: Tensor
+    counts: Tensor
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.register_buffer("shift", torch.zeros(spec.layout.size))
+        self.register_buffer("scale", torch.ones(spec.layout.size))
+        self.register_buffer("counts", torch.zeros(spec.outputs))
+        if built_in := NETWORKS.get(spec.network.network):
+            self.network = built_in(spec.layout, spec.outputs, spec.network)
+        else:
+            self.network = OwnNetwork(spec.layout.size, spec.outputs, spec.network)
+
+    def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return self.network((inputs + self.shift) * self.scale, lengths)
+
+    def standardise(self, mean: np.ndarray, deviation: np.ndarray) -> None:
+        """Set the global transform from the statistics of unspliced inputs."""
+        splicer = self.spec.splicer(torch.device("cpu"))
+        self.shift.copy_(splicer.whole(torch.from_numpy(-mean)[None]).flatten())
+        self.scale.copy_(splicer.whole(torch.from_numpy(1 / deviation)[None]).flatten())
+
+    def start_from(self, directory: Path) -> None:
+        """Take another model's transform, and those of its layers that fit."""
+        tensors, description = read_weights(directory, _KIND, _VERSION)
+        del tensors["counts"]
+        start_from(self, tensors, directory)
+        # These change no tensor's shape, so the layers fit and yet mean something else.
+        before, now = (
+            {**each["front_end"], **each["network"]} for each in (description, self.spec.to_json())
+        )
+        keys = ("cmvn", "norm-vars", "activation")
+        if flags := [
+            f"--{key}={str(before[key]).lower()}" for key in keys if before[key] != now[key]
+        ]:
+            log.warning("%s was trained with %s, unlike this network.", directory, " ".join(flags))
+
+    def save(self, directory: Path) -> None:
+        write_weights(directory, self, _KIND, _VERSION, self.spec.to_json())
+
+    @classmethod
+    def load(cls, directory: Path) -> "NetworkModel":
+        tensors, description = read_weights(directory, _KIND, _VERSION)
+        if description.get("pretrained"):
+            raise UserError(
+                f"{directory} holds pretrained layers, with no output layer. "
+                f"Train a network from them with train-dnn --init {directory}."
+            )
+        model = cls(ModelSpec.from_json(description))
+        try:
+            model.load_state_dict(tensors)
+        except RuntimeError as error:
+            raise UserError(
+                f"The weights in {directory / MODEL_FILE} do not fit {model.spec.network.network}. "
+                f"Restore that class to what it was in training.\n{error}"
+            ) from None
+        return model.eval()

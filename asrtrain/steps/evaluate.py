@@ -1,0 +1,45 @@
+"""evaluate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from asrtrain.base.options import option
+from asrtrain.loading.options import StreamOptions
+from asrtrain.steps.step import Step
+from asrtrain.tasks.frame_options import WeightOptions
+
+
+@dataclass(frozen=True)
+class EvaluateOptions:
+    """Evaluation."""
+
+    device: str = option("auto", "auto, cpu, cuda or cuda:N")
+    weights: WeightOptions = WeightOptions()
+    streams: StreamOptions = StreamOptions()
+
+
+class Evaluation(NamedTuple):
+    """The loss is in nats for each frame, and the accuracy is a fraction."""
+
+    loss: float
+    accuracy: float
+    frames: int
+
+    def __str__(self) -> str:
+        return f"loss {self.loss:.4f} accuracy {self.accuracy:.2%} over {self.frames} frames"
+
+
+@Step
+def evaluate(exp: Path, data: Path, ali: str, options: EvaluateOptions) -> Evaluation:
+    """Run the validation pass alone, and print its cross-entropy and frame accuracy.
+
+    EXP   a directory that train-dnn or import-nnet1 wrote
+    DATA  a data dir with features
+    ALI   its labels: an alignment dir, or an rspecifier of pdf ids or posteriors
+    """
+    from asrtrain.tasks.frames import evaluate_frames
+    from asrtrain.training.hardware import choose_device
+
+    device = choose_device(options.device)
+    return Evaluation(*evaluate_frames(exp, data, ali, options.weights, options.streams, device))

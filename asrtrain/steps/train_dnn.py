@@ -1,0 +1,28 @@
+"""train-dnn."""
+
+from pathlib import Path
+
+from asrtrain.base.options import to_record
+from asrtrain.steps.step import Step
+from asrtrain.tasks.frame_options import FrameOptions, with_held_epochs
+from asrtrain.training.status import TrainingResult
+
+
+@Step
+def train_dnn(
+    train: list[Path], cv: Path, ali: str, exp: Path, options: FrameOptions
+) -> TrainingResult:
+    """Train a network to tell each frame's pdf. The same command again resumes the run.
+
+    TRAIN  one or more data dirs with features, asrtrain's or Kaldi's
+    CV     a data dir of held-out speakers, whose score drives the schedule, or none
+    ALI    labels for both: an alignment dir, or an rspecifier of pdf ids or posteriors
+    EXP    the directory for the model, its checkpoints and its history
+    """
+    from asrtrain.tasks.frames import frame_task
+    from asrtrain.training import run
+
+    run.prepare(options.training)
+    task = frame_task(train, None if str(cv) == "none" else cv, ali, options)
+    training = with_held_epochs(options.training, task.size)
+    return run.train(task, training, exp, to_record(options, result_only=True))

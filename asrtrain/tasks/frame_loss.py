@@ -1,0 +1,86 @@
+"""Frame-level cross-entropy, and the batches that it takes."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from asrtrain.loading.chunks import ChunkLoader
+from asrtrain.nnet.model import ModelSpec
+from asrtrain.nnet.splicing import DeviceChunk
+from asrtrain.training.task import Batch, Outcome
+
+
+class FrameTargets(NamedTuple):
+    """`pdfs` and `weights` are [windows, frames, pdfs for each frame]. Padding has no weight."""
+
+    pdfs: Tensor
+    weights: Tensor
+    lengths: Tensor
+
+
+class FrameBatches:
+    def __init__(self, loader: ChunkLoader, spec: ModelSpec) -> None:
+        self._loader, self._spec = loader, spec
+
+    @property
+    def load_seconds(self) -> float:
+        return self._loader.load_seconds
+
+    def num_batches(self, epoch: int) -> int:
+        return self._loader.num_minibatches(epoch)
+
+    def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
+        splicer = self._spec.splicer(device)
+        with self._loader.chunks(epoch, start) as chunks:
+            for chunk in chunks:
+                assert chunk.targets is not None
+                on_device = DeviceChunk(chunk, splicer, device)
+                all_pdfs = torch.from_numpy(chunk.targets.pdfs).to(device, torch.int64)
+                all_weights = torch.from_numpy(chunk.targets.weights).to(device)
+                for minibatch in chunk.minibatches:
+                    inputs, rows, lengths = on_device.cut(minibatch)
+                    weights = all_weights[rows]
+                    if minibatch.padded_length > 1:
+                        steps = torch.arange(minibatch.padded_length, device=device)
+                        weights *= (steps < lengths[:, None])[..., None]
+                    targets = FrameTargets(all_pdfs[rows], weights, lengths)
+                    yield Batch(inputs, targets, minibatch.frames)
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    """As nnet1 reports it: with `soft` targets, less their own entropy."""
+
+    subsampling: int
+    soft: bool
+    label_smoothing: float = 0.0
+
+    def __call__(self, model: nn.Module, batch: Batch) -> Outcome:
+        pdfs, weights, lengths = batch.targets
+        # Training saves the cost of masking: its padding is the utterance's own frames.
+        logits = model(batch.inputs, None if model.training else lengths)
+        log_posteriors = logits.log_softmax(2, torch.promote_types(logits.dtype, torch.float32))
+        step_weights = self._by_step(weights)
+        loss = -(log_posteriors.gather(2, self._by_step(pdfs)) * step_weights).sum()
+        if model.training and self.label_smoothing:
+            uniform = -(log_posteriors.mean(2) * step_weights.sum(2)).sum()
+            loss = torch.lerp(loss, uniform, self.label_smoothing)
+
+        frame_weights = weights
+        if self.soft:
+            frame_weights = weights.sum(2, keepdim=True)
+            loss = loss + torch.xlogy(weights, weights / frame_weights.clamp(min=1e-30)).sum()
+            pdfs = pdfs.gather(2, weights.argmax(2, keepdim=True))
+        wrong = logits.detach().max(2, keepdim=True).indices != self._by_step(pdfs)
+        return Outcome(loss, weights.sum(), {"error": (wrong * self._by_step(frame_weights)).sum()})
+
+    def _by_step(self, targets: Tensor) -> Tensor:
+        """Side by side, the targets of the frames that share one output of the network."""
+        if self.subsampling == 1:
+            return targets
+        padded = F.pad(targets, (0, 0, 0, -targets.shape[1] % self.subsampling))
+        return padded.unflatten(1, (-1, self.subsampling)).flatten(2)
