@@ -73,7 +73,7 @@ def train_tri(data: Path, lang: Path, ali: Path, exp: Path, options: TrainTriOpt
 
 
 def default_leaves(hours: float) -> int:
-    return round(600 * hours**0.45)
+    return round(330 * hours**0.6)
 
 
 def default_gaussians(hours: float) -> int:
