@@ -14,7 +14,7 @@ from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.mixtures import Mixtures, moment_width, moments_of
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment_jobs import Speech
+from asrtrain.search.alignment.jobs import Speech
 
 _EDGE_FRAMES = 3
 _MIN_PAUSE_FRAMES = 15

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from asrtrain.base.compiled import vector_kernel
-from asrtrain.search.viterbi import Scorer, StateGraph, Trellis, advance
+from asrtrain.search.alignment.viterbi import Scorer, StateGraph, Trellis, advance
 from asrtrain.tables.objects import ObjectReader, ObjectWriter
 
 _SIMD_WIDTH = 16

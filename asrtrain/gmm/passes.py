@@ -12,9 +12,9 @@ from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.mixtures import Mixtures, moments_of
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment import Aligner, AlignmentError, AlignmentOptions
-from asrtrain.search.alignment_jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
-from asrtrain.search.training_graphs import GraphCompiler, TrainingGraph
+from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.search.alignment.jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
+from asrtrain.search.alignment.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import writing_archive

@@ -18,7 +18,7 @@ from asrtrain.gmm.front_end import FRONT_END_FILE
 from asrtrain.gmm.model import GmmModel
 from asrtrain.gmm.passes import Stats, Workspace, open_examples, read_arrays, run_pass
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment_jobs import (
+from asrtrain.search.alignment.jobs import (
     ALIGNMENT_FILES,
     CorpusAlignmentOptions,
     Report,

@@ -17,7 +17,7 @@ from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.jobs.arrays import run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.alignment_jobs import Speech, open_speech
+from asrtrain.search.alignment.jobs import Speech, open_speech
 
 log = logging.getLogger(__name__)
 

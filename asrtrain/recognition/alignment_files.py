@@ -10,7 +10,7 @@ from asrtrain.base.files import atomic_write, write_lines
 from asrtrain.recognition.forced_alignment import AlignedUtterance
 from asrtrain.recognition.text_grid import write_text_grid
 from asrtrain.recognition.transcripts import as_field, end_of, on_one_line
-from asrtrain.search.word_times import TimedWord
+from asrtrain.search.decoding.word_times import TimedWord
 
 FIT_FILE, UNKNOWN_FILE, FAILED_FILE = "fit.txt", "unknown_words.txt", "failed.txt"
 _NEARBY_WORDS = 2  # to either side

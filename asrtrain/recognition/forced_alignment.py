@@ -16,11 +16,16 @@ from asrtrain.recognition.listening import Frames, Listener
 from asrtrain.recognition.model_folder import LANG, NETWORK, ModelSettings
 from asrtrain.recognition.phrases import Span, find_phrases, is_one_phrase
 from asrtrain.recognition.pronouncing import Pronouncer, base_phone
-from asrtrain.search.alignment import ACOUSTIC_SCALE, Aligner, AlignmentError, AlignmentOptions
+from asrtrain.search.alignment.aligner import (
+    ACOUSTIC_SCALE,
+    Aligner,
+    AlignmentError,
+    AlignmentOptions,
+)
+from asrtrain.search.alignment.viterbi import StateGraph, Trellis, matrix_scorer
+from asrtrain.search.decoding.word_times import TimedWord
 from asrtrain.search.hmm_outputs import HmmOutputs
 from asrtrain.search.model_outputs import load_model_outputs
-from asrtrain.search.viterbi import StateGraph, Trellis, matrix_scorer
-from asrtrain.search.word_times import TimedWord
 
 MAX_SECONDS = 2 * 3600
 

@@ -14,8 +14,8 @@ from asrtrain.lang.ngrams import NgramModel, NgramTable
 from asrtrain.lang.phone_set import PhoneSet
 from asrtrain.recognition.pronouncing import lexicon_of
 from asrtrain.search.ctc_outputs import CtcOutputs
-from asrtrain.search.fst_arrays import write_fst
-from asrtrain.search.lexicon_fst import build_lexicon_fst
+from asrtrain.search.graphs.fst_arrays import write_fst
+from asrtrain.search.graphs.lexicon_fst import build_lexicon_fst
 from asrtrain.search.model_outputs import ModelOutputs
 
 _MOST_FOR_NEW_WORDS = 0.25

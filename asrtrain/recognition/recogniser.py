@@ -17,10 +17,10 @@ from asrtrain.recognition.listening import Frames, Listener
 from asrtrain.recognition.model_folder import GRAPH, NETWORK, ModelSettings
 from asrtrain.recognition.phrases import Span, find_phrases, is_one_phrase, widest_gap
 from asrtrain.recognition.transcripts import Transcript
+from asrtrain.search.decoding.word_times import TimedWord
 from asrtrain.search.graph_dir import GraphDir
 from asrtrain.search.model_outputs import load_model_outputs
 from asrtrain.search.word_search import WordSearch
-from asrtrain.search.word_times import TimedWord
 
 # In seconds.
 _WINDOW = 30.0

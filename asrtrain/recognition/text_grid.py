@@ -5,7 +5,7 @@ from pathlib import Path
 
 from asrtrain.base.files import write_lines
 from asrtrain.recognition.transcripts import end_of
-from asrtrain.search.word_times import TimedWord
+from asrtrain.search.decoding.word_times import TimedWord
 
 
 def write_text_grid(path: Path, tiers: Mapping[str, Sequence[TimedWord]], seconds: float) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from asrtrain.search.word_times import TimedWord
+from asrtrain.search.decoding.word_times import TimedWord
 
 _CUE_CHARACTERS = 42
 _CUE_SECONDS = 6.0

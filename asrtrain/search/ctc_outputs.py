@@ -11,11 +11,11 @@ from asrtrain.base.outputs import fingerprint
 from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.ngrams import NgramModel
-from asrtrain.search.ctc_fst import build_ctc_graph, in_tokens
 from asrtrain.search.ctc_tokens import BLANK_ID, RECORD_FILE, TOKENS_FILE, Tokens, collapse
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.fst_arrays import ArrayFst
 from asrtrain.search.graph_dir import GraphDir
+from asrtrain.search.graphs.ctc_fst import build_ctc_graph, in_tokens
+from asrtrain.search.graphs.fst_arrays import ArrayFst
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from asrtrain.base.outputs import fingerprint
 from asrtrain.base.text_files import read_lines
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.lang.phone_set import POSITIONS
-from asrtrain.search.decoder import Decoder
+from asrtrain.search.decoding.decoder import Decoder
 from asrtrain.search.decoding_options import SearchOptions
-from asrtrain.search.fst_arrays import read_fst
+from asrtrain.search.graphs.fst_arrays import read_fst
 from asrtrain.tables.symbols import SymbolTable
 
 GRAPH_VERSION = 1

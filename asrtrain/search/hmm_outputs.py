@@ -15,9 +15,9 @@ from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.phone_set import read_phone_symbols
-from asrtrain.search.fst_arrays import ArrayFst
-from asrtrain.search.graph_building import build_graph
 from asrtrain.search.graph_dir import GraphDir
+from asrtrain.search.graphs.building import build_graph
+from asrtrain.search.graphs.fst_arrays import ArrayFst
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.search.ctc_outputs import CtcOutputs
 from asrtrain.search.ctc_tokens import RECORD_FILE, TOKENS_FILE
-from asrtrain.search.fst_arrays import ArrayFst
 from asrtrain.search.graph_dir import GraphDir
+from asrtrain.search.graphs.fst_arrays import ArrayFst
 from asrtrain.search.hmm_outputs import HmmOutputs
 
 

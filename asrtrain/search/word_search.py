@@ -3,11 +3,11 @@
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.search.decoder import Decoded
+from asrtrain.search.decoding.decoder import Decoded
+from asrtrain.search.decoding.word_times import TimedWord, timed_words
 from asrtrain.search.decoding_options import SearchOptions
 from asrtrain.search.graph_dir import GraphDir
 from asrtrain.search.model_outputs import ModelOutputs
-from asrtrain.search.word_times import TimedWord, timed_words
 
 
 class WordSearch:

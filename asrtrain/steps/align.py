@@ -16,8 +16,8 @@ from asrtrain.gmm.model import GmmModel
 from asrtrain.gmm.training import GMM_FILES
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment import Aligner, AlignmentError, AlignmentOptions
-from asrtrain.search.alignment_jobs import (
+from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.search.alignment.jobs import (
     FIT_STRIDE,
     CorpusAlignmentOptions,
     Fit,

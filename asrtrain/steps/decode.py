@@ -22,12 +22,12 @@ from asrtrain.features.feature_set import FeatureSet, read_frame_shift
 from asrtrain.jobs.arrays import run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from asrtrain.search.ctc_outputs import CtcOutputs
-from asrtrain.search.decode_dir import WEIGHTS_RECORD, record_weights, refuse_input_dir
-from asrtrain.search.decode_results import Results, read_channels, write_result
-from asrtrain.search.decoder import Decoded
+from asrtrain.search.decoding.decode_dir import WEIGHTS_RECORD, record_weights, refuse_input_dir
+from asrtrain.search.decoding.decoder import Decoded
+from asrtrain.search.decoding.results import Results, read_channels, write_result
 from asrtrain.search.decoding_options import SearchOptions
 from asrtrain.search.graph_dir import GraphDir
-from asrtrain.search.lattice_codec import LATTICE
+from asrtrain.search.lattices.codec import LATTICE
 from asrtrain.search.model_outputs import ModelOutputs, load_model_outputs
 from asrtrain.search.word_search import WordSearch
 from asrtrain.steps.acoustic_model import load_acoustic_model, model_fingerprint

@@ -10,9 +10,9 @@ from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import refuse_pipes
-from asrtrain.search.fst_arrays import write_fst
-from asrtrain.search.graph_building import unpronounced_words
 from asrtrain.search.graph_dir import GRAPH_VERSION
+from asrtrain.search.graphs.building import unpronounced_words
+from asrtrain.search.graphs.fst_arrays import write_fst
 from asrtrain.search.model_outputs import load_model_outputs
 from asrtrain.steps.step import Step
 

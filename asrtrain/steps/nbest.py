@@ -8,9 +8,9 @@ from pathlib import Path
 from asrtrain.base.files import atomic_write
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
-from asrtrain.search.decode_dir import DecodeDir, refuse_input_dir
+from asrtrain.search.decoding.decode_dir import DecodeDir, refuse_input_dir
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.nbest import best_hypotheses
+from asrtrain.search.lattices.nbest import best_hypotheses
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)

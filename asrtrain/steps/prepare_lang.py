@@ -18,8 +18,8 @@ from asrtrain.lang.lexicon import Lexicon, read_lexicon
 from asrtrain.lang.phone_set import PhoneSet
 from asrtrain.lang.texts import Spelling, refuse_pipes, text_file
 from asrtrain.lang.words import RESERVED, Coverage
-from asrtrain.search.fst_arrays import write_fst
-from asrtrain.search.lexicon_fst import build_lexicon_fst
+from asrtrain.search.graphs.fst_arrays import write_fst
+from asrtrain.search.graphs.lexicon_fst import build_lexicon_fst
 from asrtrain.steps.step import Step
 
 _PRODUCTS = (

@@ -16,10 +16,10 @@ from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.lang.words import RESERVED, lower_if_special
 from asrtrain.scoring.errors import ErrorCounts, count_errors
-from asrtrain.search.decode_dir import DecodeDir, refuse_input_dir
+from asrtrain.search.decoding.decode_dir import DecodeDir, refuse_input_dir
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattice import Lattice
-from asrtrain.search.weight_sweep import WeightSweep
+from asrtrain.search.lattices.lattice import Lattice
+from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
 from asrtrain.steps.tune_weights import TuneWeightsOptions
 from asrtrain.training.status import MODEL_FILE

@@ -14,7 +14,7 @@ from asrtrain.gmm.training import GMM_FILES, Pass, growth, hours_of, short_sampl
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment_jobs import (
+from asrtrain.search.alignment.jobs import (
     CorpusAlignmentOptions,
     Speech,
     check_destination,

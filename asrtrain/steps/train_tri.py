@@ -20,7 +20,7 @@ from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment_jobs import (
+from asrtrain.search.alignment.jobs import (
     CorpusAlignmentOptions,
     Speech,
     check_destination,

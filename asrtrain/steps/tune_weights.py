@@ -10,9 +10,9 @@ from asrtrain.base.files import locked, write_lines
 from asrtrain.base.options import option
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.scoring.errors import ErrorCounts, count_errors
-from asrtrain.search.decode_dir import DecodeDir
+from asrtrain.search.decoding.decode_dir import DecodeDir
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.weight_sweep import WeightSweep
+from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.texts import Spelling
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, lower_if_special
 from asrtrain.nnet.word_lstm import WordLstm
-from asrtrain.search.decode_dir import DecodeDir
+from asrtrain.search.decoding.decode_dir import DecodeDir
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattice import LATTICE_ARC, Hypothesis, Lattice
-from asrtrain.search.nbest import best_hypotheses
+from asrtrain.search.lattices.lattice import LATTICE_ARC, Hypothesis, Lattice
+from asrtrain.search.lattices.nbest import best_hypotheses
 from asrtrain.tables.symbols import SymbolTable
 from asrtrain.tasks.interpolation import MatchedRnnlm, interpolate
 

@@ -13,8 +13,8 @@ from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.segments import phone_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.alignment import Aligner
-from asrtrain.search.alignment_jobs import Report
+from asrtrain.search.alignment.aligner import Aligner
+from asrtrain.search.alignment.jobs import Report
 from asrtrain.steps.ali_to_pdf import ali_to_pdf
 from asrtrain.steps.align import align
 from asrtrain.steps.train_dnn import train_dnn

@@ -8,7 +8,7 @@ from asrtrain.recognition.audio_inputs import output_names
 from asrtrain.recognition.listening import Frames, Listener
 from asrtrain.recognition.phrases import find_phrases, widest_gap
 from asrtrain.recognition.transcripts import Transcript
-from asrtrain.search.word_times import TimedWord
+from asrtrain.search.decoding.word_times import TimedWord
 
 
 @pytest.mark.parametrize("options", [FbankOptions(), MfccOptions(dither=0, snip_edges=False)])

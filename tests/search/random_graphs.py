@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from asrtrain.search.decoder import Decoder
+from asrtrain.search.decoding.decoder import Decoder
 from asrtrain.search.decoding_options import SearchOptions, Weights
-from asrtrain.search.fst_arrays import ARC, ArrayFst
+from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
 
 NUM_LABELS = 4
 COLUMNS = np.arange(NUM_LABELS + 1) - 1

@@ -8,9 +8,9 @@ from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search import viterbi
-from asrtrain.search.alignment import Aligner, AlignmentError, AlignmentOptions
-from asrtrain.search.viterbi import StateGraph, best_path, matrix_scorer
+from asrtrain.search.alignment import viterbi
+from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.search.alignment.viterbi import StateGraph, best_path, matrix_scorer
 from tests.gmm import toy_speech
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from asrtrain.base.errors import UserError
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattice_codec import LATTICE
-from asrtrain.search.nbest import best_hypotheses
+from asrtrain.search.lattices.codec import LATTICE
+from asrtrain.search.lattices.nbest import best_hypotheses
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import writing_archive
 from tests.search.random_graphs import decoder_for, random_scores, word_loop

@@ -9,12 +9,12 @@ import torch
 import asrtrain
 from asrtrain.lang.arpa import read_arpa
 from asrtrain.nnet.word_lstm import Vocabulary, WordLstm
-from asrtrain.search.decode_dir import DecodeDir
+from asrtrain.search.decoding.decode_dir import DecodeDir
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.grammar_fst import build_grammar_fst
-from asrtrain.search.lattice import Hypothesis
-from asrtrain.search.lattice_codec import LATTICE
-from asrtrain.search.nbest import best_hypotheses
+from asrtrain.search.graphs.grammar_fst import build_grammar_fst
+from asrtrain.search.lattices.codec import LATTICE
+from asrtrain.search.lattices.lattice import Hypothesis
+from asrtrain.search.lattices.nbest import best_hypotheses
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.symbols import SymbolTable
 from asrtrain.tables.writing import writing_archive

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattice import Hypothesis, Lattice
+from asrtrain.search.lattices.lattice import Hypothesis, Lattice
 
 
 def best_hypotheses(lattice: Lattice, count: int, weights: Weights) -> list[Hypothesis]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from asrtrain.hmm.transitions import TransitionModel
-from asrtrain.search.fst_arrays import ARC, ArrayFst
+from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
 
 SELF_LOOP_SCALE = 0.1
 

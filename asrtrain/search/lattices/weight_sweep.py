@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from asrtrain.scoring.errors import count_errors
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattice import Lattice
+from asrtrain.search.lattices.lattice import Lattice
 
 _SMOOTHING = 1.0  # the Gaussian's deviation, in grid steps
 _TIE = 0.5  # smoothed errors; a smaller gain is no reason to move away from the defaults

@@ -9,7 +9,7 @@ import numpy as np
 
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.fst_arrays import ARC, ArrayFst
+from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
 
 _EXIT = 0
 _LONGEST_SHARED_PREFIX = 4

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.compiled import kernel
-from asrtrain.search.lattice import LATTICE_ARC, Lattice
-from asrtrain.search.state_lattice import END, StateLattice
+from asrtrain.search.decoding.state_lattice import END, StateLattice
+from asrtrain.search.lattices.lattice import LATTICE_ARC, Lattice
 
 # A tree lists parents before their children, and -1 is no node.
 _NODE = np.dtype([("link", "i4"), ("parent", "i4"), ("is_leaf", "i4")])

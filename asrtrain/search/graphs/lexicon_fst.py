@@ -7,7 +7,7 @@ import numpy as np
 
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.words import BACKOFF
-from asrtrain.search.fst_arrays import ARC, ArrayFst
+from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
 
 _START, _BETWEEN_WORDS, _BEFORE_SILENCE = range(3)
 

@@ -21,7 +21,7 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.jobs.arrays import run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.alignment import AlignmentOptions
+from asrtrain.search.alignment.aligner import AlignmentOptions
 from asrtrain.tables.symbols import SymbolTable
 
 log = logging.getLogger(__name__)

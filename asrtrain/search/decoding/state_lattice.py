@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.compiled import kernel
-from asrtrain.search.beam_search import Trellis
+from asrtrain.search.decoding.beam_search import Trellis
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.fst_arrays import ArrayFst
+from asrtrain.search.graphs.fst_arrays import ArrayFst
 
 END = -1  # the word of a link that holds a final weight
 

@@ -10,7 +10,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.viterbi import StateGraph
+from asrtrain.search.alignment.viterbi import StateGraph
 
 NO_WORD = -1
 _START, _END = 0, 1

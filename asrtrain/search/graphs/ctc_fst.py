@@ -14,8 +14,8 @@ from asrtrain.lang.letters import spell_with
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.words import BACKOFF
 from asrtrain.search.ctc_tokens import BLANK_ID, Tokens, letters_of, phones_of
-from asrtrain.search.fst_arrays import ARC, ArrayFst
-from asrtrain.search.graph_building import build_lg
+from asrtrain.search.graphs.building import build_lg
+from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
 
 _BLANK_LABEL = BLANK_ID + 1
 _BETWEEN_WORDS = 0

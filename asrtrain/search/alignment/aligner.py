@@ -11,8 +11,8 @@ from asrtrain.base.options import option
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.training_graphs import NO_WORD, GraphCompiler, TrainingGraph
-from asrtrain.search.viterbi import BestPath, Scorer, best_path, matrix_scorer
+from asrtrain.search.alignment.training_graphs import NO_WORD, GraphCompiler, TrainingGraph
+from asrtrain.search.alignment.viterbi import BestPath, Scorer, best_path, matrix_scorer
 
 ACOUSTIC_SCALE = 0.1
 

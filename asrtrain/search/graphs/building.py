@@ -14,10 +14,10 @@ from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.words import BACKOFF, SENTENCE_END, SENTENCE_START, UNKNOWN
-from asrtrain.search.fst_arrays import ArrayFst, read_fst, write_fst
-from asrtrain.search.grammar_fst import build_grammar_fst
-from asrtrain.search.hmm_fst import Hmms
-from asrtrain.search.self_loops import add_transitions
+from asrtrain.search.graphs.fst_arrays import ArrayFst, read_fst, write_fst
+from asrtrain.search.graphs.grammar_fst import build_grammar_fst
+from asrtrain.search.graphs.hmm_fst import Hmms
+from asrtrain.search.graphs.self_loops import add_transitions
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.search.fst_arrays import read_header, vector_header
-from asrtrain.search.lattice import LATTICE_ARC, Lattice
+from asrtrain.search.graphs.fst_arrays import read_header, vector_header
+from asrtrain.search.lattices.lattice import LATTICE_ARC, Lattice
 from asrtrain.tables.codecs import Codec
 from asrtrain.tables.streams import Input
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.search.beam_search import BeamSearch, Pruning
+from asrtrain.search.decoding.beam_search import BeamSearch, Pruning
+from asrtrain.search.decoding.determinise import determinise
+from asrtrain.search.decoding.search_graph import search_graph
+from asrtrain.search.decoding.state_lattice import state_lattice
 from asrtrain.search.decoding_options import SearchOptions, Weights
-from asrtrain.search.determinise import determinise
-from asrtrain.search.fst_arrays import ArrayFst
-from asrtrain.search.lattice import Hypothesis, Lattice
-from asrtrain.search.search_graph import search_graph
-from asrtrain.search.state_lattice import state_lattice
+from asrtrain.search.graphs.fst_arrays import ArrayFst
+from asrtrain.search.lattices.lattice import Hypothesis, Lattice
 
 _WIDEST_BEAM = 1e9  # as good as none, and safe in float32
 _ROUNDING = 1e-5  # so that a lattice beam of 0 still keeps paths that tie

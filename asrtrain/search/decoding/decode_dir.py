@@ -9,8 +9,8 @@ from asrtrain.base.files import read_json, write_json
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import fingerprint
 from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattice import Lattice
-from asrtrain.search.lattice_codec import LATTICE
+from asrtrain.search.lattices.codec import LATTICE
+from asrtrain.search.lattices.lattice import Lattice
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.symbols import SymbolTable
 

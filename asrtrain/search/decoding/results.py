@@ -9,7 +9,7 @@ from typing import BinaryIO
 from asrtrain.base.errors import UserError
 from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.data_dir import DataDir
-from asrtrain.search.word_times import TimedWord
+from asrtrain.search.decoding.word_times import TimedWord
 
 
 def write_result(stream: BinaryIO, key: str, words: list[str], timed: list[TimedWord]) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.compiled import kernel
-from asrtrain.search.search_graph import SearchGraph
+from asrtrain.search.decoding.search_graph import SearchGraph
 
 _TOKEN = np.dtype([("state", "u4"), ("cost", "f4")])
 _LINK = np.dtype([("source", "u4"), ("target", "u4"), ("arc", "u4"), ("cost", "f4")])

@@ -4,7 +4,7 @@ import numpy as np
 
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START
-from asrtrain.search.fst_arrays import ARC, ArrayFst
+from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
 
 _NO_HISTORY = 0
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from asrtrain.base.compiled import kernel
 from asrtrain.base.errors import UserError
-from asrtrain.search.fst_arrays import ArrayFst
+from asrtrain.search.graphs.fst_arrays import ArrayFst
 
 # Unsigned, so that numba indexes with them without testing for a negative index.
 _STATE = np.dtype([("first", "u4"), ("first_epsilon", "u4"), ("end", "u4"), ("depth", "u4")])

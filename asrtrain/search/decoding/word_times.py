@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from asrtrain.search.decoder import Decoded
+from asrtrain.search.decoding.decoder import Decoded
 from asrtrain.tables.symbols import SymbolTable
 
 

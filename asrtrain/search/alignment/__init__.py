@@ -1,0 +1,1 @@
+"""Forced alignment, of one utterance and of a corpus."""

@@ -1,0 +1,1 @@
+"""Transducers as arrays, and the building of decoding graphs."""

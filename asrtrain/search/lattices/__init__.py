@@ -1,0 +1,1 @@
+"""Word lattices: their files, best paths, n-best lists and weight sweeps."""
