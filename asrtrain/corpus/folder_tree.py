@@ -1,4 +1,4 @@
-"""A folder of audio with transcripts beside it, one for each file or as LibriSpeech has them."""
+"""A folder of audio with transcripts: beside it, in a parallel tree, or as LibriSpeech has them."""
 
 import os
 import re
@@ -15,6 +15,7 @@ from asrtrain.corpus.keyed_files import KeyedFile
 from asrtrain.corpus.problems import Problem
 
 _ABOUT_THE_CORPUS = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
+_TRANSCRIPT_FOLDER = re.compile(r"txts?|texts?|labs?|labels?|transcript(ion)?s?", re.I)
 # TIMIT's .TXT and HTK's .lab count samples or 100 ns units; Audacity's labels count seconds.
 _TIMED_LINE = re.compile(r"\s*(\d+)(?:\.\d+)?\s+(?:\d{4,}|\d+\.\d+)\s+(\S.*)")
 
@@ -22,7 +23,9 @@ _TIMED_LINE = re.compile(r"\s*(\d+)(?:\.\d+)?\s+(?:\d{4,}|\d+\.\d+)\s+(\S.*)")
 def list_folder(root: Path, encoding: str) -> Listing:
     """A file's speaker is its folder, if the audio is in more than one."""
     listing = Listing()
-    folders = [each for each in _walk(root, listing.problems) if any(map(_is_audio, each[1]))]
+    tree = dict(_walk(root, listing.problems))
+    _join_parallel_trees(tree, root)
+    folders = [each for each in tree.items() if any(map(_is_audio, each[1]))]
     top = Path(os.path.commonpath([folder for folder, _ in folders] or [root]))
     for folder, files in folders:
         if any(file.name.endswith(".trans.txt") for file in files):
@@ -51,8 +54,46 @@ def _walk(root: Path, problems: list[Problem]) -> Iterator[tuple[Path, list[Path
         yield folder, [folder / file for file in sorted(files) if not file.startswith(".")]
 
 
+def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
+    """List the transcripts of txt/anna with wav/anna, and those of anna/txt with anna/wav."""
+    apart: dict[tuple[tuple[str, ...], ...], list[Path]] = {}
+    for folder, files in tree.items():
+        parts = folder.relative_to(root).parts
+        for at, name in enumerate(parts):
+            if _TRANSCRIPT_FOLDER.fullmatch(name) and not any(map(_is_audio, files)):
+                twin = apart.setdefault((parts[:at], parts[at + 1 :]), [])
+                twin += filter(_is_transcript, files)
+    users: dict[tuple[tuple[str, ...], ...], list[Path]] = {key: [] for key in apart}
+    for folder, files in tree.items():
+        parts = folder.relative_to(root).parts
+        for at in range(len(parts) + 1):
+            if (key := (parts[:at], parts[at + 1 :])) in apart and _lacking(files):
+                users[key].append(folder)
+    for key, folders in users.items():
+        _share_out(apart[key], [tree[folder] for folder in folders])
+
+
+def _lacking(files: list[Path]) -> set[str]:
+    """The names that a transcript could have, for the audio that has none among these files."""
+    present = {_loosely(file.stem) for file in files if _is_transcript(file)}
+    choices = ({_loosely(file.name), _loosely(file.stem)} for file in files if _is_audio(file))
+    return {name for names in choices if not names & present for name in names}
+
+
+def _share_out(transcripts: list[Path], folders: list[list[Path]]) -> None:
+    """Those that no folder wants go to the first, to be reported as having no audio."""
+    unclaimed = dict.fromkeys(transcripts)
+    for files in folders:
+        wanted = _lacking(files)
+        files += (file for file in transcripts if _loosely(file.stem) in wanted)
+        for file in files:
+            unclaimed.pop(file, None)
+    if len(unclaimed) < len(transcripts):
+        folders[0][:0] = unclaimed
+
+
 def _pairs(files: list[Path], encoding: str) -> Iterator[Candidate]:
-    transcripts = [file for file in files if file.suffix.lower() in (".txt", ".lab")]
+    transcripts = list(filter(_is_transcript, files))
     # Of a.lab and a.txt, a.txt comes later and wins.
     exact = {file.stem: file for file in transcripts}
     loose = {_loosely(file.stem): file for file in transcripts}
@@ -108,6 +149,10 @@ def _librispeech_chapter(
 
 def _is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def _is_transcript(path: Path) -> bool:
+    return path.suffix.lower() in (".txt", ".lab")
 
 
 def _loosely(name: str) -> str:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.candidates import Candidate, Listing
+from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
 from asrtrain.corpus.manifest_rows import read_rows
 from asrtrain.corpus.paths import best_base, is_file
 from asrtrain.corpus.problems import Problem
 
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) ?s?", re.I)
 _MAX_TIME_LENGTH = 40
+_ROWS_TRIED = 20
 
 
 def list_manifest(path: Path, encoding: str) -> Listing:
@@ -28,15 +29,26 @@ def list_manifest(path: Path, encoding: str) -> Listing:
     # Common Voice keeps its audio in clips/ and does not say so.
     folder = path.parent
     bases = [folder, folder / "clips", folder / "wavs", folder / "audio", Path.cwd(), folder.parent]
-    base = best_base(bases, [cells.get("audio", "").replace("\\", "/") for _, cells in rows])
+    names = [cells.get("audio", "").replace("\\", "/") for _, cells in rows]
+    ending = _missing_ending(bases, names)
+    base = best_base(bases, [name + ending for name in names])
     listing.has_ids = all(cells.get("id") for _, cells in rows)
-    candidates = [_candidate(place, cells, base) for place, cells in rows]
+    candidates = [_candidate(place, cells, base, ending) for place, cells in rows]
     listing.candidates = _without_repeats(candidates, listing.problems)
     return listing
 
 
-def _candidate(place: str, cells: dict[str, str], base: Path) -> Candidate:
-    audio = _locate(cells["audio"], base) if cells.get("audio") else None
+def _missing_ending(bases: list[Path], names: list[str]) -> str:
+    """LJSpeech's manifest, among others, names its files without their ending."""
+    sample = [name for name in names[:_ROWS_TRIED] if name]
+    for ending in ("", *AUDIO_SUFFIXES):
+        if any(is_file(base / (name + ending)) for base in bases for name in sample):
+            return ending
+    return ""
+
+
+def _candidate(place: str, cells: dict[str, str], base: Path, ending: str) -> Candidate:
+    audio = _locate(cells["audio"] + ending, base) if cells.get("audio") else None
     name = cells.get("id") or (audio.stem if audio else "no_audio")
     source = AudioSource(audio) if audio else None
     speaker = unicodedata.normalize("NFC", " ".join(cells.get("speaker", "").split()))

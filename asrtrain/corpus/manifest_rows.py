@@ -95,7 +95,10 @@ def _json_cells(item: object) -> dict[str, str] | str:
 
 
 def _table_rows(path: Path, lines: Lines) -> Rows:
-    position, delimiter, header = _find_header(path, lines)
+    if (found := _find_header(lines)) is None:
+        yield from _headerless_rows(path, lines)
+        return
+    position, delimiter, header = found
     roles = _roles(header)
     used = ", ".join(f"{role} from {header[column]!r}" for role, column in roles.items())
     log.info("Reading %s: %s.", path, used)
@@ -122,17 +125,46 @@ def _table_rows(path: Path, lines: Lines) -> Rows:
             yield number, {role: cells[at] for role, at in roles.items() if at < len(cells)}
 
 
-def _find_header(path: Path, lines: Lines) -> tuple[int, str, list[str]]:
+def _find_header(lines: Lines) -> tuple[int, str, list[str]] | None:
     """The index of the first row after the column names, the delimiter and the names."""
     for position, (_, line) in enumerate(lines[:_MAX_TITLE_LINES]):
         for delimiter in _DELIMITERS:
             header = _cells(line, delimiter)
             if {"audio", "text"} <= _roles(header).keys():
                 return position + 1, delimiter, header
-    raise UserError(
-        f"{path}:{lines[0][0]}: a manifest needs a header row with columns for {_COLUMNS_NEEDED}, "
-        f"and this one starts with {lines[0][1][:100]!r}. Add the row, or rename the columns."
-    )
+    return None
+
+
+def _headerless_rows(path: Path, lines: Lines) -> Rows:
+    """Rows of audio and text alone, or LJSpeech's name|text|text with its numbers spelt out."""
+    for delimiter in _DELIMITERS:
+        # LJSpeech does not escape quotes.
+        split = str.split if delimiter == "|" else _cells
+        rows = [[cell.strip() for cell in split(line, delimiter)] for _, line in lines]
+        if width := _plain_width(rows, delimiter):
+            break
+    else:
+        raise UserError(
+            f"{path}:{lines[0][0]}: a manifest needs a header row with columns for "
+            f"{_COLUMNS_NEEDED}, and this one starts with {lines[0][1][:100]!r}. "
+            "Add the row, or rename the columns."
+        )
+    log.info("Reading %s, which has no header: audio from column 1, text from %d.", path, width)
+    for (number, _), cells in zip(lines, rows, strict=True):
+        if len(cells) == width:
+            yield number, {"audio": cells[0], "text": cells[-1]}
+        elif any(cells):
+            yield number, f"this needs {width} cells with {delimiter!r} between, as other rows have"
+
+
+def _plain_width(rows: list[list[str]], delimiter: str) -> int | None:
+    """The number of columns, if it is plain without their names what they hold."""
+    if delimiter != "|" and not rows[0][0].lower().endswith(AUDIO_SUFFIXES):
+        return None
+    if sum(len(row) == 2 for row in rows) > len(rows) / 2:
+        return 2
+    # Any other third column could be the speaker or the text.
+    return 3 if sum(len(row) == 3 and row[1] == row[2] for row in rows) > len(rows) / 2 else None
 
 
 def _record(lines: Lines, position: int, delimiter: str, audio: int) -> tuple[list[str], int]:

@@ -25,9 +25,11 @@ _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _QUOTED = re.compile(r'^"(.+)"$')  # a spreadsheet's cell
 _BAD_NUMBER = re.compile(r"[-+]?(\d+[.,\uff0e]\d+|inf|nan)|n/a", re.IGNORECASE)
+_COLUMN_NAMES = re.compile(r"\W*words?\W.*(phone|pronunciation|transcription|ipa)", re.IGNORECASE)
 _SILENCE_NAMES = {"sil": SILENCE, "spn": SPOKEN_NOISE}
 _MFA_COLUMNS = 4  # the pronunciation's probability, then three figures about silence
 _LARGE_LEXICON = 50
+_MAX_TITLE_LINES = 5
 
 
 class _Entry(NamedTuple):
@@ -58,6 +60,9 @@ def _read_entries(path: Path) -> list[_Entry]:
     # Only where tabs are the rule can a space be part of the word.
     tabbed = sum(bool(re.match(r"\S+ *\t", line)) for line in lines.values()) > len(lines) / 2
     rows = {number: _split(line, tabbed) for number, line in lines.items()}
+    for number in _title_lines(rows):
+        log.warning("%s:%d: left out as a title: %r.", path, number, lines[number][:80])
+        del rows[number]
     # Digits are phones in SAMPA, so a column of probabilities has to show itself as one.
     numbers = [row[1] for row in rows.values() if len(row) > 1 and _NUMBER.fullmatch(row[1])]
     weighted = len(numbers) == len(rows) > 1 or not all(map(str.isdigit, numbers))
@@ -70,6 +75,26 @@ def _read_entries(path: Path) -> list[_Entry]:
     if faults:
         raise UserError(first_few(faults, limit=10, separator="\n"))
     return entries
+
+
+def _title_lines(rows: dict[int, list[str]]) -> list[int]:
+    """The first lines, if they name the columns or hold words where the rest have phones."""
+    entries = list(rows.values())
+    uses = Counter(field for row in entries for field in set(row[1:]))
+    common = [field for field, count in uses.items() if count > 1 and not _NUMBER.fullmatch(field)]
+    # Where whole words or syllables are the units, a unit that occurs once is no sign of a title.
+    has_phones = len(common) > len(uses) / 2
+
+    def is_title(row: list[str]) -> bool:
+        if is_tag(row[0]):
+            return False
+        strays = [field for field in row[1:] if uses[field] == 1 and field.isalpha()]
+        if strays and _COLUMN_NAMES.match(" ".join(row)):
+            return True
+        wordy = has_phones and any(len(field) > max(3, *map(len, common)) for field in strays)
+        return wordy and sum(field in common for field in row[1:]) < len(strays)
+
+    return list(rows)[: len(list(takewhile(is_title, entries[:_MAX_TITLE_LINES])))]
 
 
 def _split(line: str, tabbed: bool) -> list[str]:

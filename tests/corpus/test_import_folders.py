@@ -187,3 +187,34 @@ def test_a_rerun_skips_until_something_changes(source, data):
 def test_what_is_no_corpus(source, data, files, message):
     with pytest.raises(UserError, match=message):
         asrtrain.import_corpus(write_files(source, files), data)
+
+
+@pytest.mark.parametrize(
+    ("audio", "text"),
+    [
+        ("wav48/{who}/1.wav", "txt/{who}/1.txt"),
+        ("{who}/audio/1.wav", "{who}/Transcripts/1.lab"),
+        ("{who}/1.wav", "{who}/text/1.wav.txt"),
+        ("{who}/{who}.wav", "labels/{who}.txt"),
+    ],
+)
+def test_transcripts_in_a_parallel_tree(source, data, audio, text):
+    files = {text.format(who="anna").replace(".", "0.", 1): "lost"}
+    for who in ("anna", "bob"):
+        files |= {audio.format(who=who): 0.5, text.format(who=who): f"i am {who}"}
+    asrtrain.import_corpus(write_files(source, files), data, max_dropped=0.5)
+    said = {key.split("-")[0][:3]: words for key, words in table(data / "text").items()}
+    assert said == {"ann": "i am anna", "bob": "i am bob"}
+    assert list(dropped(data).values()) == ["no audio"]
+
+
+def test_a_transcript_beside_the_audio_wins(source, data):
+    files = {
+        "wav/a.wav": 1,
+        "wav/a.txt": "near",
+        "wav/b.wav": 1,
+        "txt/b.txt": "b",
+        "txt/a.txt": "x",
+    }
+    asrtrain.import_corpus(write_files(source, files), data, max_dropped=0)
+    assert table(data / "text") == {"a": "near", "b": "b"}

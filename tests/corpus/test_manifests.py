@@ -134,3 +134,24 @@ def test_damaged_manifests_give_a_valid_dir_or_a_message(tmp_path, form):
         except UserError:
             continue
         assert "valid" in asrtrain.validate_data(data)
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        'a|"One|"One\nb|2"|two"\nc|three|three\n',
+        "a|One\nb|two\nc|three\n",
+        "wavs/a.wav\tOne\nwavs/b.wav\ttwo\nwavs/c.wav\tthree\n",
+        'a.wav,"One,"\nb.wav,two\nc.wav,three\n',
+        "file,text\na,One\nb,two\nc,three\n",
+    ],
+)
+def test_no_header_or_no_endings(tmp_path, manifest):
+    data = imported(tmp_path, manifest, [f"wavs/{name}.wav" for name in "abc"], max_dropped=0)
+    assert table(data / "text") == {"a": "one", "b": "two", "c": "three"}
+
+
+@pytest.mark.parametrize("manifest", ["é.wav|anna|one\n", "é.wav|one|anna\n", "é.wav,0,1,one\n"])
+def test_unnamed_columns_are_not_guessed(tmp_path, manifest):
+    with pytest.raises(UserError, match="needs a header row"):
+        imported(tmp_path, manifest)

@@ -128,3 +128,21 @@ def test_random_lexicons_are_read_back_and_damage_is_survived(tmp_path, seed):
 )
 def test_letters(word, units):
     assert spell(word) == tuple(units.split())
+
+
+@pytest.mark.parametrize(
+    "title", ["Word\tPronunciation", "My French lexicon, 2024\nword\tprobability\tphones"]
+)
+@pytest.mark.parametrize("weight", ["", "1\t"])
+def test_titles_are_left_out_and_reported(tmp_path, caplog, title, weight):
+    words = ["abc", "def", "ghi", "adg", "beh", "cfi"]
+    entries = "".join(f"{word}\t{weight}{' '.join(word)}\n" for word in words)
+    assert read(tmp_path, f"{title}\n{entries}") == {w.upper(): {tuple(w): 1} for w in words}
+    assert "lexicon:1: left out as a title" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text", ["seven seven\none one\n", "word w er d\nred r eh d\n", "[hm] noise\nab a b\nba b a\n"]
+)
+def test_an_unusual_first_entry_is_no_title(tmp_path, text):
+    assert len(read(tmp_path, text)) == text.count("\n")
