@@ -26,7 +26,7 @@ _IN_NUMBER = r"(?<=\d)[.,:](?=\d)"
 _IN_INITIALS = rf"(?<={_LETTER})(?<!{_LETTER}{{2}})\.(?={_LETTER}(?!{_LETTER}))"
 _WORD = re.compile(rf"{_LETTER}+(?:(?:[{_JOINERS}]|{_IN_NUMBER}|{_IN_INITIALS}){_LETTER}+)*")
 
-_SPOKEN_SYMBOLS = "%&@+=\u00b0"
+_SPOKEN_SYMBOLS = "%&@+=\u00b0\u2103\u2109\u2116"  # with the signs for degrees and for number
 _REPLACEMENTS = {
     **dict.fromkeys("\u2018\u2019\u00b4`", "'"),
     **dict.fromkeys("\u2010\u2011", "-"),

@@ -57,6 +57,7 @@ def read_lexicon(path: Path, spelling: Spelling) -> Lexicon:
 def _read_entries(path: Path) -> list[_Entry]:
     stripped = ((number, _COMMENT.sub("", line).strip()) for number, line in read_lines(path))
     lines = {number: line for number, line in stripped if line}
+    lines = _csv_as_tabs(lines)
     # Only where tabs are the rule can a space be part of the word.
     tabbed = sum(bool(re.match(r"\S+ *\t", line)) for line in lines.values()) > len(lines) / 2
     rows = {number: _split(line, tabbed) for number, line in lines.items()}
@@ -77,6 +78,17 @@ def _read_entries(path: Path) -> list[_Entry]:
     return entries
 
 
+def _csv_as_tabs(lines: dict[int, str]) -> dict[int, str]:
+    """A spreadsheet saved as CSV has a comma or a semicolon straight after most words."""
+    for delimiter in ";,":
+        cell = re.compile(rf"[^\s{delimiter}]+{delimiter}[^\t]+")
+        if sum(bool(cell.fullmatch(line)) for line in lines.values()) > len(lines) / 2:
+            filled = re.compile(rf'"[^"]*"|[^{delimiter}]+')
+            rows = {number: filled.findall(line) for number, line in lines.items()}
+            return {number: "\t".join(row) for number, row in rows.items() if row}
+    return lines
+
+
 def _title_lines(rows: dict[int, list[str]]) -> list[int]:
     """The first lines, if they name the columns or hold words where the rest have phones."""
     entries = list(rows.values())
@@ -84,6 +96,9 @@ def _title_lines(rows: dict[int, list[str]]) -> list[int]:
     common = [field for field, count in uses.items() if count > 1 and not _NUMBER.fullmatch(field)]
     # Where whole words or syllables are the units, a unit that occurs once is no sign of a title.
     has_phones = len(common) > len(uses) / 2
+    weights = [len(row) > 1 and bool(_NUMBER.fullmatch(row[1])) for row in entries]
+    only_titles_lack_weights = any(weights) and all(weights[weights.index(True) :])
+    longest = max([3, *map(len, common)])
 
     def is_title(row: list[str]) -> bool:
         if is_tag(row[0]):
@@ -91,8 +106,10 @@ def _title_lines(rows: dict[int, list[str]]) -> list[int]:
         strays = [field for field in row[1:] if uses[field] == 1 and field.isalpha()]
         if strays and _COLUMN_NAMES.match(" ".join(row)):
             return True
-        wordy = has_phones and any(len(field) > max(3, *map(len, common)) for field in strays)
-        return wordy and sum(field in common for field in row[1:]) < len(strays)
+        wordy = any(len(field) > longest for field in strays)
+        if only_titles_lack_weights:
+            return wordy and not _NUMBER.fullmatch(row[1])
+        return wordy and has_phones and sum(field in common for field in row[1:]) < len(strays)
 
     return list(rows)[: len(list(takewhile(is_title, entries[:_MAX_TITLE_LINES])))]
 

@@ -17,6 +17,9 @@ FORMATS = {
     "cmudict": "a AH0\na(2) EY1 # the letter\nit's IH1 T S #contraction\n",
     "mfa": "a\t1.0\t0.08\t2.17\t1.13\tAH0\na\tEY1\nit’s\t1\t0.5\t2\t1\tIH1 T S\n",
     "spreadsheet": '"a"\t"1.0"\t"AH0"\n"a"\t\t"EY1"\n"it\'s"\t"1"\t"IH1 T S"\n\t\t\n',
+    "commas": 'word,phones\na,AH0\na,EY1\n,\nit\'s,"IH1 T S"\n',
+    "semicolons": "a;1,0;AH0\na;1,0;EY1\nit's;1;IH1 T S;\n",
+    "titled": "Fieldwork report\t\t\na\t1\tAH0\na\t1\tEY1\nit's\t1\tIH1 T S\n",
     "typed": "\ufeff# words\r\n\r\n A\u00a0AH0 \r\na \t EY1\r\nA AH0\r\nIt's IH1\tT  S",
 }
 
