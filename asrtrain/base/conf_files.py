@@ -22,7 +22,9 @@ def resolve(defaults: T, confs: Sequence[Path], overrides: Mapping[str, Any]) ->
     values: dict[str, Any] = {}
     for settings in layers:
         values |= _parse_layer(settings, known)
-    return with_values(defaults, values)
+    changed = {o.name for o in known.values() if values.get(o.name, o.value) != o.value}
+    unsuited = {o.name: o.declared_default for o in known.values() if o.suits in changed}
+    return with_values(defaults, unsuited | values)
 
 
 def standard_key(name: str) -> str:

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tqdm import tqdm
 
@@ -34,4 +34,5 @@ def start_logging(level: str, log_file: Path | None) -> None:
 def progress(items: Iterable[T] | None, title: str, unit: str, **bar_options: Any) -> "tqdm[T]":
     """A bar that shows on a terminal and stays out of log files."""
     hidden = None if _package_log.isEnabledFor(logging.INFO) else True
-    return tqdm(items, desc=title, unit=f" {unit}", leave=False, disable=hidden, **bar_options)  # type: ignore[arg-type]
+    bar_options |= {"desc": title, "unit": f" {unit}", "leave": False, "disable": hidden}
+    return cast("tqdm[T]", tqdm(items, **bar_options))

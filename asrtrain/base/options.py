@@ -28,12 +28,16 @@ def option(
     unset: str = "none",
     repeated: bool = False,
     affects_result: bool = True,
+    suits: str | None = None,
 ) -> T:
     """Declare an option. Its type is bool, int, float, str, Path, a Literal or a tuple of these.
 
     In `X | None`, users write None as `unset`. A tuple is written with commas, unless it is
     `repeated`: then each flag adds an item. An option that does not affect the result, such as a
     job count, makes nothing stale when it changes.
+
+    A command may give an option a default of its own. If that only `suits` the command's value of
+    another option, then a user who changes the other one gets the `default` declared here.
     """
     limits = {"at least": at_least, "above": above, "at most": at_most, "below": below}
     facts = {
@@ -42,6 +46,8 @@ def option(
         "unset": unset,
         "repeated": repeated,
         "affects_result": affects_result,
+        "suits": suits,
+        "declared_default": default,
     }
     return dataclasses.field(default=default, metadata=facts)
 
@@ -59,6 +65,8 @@ class Option:
     unset: str
     repeated: bool
     affects_result: bool
+    suits: str | None
+    declared_default: Any
 
     @property
     def key(self) -> str:

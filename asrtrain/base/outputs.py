@@ -15,6 +15,8 @@ from asrtrain.base.options import to_record
 
 log = logging.getLogger(__name__)
 
+MODEL_FILE = "model.safetensors"
+
 _RECORD_VERSION = 1
 _BLOCK_BYTES = 1 << 20
 _HASHED_BYTES = 32 * _BLOCK_BYTES

@@ -34,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}.", 1)
+    except MemoryError:
+        return _fail("Out of memory. Run fewer jobs at once, or on a machine that has more.", 1)
     except Exception:
         log.exception("This is a fault in asrtrain or in a network of your own:")
         return 1

@@ -28,7 +28,7 @@ class Spelling:
     @classmethod
     def of(cls, sources: Sequence[Path]) -> "Spelling":
         """The spelling of the data dirs among `sources`, or else the case of the first text."""
-        texts = [text_file(source) for source in sources if _is_data(source)]
+        texts = [text_file(source) for source in sources if is_data(source)]
         if not texts:
             lines = islice(read_lines(sources[0]), _LINES_TO_JUDGE_CASE)
             return cls(case_of(word for _, line in lines for word in line.split()))
@@ -56,7 +56,7 @@ class Spelling:
     def sentences(self, source: Path) -> Iterator[list[str]]:
         """The words of each transcript in a data dir, or of each line in a plain text."""
         lines: Iterable[Sequence[str]]
-        if _is_data(source):
+        if is_data(source):
             lines = read_transcripts(text_file(source)).values()
         else:
             lines = (self._split(line) for _, line in read_lines(source))
@@ -91,6 +91,6 @@ def refuse_pipes(*inputs: Path | None) -> None:
             raise UserError(f"{path} can be read only once. Save it to a file, gzipped or not.")
 
 
-def _is_data(source: Path) -> bool:
+def is_data(source: Path) -> bool:
     """A data dir, or the text in one: there the first word of a line is an utterance id."""
     return source.is_dir() or (source.name == "text" and source.with_name("utt2spk").exists())

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 MAX_SKIPPED_FRACTION = 0.25
 _SAMPLED_UTTERANCES = 1000
 
+Fault = Callable[[str, int], str | None]
+
 
 class Change(NamedTuple):
     """How to augment one utterance."""
@@ -41,7 +43,7 @@ class Examples:
         options: FrontEndOptions,
         streams: Streams,
         labels: Labels | None,
-        fault: Callable[[str, int], str | None] = lambda key, frames: None,
+        fault: Fault | None = None,
     ) -> None:
         self.options, self.streams, self.labels = options, streams, labels
         self.name = ", ".join(str(shard.directory) for shard in shards)
@@ -51,9 +53,11 @@ class Examples:
         self.skipped: dict[str, str] = {}
         self._shard_of = _index(shards)
         usable = {key: self._usable_frames(key) for key in self._shard_of}
-        self.skipped |= {key: why for key in usable if (why := fault(key, usable[key]))}
+        if fault is not None:
+            self.skipped |= {key: why for key in usable if (why := fault(key, usable[key]))}
         self.keys = [key for key in usable if key not in self.skipped]
         self.lengths = np.array([usable[key] for key in self.keys], np.int64)
+        self.frames = int(self.lengths.sum())
         self._report_skipped()
 
     def read(self, number: int, change: Change | None = None) -> tuple[np.ndarray, Targets | None]:

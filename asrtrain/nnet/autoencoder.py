@@ -7,11 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asrtrain.base.errors import UserError
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.model import KIND, VERSION, ModelSpec, NetworkModel
 from asrtrain.nnet.weight_files import read_weights, write_weights
-
-# Stored as a network, which is what train-dnn starts from.
-_KIND, _VERSION = "network", 1
 
 
 class Autoencoder(nn.Module):
@@ -45,13 +42,13 @@ class Autoencoder(nn.Module):
         return loss(decoded, clean.to(inputs.dtype), reduction="sum")
 
     def save(self, directory: Path) -> None:
-        """The input transform and the hidden layers. There is no output layer to take over."""
+        """As a network, which is what train-dnn starts from, though it has no output layer."""
         description = {**self.stack.spec.to_json(), "pretrained": True}
-        write_weights(directory, self.stack, _KIND, _VERSION, description)
+        write_weights(directory, self.stack, KIND, VERSION, description)
 
 
 def is_pretrained(directory: Path) -> bool:
     try:
-        return bool(read_weights(directory, _KIND, _VERSION)[1].get("pretrained"))
+        return bool(read_weights(directory, KIND, VERSION)[1].get("pretrained"))
     except UserError:
         return False

@@ -11,16 +11,17 @@ from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import from_record, to_record
+from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.loading.options import FrontEndOptions
 from asrtrain.nnet.networks import NETWORKS, InputLayout
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.nnet.own_network import OwnNetwork, with_absolute_file
 from asrtrain.nnet.splicing import Splicer
-from asrtrain.nnet.weight_files import MODEL_FILE, read_weights, start_from, write_weights
+from asrtrain.nnet.weight_files import read_weights, start_from, write_weights
 
 log = logging.getLogger(__name__)
 
-_KIND, _VERSION = "network", 1
+KIND, VERSION = "network", 1
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,11 @@ class ModelSpec:
         return {**vars(self), "network": to_record(network), "front_end": to_record(self.front_end)}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
+    def from_json(cls, stored: dict[str, Any], directory: Path) -> "ModelSpec":
+        """A network's source file may be named relative to the model's `directory`."""
+        network = from_record(NetworkOptions, stored["network"])
         return cls(
-            from_record(NetworkOptions, stored["network"]),
+            replace(network, network=with_absolute_file(network.network, directory)),
             from_record(FrontEndOptions, stored["front_end"]),
             stored["feature_dim"],
             stored["outputs"],
@@ -57,7 +60,7 @@ class ModelSpec:
 
     @classmethod
     def read(cls, directory: Path) -> "ModelSpec":
-        return cls.from_json(read_weights(directory, _KIND, _VERSION)[1])
+        return cls.from_json(read_weights(directory, KIND, VERSION)[1], directory)
 
 
 class NetworkModel(nn.Module):
@@ -81,6 +84,11 @@ class NetworkModel(nn.Module):
     def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.network((inputs + self.shift) * self.scale, lengths)
 
+    def output_layer(self) -> nn.Linear | None:
+        """A user's own network may have none that can be told."""
+        layers = [each for each in self.modules() if isinstance(each, nn.Linear)]
+        return layers[-1] if layers and layers[-1].out_features == self.spec.outputs else None
+
     def standardise(self, mean: np.ndarray, deviation: np.ndarray) -> None:
         """Set the global transform from the statistics of unspliced inputs."""
         splicer = self.spec.splicer(torch.device("cpu"))
@@ -89,7 +97,7 @@ class NetworkModel(nn.Module):
 
     def start_from(self, directory: Path) -> None:
         """Take another model's transform, and those of its layers that fit."""
-        tensors, description = read_weights(directory, _KIND, _VERSION)
+        tensors, description = read_weights(directory, KIND, VERSION)
         del tensors["counts"]
         start_from(self, tensors, directory)
         # These change no tensor's shape, so the layers fit and yet mean something else.
@@ -103,17 +111,17 @@ class NetworkModel(nn.Module):
             log.warning("%s was trained with %s, unlike this network.", directory, " ".join(flags))
 
     def save(self, directory: Path) -> None:
-        write_weights(directory, self, _KIND, _VERSION, self.spec.to_json())
+        write_weights(directory, self, KIND, VERSION, self.spec.to_json())
 
     @classmethod
     def load(cls, directory: Path) -> "NetworkModel":
-        tensors, description = read_weights(directory, _KIND, _VERSION)
+        tensors, description = read_weights(directory, KIND, VERSION)
         if description.get("pretrained"):
             raise UserError(
                 f"{directory} holds pretrained layers, with no output layer. "
                 f"Train a network from them with train-dnn --init {directory}."
             )
-        model = cls(ModelSpec.from_json(description))
+        model = cls(ModelSpec.from_json(description, directory))
         try:
             model.load_state_dict(tensors)
         except RuntimeError as error:

@@ -4,6 +4,7 @@ import ast
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -33,6 +34,8 @@ class OwnNetwork(nn.Module):
         self.module = make(inputs, outputs, **keywords)
         if not isinstance(self.module, nn.Module):
             raise UserError(f"{self._name} must make a torch.nn.Module.")
+        file = getattr(inspect.getmodule(make), "__file__", None)
+        self.source = Path(file or os.devnull)
         self._takes_lengths = "lengths" in inspect.signature(self.module.forward).parameters
 
     def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -46,10 +49,10 @@ class OwnNetwork(nn.Module):
         return logits
 
 
-def with_absolute_file(path: str) -> str:
+def with_absolute_file(path: str, directory: Path = Path()) -> str:
     """The same import path, in a form that works from any directory if it names a file."""
     home, _, name = path.rpartition(":")
-    return f"{Path(home).resolve()}:{name}" if home.endswith(".py") else path
+    return f"{(directory / home).resolve()}:{name}" if home.endswith(".py") else path
 
 
 def _find(path: str) -> Any:

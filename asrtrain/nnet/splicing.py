@@ -54,7 +54,7 @@ class DeviceChunk:
         self._inputs, self._starts, self._lengths, self._first, self._last = (
             torch.from_numpy(array).to(device) for array in arrays
         )
-        self._splicer = splicer
+        self._splicer, self.device = splicer, device
 
     def cut(self, minibatch: Minibatch) -> Cut:
         """Windows are padded with what follows them in their utterance, then its last frame."""

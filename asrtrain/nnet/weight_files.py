@@ -12,10 +12,9 @@ from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import atomic_write, check_format
+from asrtrain.base.outputs import MODEL_FILE
 
 log = logging.getLogger(__name__)
-
-MODEL_FILE = "model.safetensors"
 
 
 def write_weights(
@@ -53,7 +52,9 @@ def start_from(model: nn.Module, tensors: Mapping[str, Tensor], origin: Path) ->
         for name, each in tensors.items()
         if name in own and own[name].shape == each.shape
     }
-    if not any(name in fitting for name, _ in model.named_parameters()):
+    # Any two networks for the same pdfs have output layers that fit, at least in their biases.
+    weights = (name for name, each in model.named_parameters() if each.ndim > 1)
+    if not any(name in fitting and not name.startswith("network.output.") for name in weights):
         raise UserError(
             f"No layer of the network in {origin} fits this one. "
             "Use the same --network, --width and context as it was trained with."

@@ -5,10 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from asrtrain.base.outputs import fingerprint
+from asrtrain.base.errors import UserError
+from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.features.feature_set import FeatureSet
-
-_NETWORK_FILE = "model.safetensors"
+from asrtrain.training.options import check_device_name
+from asrtrain.training.status import STATUS_FILE
 
 
 class AcousticModel(Protocol):
@@ -21,10 +22,20 @@ class AcousticModel(Protocol):
 
 
 def is_network(exp: Path) -> bool:
-    return (exp / _NETWORK_FILE).exists()
+    return (exp / MODEL_FILE).exists()
+
+
+def check_network_dir(exp: Path, init: Path | None = None) -> None:
+    """Refuse to write a network where it would take the place of a GMM, or of its own start."""
+    ours = (MODEL_FILE, STATUS_FILE, "checkpoints")
+    if (exp / "final.mdl").exists() and not any((exp / name).exists() for name in ours):
+        raise UserError(f"{exp} holds an HMM's final.mdl. Name another directory.")
+    if init is not None and init.resolve().is_relative_to(exp.resolve()):
+        raise UserError(f"{exp} holds the --init, which must stay. Name another directory.")
 
 
 def load_acoustic_model(exp: Path, device: str = "cpu") -> AcousticModel:
+    check_device_name(device)
     if is_network(exp):
         from asrtrain.nnet.scoring import NetworkScorer
         from asrtrain.training.hardware import choose_device
@@ -36,4 +47,4 @@ def load_acoustic_model(exp: Path, device: str = "cpu") -> AcousticModel:
 
 
 def model_fingerprint(exp: Path) -> str:
-    return fingerprint(exp / _NETWORK_FILE, exp / "final.mdl", exp / "tree")
+    return fingerprint(exp / MODEL_FILE, exp / "final.mdl", exp / "tree")

@@ -1,20 +1,20 @@
-"""evaluate."""
+"""evaluate: a stored network's loss and frame accuracy on labelled data."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from asrtrain.base.options import option
 from asrtrain.loading.options import StreamOptions
 from asrtrain.steps.step import Step
 from asrtrain.tasks.frame_options import WeightOptions
+from asrtrain.training.options import DeviceOptions
 
 
 @dataclass(frozen=True)
 class EvaluateOptions:
     """Evaluation."""
 
-    device: str = option("auto", "auto, cpu, cuda or cuda:N")
+    hardware: DeviceOptions = DeviceOptions()
     weights: WeightOptions = WeightOptions()
     streams: StreamOptions = StreamOptions()
 
@@ -41,5 +41,5 @@ def evaluate(exp: Path, data: Path, ali: str, options: EvaluateOptions) -> Evalu
     from asrtrain.tasks.frames import evaluate_frames
     from asrtrain.training.hardware import choose_device
 
-    device = choose_device(options.device)
+    device = choose_device(options.hardware.device)
     return Evaluation(*evaluate_frames(exp, data, ali, options.weights, options.streams, device))

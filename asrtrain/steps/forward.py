@@ -1,4 +1,4 @@
-"""forward."""
+"""forward: a network's log-likelihoods as a table, in nnet-forward's place."""
 
 import logging
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table
 from asrtrain.tables.specifiers import is_specifier
 from asrtrain.tables.writing import TableWriter
+from asrtrain.training.options import DeviceOptions
 
 if TYPE_CHECKING:
     from asrtrain.nnet.scoring import NetworkScorer
@@ -47,7 +48,7 @@ class ForwardOptions:
         "is normalised by itself",
         unset="auto",
     )
-    device: str = option("auto", "auto, cpu, cuda or cuda:N")
+    hardware: DeviceOptions = DeviceOptions()
     streams: StreamOptions = StreamOptions()
 
 
@@ -64,7 +65,7 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
     from asrtrain.training.hardware import choose_device
 
     streams = parse_stream_flags(options.streams.stream)
-    scorer = NetworkScorer(exp, choose_device(options.device), streams)
+    scorer = NetworkScorer(exp, choose_device(options.hardware.device), streams)
     counts = scorer.counts
     if options.class_frame_counts is not None:
         counts = read_counts(options.class_frame_counts, scorer.num_pdfs)
@@ -73,7 +74,7 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
         utterances = _from_table(scorer, data, options.normalised)
     else:
         features = FeatureSet(Path(data))
-        keys = progress(features.keys, "forward", "utterances")
+        keys = progress(features.keys, "Scoring", "utterances")
         utterances = ((key, scorer.inputs(features, key)) for key in keys)
     with TableWriter(wspecifier, MATRIX) as writer:
         for key, inputs in utterances:

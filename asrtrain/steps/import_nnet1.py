@@ -1,4 +1,4 @@
-"""import-nnet1."""
+"""import-nnet1: a Kaldi nnet1 directory as a network of asrtrain's."""
 
 import logging
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from pathlib import Path
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
-from asrtrain.base.outputs import Output
+from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.base.text_files import read_lines
 from asrtrain.loading.options import FrontEndOptions
 from asrtrain.nnet.priors import read_counts
+from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -56,10 +57,10 @@ def import_nnet1(nnet_dir: Path, exp: Path, options: ImportNnet1Options) -> None
 
     from asrtrain.nnet import nnet1
     from asrtrain.nnet.kaldi_files import write_kaldi_files
-    from asrtrain.nnet.weight_files import MODEL_FILE
 
     if exp.resolve() == nnet_dir.resolve():
         raise UserError(f"Name a new directory for the result, so that {nnet_dir} stays as it is.")
+    check_network_dir(exp)
     hmm_dir = options.ali or nnet_dir
     inputs = {name: nnet_dir / name for name in _SOURCES} | {"final.mdl": hmm_dir / "final.mdl"}
     output = Output(exp, "import-nnet1", options, inputs, [MODEL_FILE])
@@ -73,8 +74,8 @@ def import_nnet1(nnet_dir: Path, exp: Path, options: ImportNnet1Options) -> None
     if not has_hmm:
         log.warning("%s has no final.mdl, which decode and align need: see --ali.", nnet_dir)
     with output.rebuilding(model_file=MODEL_FILE):
+        model.save(exp)  # first, so that what a kill leaves is not taken for a GMM
         write_kaldi_files(exp, model, hmm_dir if has_hmm else None)
-        model.save(exp)
 
 
 def _front_end(nnet_dir: Path) -> FrontEndOptions:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.tasks.pretrain_options import PretrainOptions
 from asrtrain.training.status import TrainingResult
@@ -17,7 +18,9 @@ class PretrainingResult:
 
 
 @Step
-def pretrain(train: list[Path], cv: Path, exp: Path, options: PretrainOptions) -> PretrainingResult:
+def pretrain(
+    train: list[Path], cv: Path | None, exp: Path, options: PretrainOptions
+) -> PretrainingResult:
     """Train sigmoid layers one by one, from features alone. The same command again resumes.
 
     TRAIN  one or more data dirs with features; they need no transcripts
@@ -26,6 +29,5 @@ def pretrain(train: list[Path], cv: Path, exp: Path, options: PretrainOptions) -
     """
     from asrtrain.tasks.pretraining import pretrain_layers
 
-    return PretrainingResult(
-        pretrain_layers(train, None if str(cv) == "none" else cv, exp, options)
-    )
+    check_network_dir(exp)
+    return PretrainingResult(pretrain_layers(train, cv, exp, options))

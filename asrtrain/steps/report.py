@@ -1,4 +1,4 @@
-"""asrtrain report"""
+"""report: one HTML page about training runs and their decodes."""
 
 import logging
 import os
@@ -25,8 +25,8 @@ class ReportOptions:
 def report(exp: list[Path], options: ReportOptions) -> None:
     """Write one self-contained HTML page that shows and compares experiments.
 
-    EXP is the directory of a network, finished or not, or of a GMM. Each EXP/decode* that has been
-    scored with `score --details`, into itself or a folder in it, adds its errors.
+    EXP  directories of networks, finished or not, or of GMMs; each EXP/decode* that score --details
+         has written into, or into a folder of, adds its errors
     """
     from asrtrain.reporting.experiments import read_experiment
     from asrtrain.reporting.page import page

@@ -11,18 +11,19 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
-from asrtrain.base.outputs import Output
+from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.lang.words import RESERVED, lower_if_special
 from asrtrain.scoring.errors import ErrorCounts, count_errors
-from asrtrain.search.decoding.decode_dir import DecodeDir, refuse_input_dir
+from asrtrain.search.decoding.decode_dir import DecodeDir
 from asrtrain.search.decoding_options import Weights
+from asrtrain.search.destinations import refuse_input_dir
 from asrtrain.search.lattices.lattice import Lattice
 from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
 from asrtrain.steps.tune_weights import TuneWeightsOptions
-from asrtrain.training.status import MODEL_FILE
+from asrtrain.training.options import DeviceOptions
 
 if TYPE_CHECKING:
     from asrtrain.tasks.rescoring import Rescorer
@@ -38,22 +39,26 @@ Transcripts = Mapping[str, tuple[str, ...]]
 class RescoreOptions:
     """Rescoring."""
 
-    n: int = option(100, "The most hypotheses for an utterance", at_least=1, below=2**31)
+    n: int = option(100, "the most hypotheses for an utterance", at_least=1, below=2**31)
     rnnlm_weight: float = option(
-        0.5, "The recurrent model's share of each word's probability", at_least=0, at_most=1
+        0.5, "the recurrent model's share of each word's probability", at_least=0, at_most=1
     )
     lm_weight: float | None = option(
-        None, "LM weight; auto is decode's", at_least=0.01, at_most=1000, unset="auto"
+        None,
+        "weight of the language models; auto is decode's",
+        at_least=0.01,
+        at_most=1000,
+        unset="auto",
     )
     word_penalty: float | None = option(
-        None, "Word penalty; auto is decode's", at_least=-100, at_most=100, unset="auto"
+        None, "cost of each word; auto is decode's", at_least=-100, at_most=100, unset="auto"
     )
     tune: Path | None = option(
         None,
-        "Transcripts of held-out speakers, on which to choose those three weights",
+        "transcripts of held-out speakers, on which to choose those three weights",
         affects_result=False,  # its content is fingerprinted instead
     )
-    device: str = option("auto", "auto, cpu or cuda[:N]", affects_result=False)
+    hardware: DeviceOptions = DeviceOptions()
     grid: TuneWeightsOptions = TuneWeightsOptions()
 
     def weights(self, used: Weights) -> Weights:
@@ -69,17 +74,18 @@ def rescore(
 ) -> str | None:
     """Rescore the best hypotheses of each lattice with a recurrent language model.
 
-    DECODE_DIR is a directory made by decode, and ARPA the n-gram that its graph was built from.
-    RNNLM is a directory made by train-rnnlm. OUT is the directory to make, with the new text.
+    DECODE_DIR  a directory that decode wrote
+    ARPA        the n-gram that its graph was built from
+    RNNLM       a directory that train-rnnlm wrote
+    OUT         the directory for the new text
 
     With --tune, the weights are chosen first and written to OUT/weights.conf, which rescore takes
     with --config. Neither language model may have been trained on those transcripts.
     """
     from asrtrain.tasks.rescoring import Rescorer
     from asrtrain.training.hardware import choose_device
-    from asrtrain.training.options import HardwareOptions
 
-    device = choose_device(HardwareOptions(options.device).device)
+    device = choose_device(options.hardware.device)
     decoded = DecodeDir(decode_dir)
     refuse_input_dir(out, "num_jobs")
     references: Transcripts | None = read_transcripts(options.tune) if options.tune else None

@@ -16,8 +16,9 @@ R = TypeVar("R")
 class Step(Generic[R]):
     """Decorates `def command(input: Path, ..., output: Path, options: SomeOptions)`.
 
-    The parameters before `options` are the command's arguments: each a Path, a str or a list of
-    them. The docstring is its help. What it returns is printed, item by item if it is an iterator.
+    The parameters before `options` are the command's arguments: each a Path, a str, a list of
+    them, or a `Path | None`, for which users may write none. The docstring is its help. What it
+    returns is printed, item by item if it is an iterator.
 
     Python callers pass options as keywords, and conf files as `config`. They get a list in place
     of an iterator, so that the work is done when the call returns.
@@ -55,6 +56,8 @@ def _convert(kind: Any, given: Any) -> Any:
     if get_origin(kind) is list:
         items = [given] if isinstance(given, str | os.PathLike) else given
         return [_convert(get_args(kind)[0], item) for item in items]
+    if kind == Path | None:
+        return None if given is None or str(given) == "none" else _convert(Path, given)
     if given == "":
         # Path("") is the working directory, which an unset shell variable never means.
         raise UserError("An argument is empty. Check the variables in the command line.")

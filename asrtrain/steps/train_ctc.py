@@ -1,19 +1,19 @@
-"""train-ctc."""
+"""train-ctc: a network over letters or phones from features and transcripts."""
 
 import logging
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
 from asrtrain.base.options import to_record
+from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.tasks.ctc_options import CtcOptions
-from asrtrain.training.status import MODEL_FILE, TrainingResult
+from asrtrain.training.status import TrainingResult
 
 log = logging.getLogger(__name__)
 
 
 @Step
-def train_ctc(train: list[Path], cv: Path, exp: Path, options: CtcOptions) -> TrainingResult:
+def train_ctc(train: list[Path], cv: Path | None, exp: Path, options: CtcOptions) -> TrainingResult:
     """Train a network on letters or phones, with no alignments. The same command again resumes.
 
     TRAIN  one or more data dirs with features and text, asrtrain's or Kaldi's
@@ -24,14 +24,11 @@ def train_ctc(train: list[Path], cv: Path, exp: Path, options: CtcOptions) -> Tr
     from asrtrain.tasks.ctc_init import with_initial_shape
     from asrtrain.training import run
 
-    if (exp / "final.mdl").exists() and not (exp / MODEL_FILE).exists():
-        raise UserError(f"{exp} holds an HMM's final.mdl. Name another directory.")
+    check_network_dir(exp, options.init)
     if options.init is not None:
-        if options.init.resolve() == exp.resolve():
-            raise UserError(f"{exp} is the --init, which must stay. Name another directory.")
         options = with_initial_shape(options, options.init)
     run.prepare(options.training)
-    task = ctc_task(train, None if str(cv) == "none" else cv, options)
+    task = ctc_task(train, cv, options)
     result = run.train(task, options.training, exp, to_record(options, result_only=True))
     last = result.history[-1]
     if (last["valid"] or last["train"]).get("deletions", 0) > 0.5:

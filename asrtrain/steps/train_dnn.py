@@ -1,8 +1,9 @@
-"""train-dnn."""
+"""train-dnn: a hybrid acoustic model from features and alignments."""
 
 from pathlib import Path
 
 from asrtrain.base.options import to_record
+from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.tasks.frame_options import FrameOptions, with_held_epochs
 from asrtrain.training.status import TrainingResult
@@ -10,7 +11,7 @@ from asrtrain.training.status import TrainingResult
 
 @Step
 def train_dnn(
-    train: list[Path], cv: Path, ali: str, exp: Path, options: FrameOptions
+    train: list[Path], cv: Path | None, ali: str, exp: Path, options: FrameOptions
 ) -> TrainingResult:
     """Train a network to tell each frame's pdf. The same command again resumes the run.
 
@@ -22,7 +23,9 @@ def train_dnn(
     from asrtrain.tasks.frames import frame_task
     from asrtrain.training import run
 
+    check_network_dir(exp, options.init)
     run.prepare(options.training)
-    task = frame_task(train, None if str(cv) == "none" else cv, ali, options)
+    task = frame_task(train, cv, ali, options)
+    assert task.size is not None
     training = with_held_epochs(options.training, task.size)
     return run.train(task, training, exp, to_record(options, result_only=True))

@@ -3,13 +3,16 @@
 from pathlib import Path
 
 from asrtrain.base.options import to_record
+from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.tasks.rnnlm_options import RnnlmOptions
 from asrtrain.training.status import TrainingResult
 
 
 @Step
-def train_rnnlm(text: list[Path], cv: Path, exp: Path, options: RnnlmOptions) -> TrainingResult:
+def train_rnnlm(
+    text: list[Path], cv: Path | None, exp: Path, options: RnnlmOptions
+) -> TrainingResult:
     """Train an LSTM to predict the next word. The same command again resumes the run.
 
     TEXT  one or more data dirs, or plain texts with a sentence on each line
@@ -19,6 +22,7 @@ def train_rnnlm(text: list[Path], cv: Path, exp: Path, options: RnnlmOptions) ->
     from asrtrain.tasks.rnnlm import rnnlm_task
     from asrtrain.training import run
 
+    check_network_dir(exp)
     run.prepare(options.training)
-    task = rnnlm_task(text, None if str(cv) == "none" else cv, options)
+    task = rnnlm_task(text, cv, options)
     return run.train(task, options.training, exp, to_record(options, result_only=True))

@@ -12,15 +12,18 @@ from asrtrain.tables.plain import BINARY_MARK
 from asrtrain.tables.streams import Input
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 _SIZED_INT = np.dtype([("size", "i1"), ("value", "<i4")])
 _BRACKETED = re.compile(rb"\[([^\[\]]*)\]")
 
 
-class Codec(Protocol[T]):
-    def read(self, stream: Input, place: str) -> T:
+class Reader(Protocol[T_co]):
+    def read(self, stream: Input, place: str) -> T_co:
         """Read one value, in binary or as text. Errors start with `place`."""
 
+
+class Codec(Reader[T], Protocol[T]):
     def write(self, stream: BinaryIO, value: T, binary: bool) -> None: ...
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from asrtrain.base.errors import UserError
-from asrtrain.tables.codecs import Codec
+from asrtrain.tables.codecs import Reader
 from asrtrain.tables.objects import MAX_TEXT_BYTES, MAX_TOKEN_BYTES, NOT_SPACE, read_until
 from asrtrain.tables.scp import parse_line, scp_lines
 from asrtrain.tables.specifiers import parse_rspecifier
@@ -20,7 +20,7 @@ T = TypeVar("T")
 _END_OF_KEY = re.compile(rb"[\0- \x7f]")
 
 
-def read_table(rspecifier: str, codec: Codec[T]) -> Iterator[tuple[str, T]]:
+def read_table(rspecifier: str, codec: Reader[T]) -> Iterator[tuple[str, T]]:
     """Yield (key, value). With the flag `p`, what cannot be read draws a warning, not an error."""
     kind, name, permissive = parse_rspecifier(rspecifier)
     title = "standard input" if name == "-" else name
@@ -29,14 +29,14 @@ def read_table(rspecifier: str, codec: Codec[T]) -> Iterator[tuple[str, T]]:
         yield from read(stream, title, codec, permissive)
 
 
-def read_archive(path: Path, codec: Codec[T]) -> Iterator[tuple[str, T]]:
+def read_archive(path: Path, codec: Reader[T]) -> Iterator[tuple[str, T]]:
     """Yield (key, value) from a file, whatever characters are in its name."""
     with reading_file(path) as stream:
         yield from _archive_items(stream, str(path), codec, permissive=False)
 
 
 def _archive_items(
-    stream: Input, name: str, codec: Codec[T], permissive: bool
+    stream: Input, name: str, codec: Reader[T], permissive: bool
 ) -> Iterator[tuple[str, T]]:
     key = None
     try:
@@ -66,7 +66,7 @@ def _read_key(stream: Input, name: str, previous: str | None) -> str | None:
 
 
 def _scp_items(
-    stream: Input, name: str, codec: Codec[T], permissive: bool
+    stream: Input, name: str, codec: Reader[T], permissive: bool
 ) -> Iterator[tuple[str, T]]:
     for line, place in scp_lines(stream, name):
         entry = parse_line(line, place)

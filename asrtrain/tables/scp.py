@@ -11,7 +11,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.text_files import MAX_LINE_LENGTH, read_lines
-from asrtrain.tables.codecs import Codec
+from asrtrain.tables.codecs import Reader
 from asrtrain.tables.objects import ObjectReader
 from asrtrain.tables.streams import Input, is_command, reading_command, reading_file, split_offset
 
@@ -39,7 +39,7 @@ class ScpEntry(NamedTuple):
     def place(self) -> str:
         return f"{self.source}:{self.offset}, key {self.key}"
 
-    def read(self, codec: Codec[T]) -> T:
+    def read(self, codec: Reader[T]) -> T:
         with self._open() as stream:
             value = codec.read(stream, self.place)
         if self.rows == self.columns == _ALL:

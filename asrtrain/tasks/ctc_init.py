@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from torch import nn
-
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import declared
 from asrtrain.nnet.model import ModelSpec, NetworkModel
@@ -34,18 +32,12 @@ def with_initial_shape(options: CtcOptions, init: Path) -> CtcOptions:
 def start_from(model: NetworkModel, tokens: Tokens, init: Path) -> None:
     """The output layer stays new unless it stood for the same tokens, even if its size fits."""
     _check_inputs(model.spec, ModelSpec.read(init), init)
-    layer = output_layer(model)
+    layer = model.output_layer()
     fresh = copy.deepcopy(layer)
     model.start_from(init)
     same_tokens = (init / RECORD_FILE).exists() and Tokens.load(init) == tokens
     if layer is not None and fresh is not None and not same_tokens:
         layer.load_state_dict(fresh.state_dict())
-
-
-def output_layer(model: NetworkModel) -> nn.Linear | None:
-    """A user's own network may have none that can be told."""
-    layers = [each for each in model.modules() if isinstance(each, nn.Linear)]
-    return layers[-1] if layers and layers[-1].out_features == model.spec.outputs else None
 
 
 def _agreed(given: T, stored: T, init: Path) -> T:

@@ -1,6 +1,6 @@
 """The CTC loss, the error rate of greedy decoding, and the batches that both take."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from asrtrain.loading.chunks import ChunkLoader
+from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.nnet.model import ModelSpec
 from asrtrain.nnet.splicing import DeviceChunk
 from asrtrain.scoring.bootstrap import interval
@@ -17,6 +17,7 @@ from asrtrain.scoring.errors import count_errors
 from asrtrain.search.ctc_tokens import BLANK_ID, SPACE, Tokens, collapse
 from asrtrain.tasks.ctc_transcripts import Transcripts, Variants
 from asrtrain.tasks.ctc_variants import choose_variants
+from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training.task import Batch, Figures, Outcome
 
 _EDITS = ("insertions", "deletions", "substitutions")
@@ -29,27 +30,18 @@ class CtcTargets(NamedTuple):
     lengths: Tensor
 
 
-class CtcBatches:
+class CtcBatches(ChunkBatches):
     def __init__(self, loader: ChunkLoader, spec: ModelSpec, transcripts: Transcripts) -> None:
-        self._loader, self._spec, self._transcripts = loader, spec, transcripts
+        super().__init__(loader, spec)
+        self._transcripts = transcripts
 
-    @property
-    def load_seconds(self) -> float:
-        return self._loader.load_seconds
-
-    def num_batches(self, epoch: int) -> int:
-        return self._loader.num_minibatches(epoch)
-
-    def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
-        splicer, keys = self._spec.splicer(device), self._loader.examples.keys
-        with self._loader.chunks(epoch, start) as chunks:
-            for chunk in chunks:
-                on_device = DeviceChunk(chunk, splicer, device)
-                for minibatch in chunk.minibatches:
-                    inputs, _, lengths = on_device.cut(minibatch)
-                    numbers = chunk.numbers[chunk.windows.utterances[minibatch.windows]]
-                    words = [self._transcripts.variants(keys[number]) for number in numbers]
-                    yield Batch(inputs, CtcTargets(words, lengths), minibatch.frames)
+    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
+        keys = self._loader.examples.keys
+        for minibatch in chunk.minibatches:
+            inputs, _, lengths = on_device.cut(minibatch)
+            numbers = chunk.numbers[chunk.windows.utterances[minibatch.windows]]
+            words = [self._transcripts.variants(keys[number]) for number in numbers]
+            yield Batch(inputs, CtcTargets(words, lengths), minibatch.frames)
 
 
 @dataclass(frozen=True)

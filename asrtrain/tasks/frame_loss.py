@@ -1,6 +1,6 @@
 """Frame-level cross-entropy, and the batches that it takes."""
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from asrtrain.loading.chunks import ChunkLoader
-from asrtrain.nnet.model import ModelSpec
+from asrtrain.loading.chunks import Chunk
 from asrtrain.nnet.splicing import DeviceChunk
+from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training.task import Batch, Outcome
 
 
@@ -22,33 +22,18 @@ class FrameTargets(NamedTuple):
     lengths: Tensor
 
 
-class FrameBatches:
-    def __init__(self, loader: ChunkLoader, spec: ModelSpec) -> None:
-        self._loader, self._spec = loader, spec
-
-    @property
-    def load_seconds(self) -> float:
-        return self._loader.load_seconds
-
-    def num_batches(self, epoch: int) -> int:
-        return self._loader.num_minibatches(epoch)
-
-    def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
-        splicer = self._spec.splicer(device)
-        with self._loader.chunks(epoch, start) as chunks:
-            for chunk in chunks:
-                assert chunk.targets is not None
-                on_device = DeviceChunk(chunk, splicer, device)
-                all_pdfs = torch.from_numpy(chunk.targets.pdfs).to(device, torch.int64)
-                all_weights = torch.from_numpy(chunk.targets.weights).to(device)
-                for minibatch in chunk.minibatches:
-                    inputs, rows, lengths = on_device.cut(minibatch)
-                    weights = all_weights[rows]
-                    if minibatch.padded_length > 1:
-                        steps = torch.arange(minibatch.padded_length, device=device)
-                        weights *= (steps < lengths[:, None])[..., None]
-                    targets = FrameTargets(all_pdfs[rows], weights, lengths)
-                    yield Batch(inputs, targets, minibatch.frames)
+class FrameBatches(ChunkBatches):
+    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
+        assert chunk.targets is not None
+        all_pdfs = torch.from_numpy(chunk.targets.pdfs).to(on_device.device, torch.int64)
+        all_weights = torch.from_numpy(chunk.targets.weights).to(on_device.device)
+        for minibatch in chunk.minibatches:
+            inputs, rows, lengths = on_device.cut(minibatch)
+            weights = all_weights[rows]
+            if minibatch.padded_length > 1:
+                steps = torch.arange(minibatch.padded_length, device=on_device.device)
+                weights *= (steps < lengths[:, None])[..., None]
+            yield Batch(inputs, FrameTargets(all_pdfs[rows], weights, lengths), minibatch.frames)
 
 
 @dataclass(frozen=True)

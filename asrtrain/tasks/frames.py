@@ -2,31 +2,27 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
-from asrtrain.base.errors import first_few
-from asrtrain.base.files import write_lines
-from asrtrain.base.outputs import fingerprint
+from asrtrain.base.errors import UserError
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples, open_shards
-from asrtrain.loading.front_end import with_feature_kind
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import ChunkOptions, FrontEndOptions, StreamOptions
+from asrtrain.loading.options import ChunkOptions, StreamOptions
 from asrtrain.loading.plans import Batching
-from asrtrain.loading.streams import Streams, parse_stream_flags
+from asrtrain.loading.splits import SpeechData, Split
+from asrtrain.loading.streams import parse_stream_flags
 from asrtrain.nnet.kaldi_files import write_kaldi_files
 from asrtrain.nnet.model import ModelSpec, NetworkModel
-from asrtrain.nnet.options import NetworkOptions
+from asrtrain.nnet.options import BUILT_IN
 from asrtrain.nnet.scoring import NetworkScorer
-from asrtrain.nnet.weight_files import MODEL_FILE
 from asrtrain.tasks.frame_loss import CrossEntropy, FrameBatches
 from asrtrain.tasks.frame_options import FrameOptions, WeightOptions
+from asrtrain.tasks.speech import network_fingerprints, suited_to
 from asrtrain.training.passes import evaluate
 from asrtrain.training.task import Task
 
@@ -36,17 +32,17 @@ log = logging.getLogger(__name__)
 def frame_task(
     train_dirs: Sequence[Path], cv_dir: Path | None, ali: str, options: FrameOptions
 ) -> Task:
-    shards = open_shards([*train_dirs, *([cv_dir] if cv_dir else [])])
-    front_end = with_feature_kind(options.front_end, shards[0])
-    streams = Streams(parse_stream_flags(options.streams.stream))
+    if options.window == 1 and options.network.network in set(BUILT_IN) - {"mlp"}:
+        raise UserError(
+            f"--network={options.network.network} learns from neighbouring frames, which "
+            "--window=1 hides. Leave out --window, or add --network=mlp."
+        )
+    data = SpeechData(train_dirs, cv_dir, options.front_end, options.streams)
     labels = Labels(ali, options.weights.frame_weights, options.num_pdfs)
-    train = Examples(shards[: len(train_dirs)], front_end, streams, labels)
-    cv = Examples(shards[-1:], front_end, streams, labels) if cv_dir else None
-    if cv and (seen := sorted(set(cv.keys) & set(train.keys))):
-        log.warning("%s is not held out: training also has %s.", cv.name, first_few(seen))
+    train, cv = split = data.split(labels)
 
-    network = suited_to(front_end, options.network)
-    spec = ModelSpec(network, front_end, train.feature_dim, labels.num_pdfs, streams.dims)
+    network = suited_to(data.front_end, options.network)
+    spec = ModelSpec(network, data.front_end, train.feature_dim, labels.num_pdfs, data.streams.dims)
     model = _new_model(spec, train, options)
     loader = ChunkLoader(
         train, options.batching, options.chunks, options.training.seed, options.augmentation
@@ -55,16 +51,14 @@ def frame_task(
         model,
         CrossEntropy(network.frames_per_step, labels.width > 1, options.label_smoothing),
         FrameBatches(loader, spec),
-        validation_batches(cv, spec, options.chunks) if cv else None,
-        partial(_export, model, labels, train.skipped | (cv.skipped if cv else {})),
+        _validation_batches(cv, spec, options.chunks) if cv else None,
+        partial(_export, model, labels, split),
         inputs={
-            "the training data": train.fingerprint,
-            "the held-out data": cv.fingerprint if cv else "none",
+            **split.fingerprints,
             "the labels": labels.fingerprint,
-            "the streams": streams.fingerprint,
-            "the initial network": fingerprint(options.init / MODEL_FILE if options.init else ""),
+            **network_fingerprints(model, options.init),
         },
-        size=int(train.lengths.sum()),
+        size=train.frames,
     )
 
 
@@ -83,22 +77,15 @@ def evaluate_frames(
     labels = Labels(ali, weights.frame_weights, spec.outputs)
     examples = Examples(shards, spec.front_end, scorer.streams(data), labels)
     objective = CrossEntropy(spec.network.frames_per_step, labels.width > 1)
-    batches = validation_batches(examples, spec, ChunkOptions())
+    batches = _validation_batches(examples, spec, ChunkOptions())
     means = evaluate(scorer.model, objective, batches, device)
-    return means["loss"], 1 - means["error"], int(examples.lengths.sum())
+    return means["loss"], 1 - means["error"], examples.frames
 
 
-def validation_batches(examples: Examples, spec: ModelSpec, chunks: ChunkOptions) -> FrameBatches:
+def _validation_batches(examples: Examples, spec: ModelSpec, chunks: ChunkOptions) -> FrameBatches:
     """Whole utterances, as decoding sees them, unless they are very long."""
     batching = Batching(window=1 if spec.network.network == "mlp" else 6000, frames=2048)
     return FrameBatches(ChunkLoader(examples, batching, chunks), spec)
-
-
-def suited_to(front_end: FrontEndOptions, network: NetworkOptions) -> NetworkOptions:
-    if network.network == "cnn-tdnn" and front_end.feature_kind != "fbank":
-        log.info("Only filterbanks can be convolved along frequency, so the network is a tdnn.")
-        return replace(network, network="tdnn")
-    return network
 
 
 def _new_model(spec: ModelSpec, train: Examples, options: FrameOptions) -> NetworkModel:
@@ -106,11 +93,9 @@ def _new_model(spec: ModelSpec, train: Examples, options: FrameOptions) -> Netwo
     model.standardise(*train.mean_and_deviation())
     counts = train.pdf_counts()
     model.counts.copy_(torch.from_numpy(counts))
-    layers = [each for each in model.modules() if isinstance(each, nn.Linear)]
-    bias = layers[-1].bias if layers else None
-    if options.prior_bias and bias is not None and len(bias) == spec.outputs:
+    if options.prior_bias and (layer := model.output_layer()) and layer.bias is not None:
         log_counts = np.log(counts + 0.5)
-        bias.data.copy_(torch.from_numpy(log_counts - log_counts.mean()))
+        layer.bias.data.copy_(torch.from_numpy(log_counts - log_counts.mean()))
     if options.init is not None:
         model.start_from(options.init)
     log.info(
@@ -118,12 +103,12 @@ def _new_model(spec: ModelSpec, train: Examples, options: FrameOptions) -> Netwo
         spec.network.network,
         spec.outputs,
         len(train.keys),
-        f"{train.lengths.sum():,}",
+        f"{train.frames:,}",
     )
     return model
 
 
-def _export(model: NetworkModel, labels: Labels, skipped: dict[str, str], exp: Path) -> None:
-    write_lines(exp / "skipped.txt", (f"{key} {reason}" for key, reason in skipped.items()))
+def _export(model: NetworkModel, labels: Labels, split: Split, exp: Path) -> None:
+    split.write_skipped(exp)
     write_kaldi_files(exp, model, labels.alignment_dir.path if labels.alignment_dir else None)
     model.save(exp)

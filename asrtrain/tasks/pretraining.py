@@ -1,26 +1,23 @@
 """The autoencoder task: features in, the hidden layers of an MLP out, one run for each layer."""
 
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import torch
 from torch import nn
 
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError
 from asrtrain.base.files import copy_file, locked
 from asrtrain.base.options import to_record
-from asrtrain.base.outputs import fingerprint, move_aside
-from asrtrain.loading.chunks import ChunkLoader
-from asrtrain.loading.examples import Examples, open_shards
-from asrtrain.loading.front_end import with_feature_kind
+from asrtrain.base.outputs import MODEL_FILE, fingerprint, move_aside
+from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.loading.plans import Batching
-from asrtrain.loading.streams import Streams, parse_stream_flags
+from asrtrain.loading.splits import SpeechData, Split
 from asrtrain.nnet.autoencoder import Autoencoder, is_pretrained
 from asrtrain.nnet.model import ModelSpec
 from asrtrain.nnet.splicing import DeviceChunk
-from asrtrain.nnet.weight_files import MODEL_FILE
 from asrtrain.tasks.pretrain_options import PretrainOptions
+from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training import run
 from asrtrain.training.status import STATUS_FILE, TrainingResult
 from asrtrain.training.task import Batch, Outcome, Task
@@ -30,33 +27,19 @@ log = logging.getLogger(__name__)
 _VALIDATION = Batching(window=1, frames=2048)
 
 
-class UnlabelledBatches:
+class UnlabelledBatches(ChunkBatches):
     """Spliced frames, as [frames, inputs]."""
 
-    def __init__(self, loader: ChunkLoader, spec: ModelSpec) -> None:
-        self._loader, self._spec = loader, spec
-
-    @property
-    def load_seconds(self) -> float:
-        return self._loader.load_seconds
-
-    def num_batches(self, epoch: int) -> int:
-        return self._loader.num_minibatches(epoch)
-
-    def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
-        splicer = self._spec.splicer(device)
-        with self._loader.chunks(epoch, start) as chunks:
-            for chunk in chunks:
-                on_device = DeviceChunk(chunk, splicer, device)
-                for minibatch in chunk.minibatches:
-                    yield Batch(on_device.cut(minibatch).inputs[:, 0], None, minibatch.frames)
+    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
+        for minibatch in chunk.minibatches:
+            yield Batch(on_device.cut(minibatch).inputs[:, 0], None, minibatch.frames)
 
 
 def pretrain_layers(
     train_dirs: Sequence[Path], cv_dir: Path | None, exp: Path, options: PretrainOptions
 ) -> list[TrainingResult]:
     """Each layer is a run in EXP/layerN, which holds the stack up to it. EXP gets the last."""
-    train, cv = _open_examples(train_dirs, cv_dir, options)
+    split = SpeechData(train_dirs, cv_dir, options.front_end, options.streams).split()
     _spare_other_model(exp, options)
     results, below = [], None
     with locked(exp):
@@ -64,24 +47,11 @@ def pretrain_layers(
             log.info("Layer %d of %d.", layer, options.layers)
             training, folder = options.training_of(layer), exp / f"layer{layer}"
             run.prepare(training)
-            task = _layer_task(train, cv, layer, below, options)
+            task = _layer_task(split, layer, below, options)
             results.append(run.train(task, training, folder, to_record(options, result_only=True)))
             below = folder
         copy_file(folder / MODEL_FILE, exp / MODEL_FILE)
     return results
-
-
-def _open_examples(
-    train_dirs: Sequence[Path], cv_dir: Path | None, options: PretrainOptions
-) -> tuple[Examples, Examples | None]:
-    shards = open_shards([*train_dirs, *([cv_dir] if cv_dir else [])])
-    front_end = with_feature_kind(options.front_end, shards[0])
-    streams = Streams(parse_stream_flags(options.streams.stream))
-    train = Examples(shards[: len(train_dirs)], front_end, streams, labels=None)
-    cv = Examples(shards[-1:], front_end, streams, labels=None) if cv_dir else None
-    if cv and (seen := sorted(set(cv.keys) & set(train.keys))):
-        log.warning("%s is not held out: training also has %s.", cv.name, first_few(seen))
-    return train, cv
 
 
 def _spare_other_model(exp: Path, options: PretrainOptions) -> None:
@@ -97,9 +67,8 @@ def _spare_other_model(exp: Path, options: PretrainOptions) -> None:
         move_aside(exp, "it holds another kind of run")
 
 
-def _layer_task(
-    train: Examples, cv: Examples | None, layer: int, below: Path | None, options: PretrainOptions
-) -> Task:
+def _layer_task(split: Split, layer: int, below: Path | None, options: PretrainOptions) -> Task:
+    train, cv = split
     streams = train.streams
     # The one output is never built on: the autoencoder removes its layer.
     spec = ModelSpec(options.network(layer), train.options, train.feature_dim, 1, streams.dims)
@@ -116,12 +85,10 @@ def _layer_task(
         UnlabelledBatches(ChunkLoader(cv, _VALIDATION, options.chunks), spec) if cv else None,
         model.save,
         inputs={
-            "the training data": train.fingerprint,
-            "the held-out data": cv.fingerprint if cv else "none",
-            "the streams": streams.fingerprint,
+            **split.fingerprints,
             "the layer below": fingerprint(below / MODEL_FILE) if below else "none",
         },
-        size=int(train.lengths.sum()),
+        size=train.frames,
     )
 
 

@@ -17,7 +17,7 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.data_dir import read_transcripts
-from asrtrain.lang.texts import Spelling, text_file
+from asrtrain.lang.texts import Spelling, is_data, text_file
 from asrtrain.lang.words import SENTENCE_END, Coverage
 from asrtrain.nnet.word_lstm import UNKNOWN_ID, Vocabulary, WordLstm
 from asrtrain.tasks.rnnlm_options import RnnlmOptions
@@ -101,9 +101,7 @@ def _new_model(counts: Counter[str], dropout: float, options: RnnlmOptions) -> W
 
 def _transcripts(source: Path) -> dict[str, tuple[str, ...]]:
     """Those of a data dir, or of the text in one. Plain text has no utterances."""
-    text = text_file(source)
-    is_data = source.is_dir() or (text.name == "text" and text.with_name("utt2spk").exists())
-    return read_transcripts(text) if is_data else {}
+    return read_transcripts(text_file(source)) if is_data(source) else {}
 
 
 def _refuse_overlap(texts: Sequence[Path], cv: Path) -> None:

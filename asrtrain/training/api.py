@@ -15,14 +15,15 @@ from torch import Tensor, nn
 
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import atomic_write
 from asrtrain.base.logs import start_logging
 from asrtrain.base.options import option, to_record, with_values
+from asrtrain.base.outputs import MODEL_FILE
+from asrtrain.nnet.weight_files import write_weights
 from asrtrain.training import run
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.signals import Interrupted
 from asrtrain.training.sources import UserData
-from asrtrain.training.status import MODEL_FILE, TrainingResult
+from asrtrain.training.status import TrainingResult
 from asrtrain.training.task import Batch, Objective, Outcome, Task
 
 Measure = Callable[[Any, Tensor], Any]
@@ -123,10 +124,7 @@ def _task(
         return UserData(data, options.batch_size, options.training.seed, dtype)
 
     def export(directory: Path) -> None:
-        # Copies, because safetensors refuses tied weights.
-        weights = {name: x.cpu().contiguous().clone() for name, x in model.state_dict().items()}
-        with atomic_write(directory / MODEL_FILE) as stream:
-            stream.write(safetensors.torch.save(weights))
+        write_weights(directory, model, "fitted model", 1, {})
 
     training, held_out = source(train), None if valid is None else source(valid)
     inputs = {

@@ -22,7 +22,7 @@ class Checkpoints:
 
     def load(self) -> dict[str, Any] | None:
         """The newest checkpoint that is whole. Damaged ones are renamed, and never read again."""
-        paths = self._paths()
+        paths = self.paths()
         while paths:
             path = paths.pop()
             content = path.read_bytes()
@@ -36,7 +36,7 @@ class Checkpoints:
 
     def save(self, state: dict[str, Any]) -> bool:
         """Write a checkpoint. A failure costs only this one, so it is a warning."""
-        earlier = self._paths()
+        earlier = self.paths()
         path = self._directory / f"{int(earlier[-1].stem) + 1 if earlier else 1:06}.pt"
         body = io.BytesIO()
         torch.save({"format": "asrtrain checkpoint", "version": _VERSION, **state}, body)
@@ -52,7 +52,7 @@ class Checkpoints:
             old.unlink()
         return True
 
-    def _paths(self) -> list[Path]:
+    def paths(self) -> list[Path]:
         numbered = (path for path in self._directory.glob("*.pt") if path.stem.isdecimal())
         return sorted(numbered, key=lambda path: int(path.stem))
 

@@ -6,9 +6,11 @@ import sys
 import torch
 
 from asrtrain.base.errors import UserError
+from asrtrain.training.options import check_device_name
 
 
 def choose_device(name: str) -> torch.device:
+    check_device_name(name)
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)

@@ -54,7 +54,7 @@ class ScheduleOptions:
         0.0, "the gain, which may add up over epochs, that renews the patience", at_least=0
     )
     final_model: Literal["best", "last"] = option(
-        "best", "which of the epochs that were not undone gives the model"
+        "best", "which epoch gives the model; where epochs are undone, it is the last accepted"
     )
     save_below: float | None = option(None, "a model must score below this to be saved")
     abort_above: float | None = option(None, "fail if the score is above this")
@@ -91,6 +91,7 @@ class OptimiserOptions:
         at_least=0,
         below=1,
         unset="auto",
+        suits="optimiser",
     )
     square_decay: float | None = option(
         None,
@@ -103,7 +104,11 @@ class OptimiserOptions:
         None, "guards an adaptive optimiser's division (auto: torch's)", above=0, unset="auto"
     )
     weight_decay: float = option(
-        0.0, "each update shrinks weights, not biases or norms, by rate times this", at_least=0
+        0.0,
+        "each update shrinks weights, not biases or norms, by rate times this; with another "
+        "--optimiser the default is 0",
+        at_least=0,
+        suits="optimiser",
     )
     l1_penalty: float = option(0.0, "add this times the sum of absolute parameters", at_least=0)
     l2_penalty: float = option(0.0, "add this times half the sum of squared parameters", at_least=0)
@@ -171,20 +176,32 @@ class MonitorOptions:
 
 
 @dataclass(frozen=True)
-class HardwareOptions:
+class DeviceOptions:
     """Hardware."""
 
-    device: str = option("auto", "auto, cpu, cuda or cuda:N", affects_result=False)
+    device: str = option(
+        "auto", "where the network runs: auto, cpu, cuda or cuda:N", affects_result=False
+    )
+
+    def __post_init__(self) -> None:
+        check_device_name(self.device)
+
+
+def check_device_name(name: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
+        raise UserError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+
+
+@dataclass(frozen=True)
+class HardwareOptions(DeviceOptions):
+    """Hardware."""
+
     threads: int | None = option(
         None, "CPU threads for the network", at_least=1, unset="auto", affects_result=False
     )
     precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
         "auto", "of the arithmetic in training; auto is mixed where the hardware makes that faster"
     )
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", self.device):
-            raise UserError(f"--device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
 
 
 @dataclass(frozen=True)
@@ -215,3 +232,5 @@ class TrainingOptions:
             raise UserError(
                 f"--validate-every={self.validate_every:g} must be below 1 or a whole number."
             )
+        if self.validate_every > 1 and self.schedule_options.schedule == "stepped":
+            raise UserError("--schedule=stepped acts after each epoch. Set --validate-every=1.")

@@ -1,6 +1,7 @@
 """A run in its directory: skipped, resumed, refused or begun, and how it ends."""
 
 import logging
+import os
 import signal
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -9,18 +10,19 @@ from typing import Any
 
 import torch
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import locked
 from asrtrain.base.options import to_record, with_values
-from asrtrain.base.outputs import differences, fingerprint, move_aside
+from asrtrain.base.outputs import MODEL_FILE, differences, fingerprint, move_aside
 from asrtrain.base.seeds import seeded
+from asrtrain.training import advice
 from asrtrain.training.checkpoints import Checkpoints
 from asrtrain.training.gradient_check import check_gradient
 from asrtrain.training.hardware import choose_device, peak_memory
 from asrtrain.training.loop import Loop
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.signals import Interrupted, StopRequested
-from asrtrain.training.status import MODEL_FILE, TrainingResult, read_status, saved_row
+from asrtrain.training.status import TrainingResult, read_status, saved_row
 from asrtrain.training.task import Task
 
 log = logging.getLogger(__name__)
@@ -51,14 +53,18 @@ def train(
         status = None
         with suppress(UserError):
             status = read_status(exp)
-        if status and _is_done(status, exp, options) and not _changes(status, identity, options):
+        checkpoints = Checkpoints(exp / "checkpoints")
+        done = status and _is_done(status, exp, options) and not _changes(status, identity, options)
+        if status and done and not _can_mend(status, exp, checkpoints):
             log.info("%s is already trained.", exp)
             return TrainingResult(status["history"], status["seconds"], status["summary"])
-        checkpoint = Checkpoints(exp / "checkpoints").load()
+        checkpoint = checkpoints.load()
         changes = []
         if checkpoint or (exp / MODEL_FILE).exists():
             changes = _changes(checkpoint or status, identity, options)
         if not changes:
+            if status and status["epoch"] >= 1 and checkpoint is None:
+                log.warning("%s has no checkpoint left, so training starts again.", exp)
             return _run(task, options, exp, identity, checkpoint)
         if options.checkpoints.if_stale == "refuse":
             raise UserError(
@@ -73,6 +79,14 @@ def _is_done(status: dict[str, Any], exp: Path, options: TrainingOptions) -> boo
     ended = status["reason"] is not None or status["epoch"] == options.max_epochs
     intact = status.get("model") == fingerprint(exp / MODEL_FILE)
     return status["state"] == "finished" and ended and intact
+
+
+def _can_mend(status: dict[str, Any], exp: Path, checkpoints: Checkpoints) -> bool:
+    """Whether a checkpoint can give back files that have gone from beside the model."""
+    lost = [name for name in status.get("files", ()) if not (exp / name).exists()]
+    if lost and not checkpoints.paths():
+        log.warning("%s lacks %s. Copy from its best/, or train again.", exp, first_few(lost))
+    return bool(lost and checkpoints.paths())
 
 
 def _changes(
@@ -102,6 +116,7 @@ def _run(
     precision = str(loop.learner.precision).removeprefix("torch.")
     size = sum(each.numel() for each in task.model.parameters())
     log.info("Training %s parameters on %s in %s.", f"{size:,}", device, precision)
+    advice.before_training(options, loop.plan.stops(1)[-1])
     if options.monitoring.check_gradient:
         check_gradient(task, loop.plan.first_batch(), options.seed)
     with closing(loop.monitor), loop.signals:
@@ -114,6 +129,10 @@ def _run(
             return _finish(loop)
         except StopRequested:
             raise _interrupt(loop) from None
+        except torch.OutOfMemoryError:
+            reason = f"{device} is out of memory. Lower --minibatch-size, or the network's size."
+            loop.monitor.write_status(loop.state, "failed", reason=reason)
+            raise UserError(reason) from None
         except (UserError, OSError) as error:
             loop.monitor.write_status(loop.state, "failed", reason=str(error))
             raise
@@ -152,12 +171,20 @@ def _finish(loop: Loop) -> TrainingResult:
             "--learning-rate or more epochs."
         )
     task.model.load_state_dict(state.best)
-    task.export(exp)
+    files = _export(task, exp)
+    advice.after_training(loop.options, state.history, row)
     peaks = (f"{size / 2**20:.0f} MB ({kind})" for kind, size in peak_memory(loop.device).items())
     reason = state.stop or f"--max-epochs is {loop.options.max_epochs}"
     log.info("Finished in %.0f s: %s. Peak memory: %s.", state.seconds, reason, ", ".join(peaks))
     side = "valid" if row["valid"] else "train"
     summary = f"Model of epoch {row['epoch']:g}: {side} {task.describe(row[side])}"
     model = fingerprint(exp / MODEL_FILE)
-    loop.monitor.write_status(state, "finished", summary=summary, model=model)
+    loop.monitor.write_status(state, "finished", summary=summary, model=model, files=files)
     return TrainingResult(state.history, state.seconds, summary)
+
+
+def _export(task: Task, exp: Path) -> list[str]:
+    """Write the model, and name the files that this took. Each is renamed into place, so is new."""
+    before = {entry.name: entry.inode() for entry in os.scandir(exp)}
+    task.export(exp)
+    return sorted(each.name for each in os.scandir(exp) if before.get(each.name) != each.inode())

@@ -10,7 +10,6 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json
 
 STATUS_FILE = "status.json"
-MODEL_FILE = "model.safetensors"
 _KIND = "training status"
 _VERSION = 1
 _KEYS = ("state", "reason", "epoch", "options", "all_options", "inputs", "unit", "history")

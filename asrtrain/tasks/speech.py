@@ -1,0 +1,58 @@
+"""What the tasks that train on features have in common."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from asrtrain.base.outputs import MODEL_FILE, fingerprint
+from asrtrain.loading.chunks import Chunk, ChunkLoader
+from asrtrain.loading.options import FrontEndOptions
+from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.options import NetworkOptions
+from asrtrain.nnet.own_network import OwnNetwork
+from asrtrain.nnet.splicing import DeviceChunk
+from asrtrain.training.task import Batch
+
+log = logging.getLogger(__name__)
+
+
+class ChunkBatches(ABC):
+    """The chunked loader as a batch source. A task says how a chunk becomes batches."""
+
+    def __init__(self, loader: ChunkLoader, spec: ModelSpec) -> None:
+        self._loader, self._spec = loader, spec
+
+    @property
+    def load_seconds(self) -> float:
+        return self._loader.load_seconds
+
+    def num_batches(self, epoch: int) -> int:
+        return self._loader.num_minibatches(epoch)
+
+    def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
+        splicer = self._spec.splicer(device)
+        with self._loader.chunks(epoch, start) as chunks:
+            for chunk in chunks:
+                yield from self._cut(chunk, DeviceChunk(chunk, splicer, device))
+
+    @abstractmethod
+    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]: ...
+
+
+def suited_to(front_end: FrontEndOptions, network: NetworkOptions) -> NetworkOptions:
+    if network.network == "cnn-tdnn" and front_end.feature_kind != "fbank":
+        log.info("Only filterbanks can be convolved along frequency, so the network is a tdnn.")
+        return replace(network, network="tdnn")
+    return network
+
+
+def network_fingerprints(model: NetworkModel, init: Path | None) -> dict[str, str]:
+    """Of the files that decide what a network is when training starts."""
+    found = {"the initial network": fingerprint(init / MODEL_FILE if init else "")}
+    if isinstance(model.network, OwnNetwork):
+        found["the network's source file"] = fingerprint(model.network.source)
+    return found
