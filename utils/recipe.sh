@@ -190,8 +190,11 @@ finish_recipe() {
   current_stage=
   [ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
   drop_stale_results
-  if [ "$stop_stage" -lt 9 ] || [ ! -s "$work_dir/RESULTS" ]; then
+  if [ "$stop_stage" -lt 9 ]; then
     printf '\nStopped after stage %d. Run again without --stop-stage to go on.\n' "$stop_stage" >&2
+    return
+  elif [ ! -s "$work_dir/RESULTS" ]; then
+    printf '\nNo system has a current score. Run again without --stage to make one.\n' >&2
     return
   fi
   printf '\n%s (every system is in %s):\n' "$1" "$work_dir/RESULTS"

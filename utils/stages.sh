@@ -159,7 +159,8 @@ score_test() {
   for file in "$decode/text" "$data/test/text" "$data/test/.make-fbank.json" "$@"; do
     sources+=("${file#"$work_dir"/}")
   done
-  record_result "$place" "${decode#"$work_dir"/}" "$(grep '^%WER' "$decode/scoring/wer")" \
+  # Without compute-wer's [PARTIAL]: what has no hypothesis is counted, as deletions.
+  record_result "$place" "${decode#"$work_dir"/}" "$(grep -o '^%WER[^]]*]' "$decode/scoring/wer")" \
     "${sources[@]}"
 }
 

@@ -102,3 +102,19 @@ def test_results_has_one_current_line_for_each_system(run, tmp_path):
     (work / "exp/my dnn/model").write_text("trained further")
     assert "out of date" in run("false", "--work-dir", work).stderr
     assert systems(work) == ["exp/tri/decode_test", "exp/dnn/decode_test"]
+
+
+def test_a_test_utterance_without_a_hypothesis_keeps_the_form_of_results(run, tmp_path):
+    texts = {"data/test": "a one two\nbroken three four\n", "exp/dnn/decode_test": "a one two\n"}
+    for folder, text in texts.items():
+        (tmp_path / "work" / folder).mkdir(parents=True)
+        (tmp_path / "work" / folder / "text").write_text(text)
+    done = run('if stage 9 Score; then score_test last "$dnn/decode_test"; fi\nfinish_recipe End')
+    line = "%WER 50.00 [ 2 / 4, 0 ins, 2 del, 0 sub ] exp/dnn/decode_test\n"
+    assert (tmp_path / "work/RESULTS").read_text() == line and line in done.stdout
+
+
+def test_a_late_start_without_a_score_says_so(run):
+    assert (
+        "No system has a current score" in run(COUNTING + "finish_recipe End", "--stage=9").stderr
+    )
