@@ -10,9 +10,9 @@ from asrtrain.base.options import option
 class ScoringOptions:
     """Scoring."""
 
-    unit: Literal["word", "character"] = option("word", "what to count; spaces are no characters")
+    unit: Literal["word", "character"] = option("word", "what to count; spaces are not counted")
     normalise: bool = option(False, "ignore case and punctuation, on both sides")
     mode: Literal["all", "present", "strict"] = option(
         "all", "a missing hypothesis is: all, deletions; present, left out; strict, an error"
     )
-    seed: int = option(0, "for the bootstrap", at_least=0)
+    seed: int = option(0, "the seed of the bootstrap's draws", at_least=0)

@@ -3,21 +3,17 @@
 import functools
 import logging
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise
 from asrtrain.scoring.bootstrap import interval
 from asrtrain.scoring.errors import ErrorCounts, count_errors, percentage
 from asrtrain.scoring.options import ScoringOptions
+from asrtrain.scoring.transcripts import Tokens, Transcripts, read_texts
 
 log = logging.getLogger(__name__)
-
-Tokens = tuple[str, ...]
-Transcripts = Mapping[str, Tokens]
 
 MAX_TOKENS = 200_000
 
@@ -78,24 +74,17 @@ class Score:
         return f"<Score {self.counts.line(self.measure)}>"
 
 
-def text_file(path: Path) -> Path:
-    """The file itself, or the one in a data dir or a decoding dir."""
-    return path / "text" if path.is_dir() else path
-
-
-def score_files(reference: Path, hypothesis: Path, options: ScoringOptions) -> Score:
-    references = read_transcripts(text_file(reference))
-    hypotheses = read_transcripts(text_file(hypothesis))
+def score_texts(reference: str, hypotheses: Sequence[str], options: ScoringOptions) -> list[Score]:
+    """Score each system. The arguments name texts as `read_texts` takes them."""
+    references, *systems = read_texts(reference, *hypotheses)
     if not any(references.values()):
         raise UserError(f"{reference} has no words. It needs a line `id word word...` for each.")
-    return score_transcripts(references, hypotheses, options, str(hypothesis))
+    named = zip(systems, hypotheses, strict=True)
+    return [_score(references, system, options, name) for system, name in named]
 
 
-def score_transcripts(
-    references: Transcripts,
-    hypotheses: Transcripts,
-    options: ScoringOptions,
-    name: str = "The system",
+def _score(
+    references: Transcripts, hypotheses: Transcripts, options: ScoringOptions, name: str
 ) -> Score:
     missing = sorted(references.keys() - hypotheses.keys())
     _report_unmatched(name, missing, sorted(hypotheses.keys() - references.keys()), options.mode)

@@ -1,14 +1,14 @@
-"""asrtrain score"""
+"""score: the error rate of hypotheses against references."""
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.options import option
-from asrtrain.corpus.keyed_files import read_values
 from asrtrain.scoring.details import write_details
 from asrtrain.scoring.options import ScoringOptions
-from asrtrain.scoring.scores import Score, score_files, text_file
+from asrtrain.scoring.scores import Score, score_texts
+from asrtrain.scoring.transcripts import speakers_beside
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -25,16 +25,15 @@ class ScoreOptions:
 
 
 @Step
-def score(ref: Path, hyp: Path, options: ScoreOptions) -> Score:
+def score(ref: str, hyp: str, options: ScoreOptions) -> Score:
     """Count errors, and print the three lines that Kaldi's compute-wer prints.
 
-    REF and HYP are files of `id word word...` lines, or directories with such a file named text.
-    Speakers come from the utt2spk beside REF.
+    REF and HYP are files of `id word word...` lines, directories with such a file named text, or
+    rspecifiers such as ark:- and "ark:command |". Speakers come from the utt2spk beside REF.
     """
-    result = score_files(ref, hyp, options.scoring)
+    (result,) = score_texts(ref, [hyp], options.scoring)
     if options.details is not None:
-        utt2spk = text_file(ref).with_name("utt2spk")
-        write_details(options.details, result, read_values(utt2spk) if utt2spk.exists() else {})
+        write_details(options.details, result, speakers_beside(ref))
     ends = (100 * end for end in (*result.interval, *result.sentence_interval))
     log.info("95%% intervals: %s %.2f to %.2f, SER %.2f to %.2f.", result.measure, *ends)
     return result

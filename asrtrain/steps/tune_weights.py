@@ -1,7 +1,6 @@
 """tune-weights: the LM weight and word penalty that suit held-out lattices."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +9,13 @@ from asrtrain.base.files import locked, write_lines
 from asrtrain.base.options import option
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.scoring.errors import ErrorCounts, count_errors
+from asrtrain.scoring.transcripts import Transcripts, read_texts
 from asrtrain.search.decoding.decode_dir import DecodeDir
 from asrtrain.search.decoding_options import Weights
 from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
-
-Transcripts = Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class TuneWeightsOptions:
     )
     word_penalties: tuple[float, ...] = option(
         (-4, -3, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6),
-        "Word penalties to try with each",
+        "word penalties to try with each",
         at_least=-100,
         at_most=100,
     )
@@ -52,29 +50,29 @@ class TunedWeights:
 
 
 @Step
-def tune_weights(decode_dir: Path, ref_text: Path, options: TuneWeightsOptions) -> TunedWeights:
+def tune_weights(decode_dir: Path, ref: str, options: TuneWeightsOptions) -> TunedWeights:
     """Choose the LM weight and word penalty on lattices, without decoding again.
 
-    DECODE_DIR holds the lattices of held-out speakers, and REF_TEXT their transcripts. The choice
-    goes to DECODE_DIR/weights.conf, which decode takes with --config, and the hypotheses that it
-    gives to DECODE_DIR/text_tuned.
+    DECODE_DIR holds the lattices of held-out speakers, and REF their transcripts, as score takes
+    them. The choice goes to DECODE_DIR/weights.conf, which decode takes with --config, and the
+    hypotheses that it gives to DECODE_DIR/text_tuned.
     """
-    decoded, references = DecodeDir(decode_dir), read_transcripts(ref_text)
+    decoded, references = DecodeDir(decode_dir), read_texts(ref)[0]
     with locked(decode_dir):
-        weights = _choose(decoded, references, ref_text, options)
+        weights = _choose(decoded, references, ref, options)
         hypotheses = _hypotheses(decoded, weights)
         lines = (" ".join([key, *words]) for key, words in sorted(hypotheses.items()))
         write_lines(decode_dir / "text_tuned", lines)
         write_lines(decode_dir / "weights.conf", _flags(weights))
     if absent := [key for key in references if key not in hypotheses]:
-        log.warning("%s has utterances that were not decoded: %s.", ref_text, first_few(absent))
+        log.warning("%s has utterances that were not decoded: %s.", ref, first_few(absent))
     scored = (key for key in hypotheses if key in references)
     errors = sum((count_errors(references[key], hypotheses[key]) for key in scored), ErrorCounts())
     return TunedWeights(weights, errors)
 
 
 def _choose(
-    decoded: DecodeDir, references: Transcripts, ref_text: Path, options: TuneWeightsOptions
+    decoded: DecodeDir, references: Transcripts, ref: str, options: TuneWeightsOptions
 ) -> Weights:
     sweep = WeightSweep(options.lm_weights, options.word_penalties)
     unknown, num_words, has_choices = [], 0, False
@@ -87,11 +85,11 @@ def _choose(
         has_choices |= len(lattice.arcs) >= lattice.num_states
     if num_words == 0:
         raise UserError(
-            f"{ref_text} has no words for any lattice in {decoded.path}. "
+            f"{ref} has no words for any lattice in {decoded.path}. "
             "Name the text of the data dir that was decoded."
         )
     if unknown:
-        log.warning("%s lacks utterances, which are left out: %s.", ref_text, first_few(unknown))
+        log.warning("%s lacks utterances, which are left out: %s.", ref, first_few(unknown))
     if not has_choices:
         log.warning("Each lattice has one path, so weights change nothing. Raise --lattice-beam.")
     weights = sweep.best()

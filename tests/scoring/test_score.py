@@ -54,6 +54,40 @@ def test_only_the_three_lines_go_to_standard_output(tmp_path, cli):
     assert "95% intervals" in done.stderr
 
 
+@pytest.mark.parametrize("form", ["ark:{}", "ark,t:{}", "ark,p:cat {} |"])
+def test_rspecifiers_score_as_files_do(tmp_path, form):
+    files = texts(tmp_path, ref="a x é z\r\nb x\nc\n", hyp="c y\nb\na x q z z")
+    tables = [form.format(path) for path in files]
+    assert asrtrain.score(*tables).utterances == asrtrain.score(*files).utterances
+
+
+def test_a_text_may_come_from_standard_input_once(tmp_path, cli):
+    a, b = texts(tmp_path, a="u x y\n", b="u x z\n")
+    assert "B %WER 50.00" in cli("compare", "ark:-", a, b, input="u x y\n").stdout
+    with pytest.raises(UserError, match="Only one text"):
+        asrtrain.score("-", "ark,p:-")
+
+
+def test_speakers_are_found_beside_an_archive(tmp_path):
+    ref, _ = texts(tmp_path, ref="u x\n", utt2spk="u anna\n")
+    asrtrain.score(f"ark:{ref}", f"ark:cat {ref} |", details=tmp_path / "details")
+    assert list(read_details(tmp_path / "details")["speakers"]) == ["anna"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("echo u x; false", "failed with status 1"),
+        ("echo u x; echo u y", "two different lines for u"),
+        (r"printf 'u \0B\4'", "key u: expected a line of words"),
+        (r"printf 'u \351\n'", "key u: the text is not UTF-8"),
+    ],
+)
+def test_bad_piped_hypotheses_are_refused(command, message):
+    with pytest.raises(UserError, match=message):
+        asrtrain.score("ark:echo u x |", f"ark:{command} |")
+
+
 def test_scoring_is_literal_unless_asked(tmp_path, caplog):
     files = texts(tmp_path, ref="a DON'T GO <unk>\n", hyp="a Don’t go, <unk>\n")
     assert asrtrain.score(*files).counts == ErrorCounts(3, substitutions=2)
