@@ -1,3 +1,5 @@
+"""copy-feats: a table of matrices in another place or form."""
+
 import logging
 from contextlib import ExitStack
 from dataclasses import dataclass

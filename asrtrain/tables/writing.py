@@ -13,7 +13,7 @@ from asrtrain.tables.codecs import Codec
 from asrtrain.tables.objects import MAX_TOKEN_BYTES
 from asrtrain.tables.scp import scp_lines, split_line
 from asrtrain.tables.specifiers import parse_wspecifier
-from asrtrain.tables.streams import open_input, open_output, writing_file
+from asrtrain.tables.streams import open_input, open_output, split_offset, writing_file
 
 log = logging.getLogger(__name__)
 
@@ -102,8 +102,13 @@ class TableWriter(Generic[T]):
             self._index.write(line.encode(errors="surrogateescape"))
 
     def _write_alone(self, key: str, value: T) -> None:
-        if key in self._destinations:
-            with open_output(self._destinations[key]) as stream:
+        if destination := self._destinations.get(key):
+            if destination.endswith("]") or split_offset(destination)[0] != destination:
+                raise UserError(
+                    f"{self._target.scp} is the index of an archive, and {destination} cannot be "
+                    "written. To make an archive with an index, give ark,scp:A.ark,A.scp."
+                )
+            with open_output(destination) as stream:
                 self._codec.write(stream, value, self._target.binary)
         elif self._target.permissive:
             log.warning("Skipping %s, which is not in %s.", key, self._target.scp)

@@ -176,6 +176,13 @@ def test_a_failed_write_leaves_the_old_files(key, value):
     assert sorted(path.name for path in Path().iterdir()) == ["a.ark", "a.scp"]
 
 
+def test_an_archives_index_is_not_taken_for_a_list_of_files_to_write():
+    copy_feats("ark:echo 'a [ 1 2 ]' |", "ark,scp:a.ark,a.scp")
+    with pytest.raises(UserError, match="index of an archive"):
+        copy_feats("ark:a.ark", "scp:a.scp")
+    assert sorted(path.name for path in Path().iterdir()) == ["a.ark", "a.scp"]
+
+
 def test_an_existing_scp_says_where_to_write():
     Path("a.scp").write_text("a a.mat\n")
     write("scp,p:a.scp", MATRIX, SAMPLES[MATRIX])
