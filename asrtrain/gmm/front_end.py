@@ -55,10 +55,7 @@ class FrontEnd:
     def read(cls, exp: Path) -> "FrontEnd":
         path = exp / FRONT_END_FILE
         if not path.exists():
-            raise UserError(
-                f"{exp} has no {FRONT_END_FILE}, so it is not a model of train-mono or train-tri. "
-                "Check the path. Of a GMM that Kaldi trained, only the alignments can be used."
-            )
+            raise UserError(f"{exp} holds no model that asrtrain can run. {_cure(exp)}")
         stored = read_json(path, "GMM front end", _VERSION)
         try:
             return cls(stored["kind"], np.array(stored["projection"], np.float32, ndmin=2))
@@ -68,6 +65,16 @@ class FrontEnd:
     def write(self, exp: Path) -> None:
         content = {"kind": self.kind, "projection": self.projection.tolist()}
         write_json(exp / FRONT_END_FILE, "GMM front end", _VERSION, content)
+
+
+def _cure(exp: Path) -> str:
+    if (exp / "final.nnet").exists():
+        return "Convert Kaldi's network with import-nnet1 first."
+    return (
+        f"A GMM needs the {FRONT_END_FILE} of train-mono or train-tri, and a network the "
+        "model.safetensors that its training leaves. For a model that Kaldi trained, give its "
+        "scores to decode --log-likelihoods."
+    )
 
 
 def _centred(features: FeatureSet, key: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A trained GMM-HMM, as it lies in an exp dir."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
 from asrtrain.gmm.mixtures import Mixtures, moments_of
 from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.search.alignment.aligner import Aligner
+from asrtrain.search.alignment.jobs import FIT_STRIDE, Fit
 from asrtrain.tables.objects import reading_object, writing_object
 
 
@@ -44,3 +47,13 @@ class GmmModel:
     def log_likelihoods(self, features: FeatureSet, key: str) -> np.ndarray:
         """Frames x pdfs."""
         return self.mixtures.log_likelihoods(self.moments(features, key))
+
+    def align(
+        self, aligner: Aligner, word_ids: Sequence[int], features: FeatureSet, key: str
+    ) -> tuple[np.ndarray, Fit]:
+        """As `align_scores`, but without scoring the pdfs that the search does not reach."""
+        moments, mixtures = self.moments(features, key), self.mixtures
+        graph = aligner.compiler.compile(word_ids)
+        ids = aligner.search(graph, mixtures.scorer(moments), len(moments)).transition_ids
+        aligned = mixtures.aligned_scores(moments, aligner.transitions.pdf_of[ids])
+        return ids, Fit.of(aligned, mixtures.best_gaussian_scores(moments[::FIT_STRIDE]))

@@ -8,8 +8,8 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
-from asrtrain.base.text_files import read_lines
 from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.jobs.archives import numbered_archives
 from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tables.reading import read_archive
 
@@ -19,7 +19,7 @@ class AlignmentDir:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.archives = _find_archives(path)
+        self.archives = numbered_archives(path, "ali", "train-mono, train-tri, align or Kaldi")
         if not (path / "final.mdl").is_file():
             raise UserError(
                 f"{path} lacks final.mdl, which gives its alignments their meaning. "
@@ -53,19 +53,3 @@ class AlignmentDir:
                     "restore the model that made these alignments."
                 )
             yield key, ids
-
-
-def _find_archives(path: Path) -> list[Path]:
-    if not (path / "num_jobs").is_file():
-        raise UserError(
-            f"{path} is not a finished alignment dir: it lacks num_jobs. "
-            "Name a directory that train-mono, train-tri, align or Kaldi wrote."
-        )
-    text = " ".join(line.strip() for _, line in read_lines(path / "num_jobs"))
-    if not (text.isascii() and text.isdigit() and len(text) < 7 and int(text) > 0):
-        raise UserError(f"{path / 'num_jobs'} must hold the number of ali.*.gz files. Correct it.")
-    archives = [path / f"ali.{job}.gz" for job in range(1, int(text) + 1)]
-    for archive in archives:
-        if not archive.is_file():
-            raise UserError(f"{archive} is missing, though num_jobs is {text}. Align again.")
-    return archives

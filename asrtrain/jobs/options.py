@@ -18,7 +18,11 @@ class JobOptions:
     """Parallel jobs."""
 
     nj: int | None = option(
-        None, "jobs to split the work into", at_least=1, unset="auto", affects_result=False
+        None,
+        "jobs to split the work into",
+        at_least=1,
+        unset="auto",
+        affects_result=False,
     )
     cmd: str = option(
         "",

@@ -11,12 +11,12 @@ class Weights:
 
     lm_weight: float = option(
         10.0,
-        "Weight of the graph against the acoustics: 1 / the acoustic scale",
+        "the weight of the graph against the acoustics: 1 / the acoustic scale",
         at_least=0.01,
         at_most=1000,
     )
     word_penalty: float = option(
-        0.0, "Cost of each word; below 0 it favours more words", at_least=-100, at_most=100
+        0.0, "the cost of each word; below 0 it favours more words", at_least=-100, at_most=100
     )
 
 
@@ -26,13 +26,13 @@ class SearchOptions:
 
     weights: Weights = Weights()
     beam: float = option(
-        15.0, "Follow paths within this cost of the best; widened below lm-weight 10", above=0
+        15.0, "follow paths within this cost of the best; widened below lm-weight 10", above=0
     )
     max_active: int = option(
-        7000, "Narrow the beam to keep about this many states a frame", at_least=1, below=2**31
+        7000, "narrow the beam to keep about this many states a frame", at_least=1, below=2**31
     )
     lattice_beam: float = option(
         8.0,
-        "Keep paths within this cost of the best; 0 is fastest and keeps only the best path",
+        "keep paths within this cost of the best; 0 is fastest and keeps only the best path",
         at_least=0,
     )

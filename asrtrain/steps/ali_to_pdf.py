@@ -1,4 +1,4 @@
-"""asrtrain ali-to-pdf"""
+"""ali-to-pdf: an alignment dir as a table of pdf ids."""
 
 import logging
 from dataclasses import dataclass

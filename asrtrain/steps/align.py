@@ -1,4 +1,4 @@
-"""asrtrain align"""
+"""align: transition ids for transcribed speech, from a GMM or a network."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,22 +16,20 @@ from asrtrain.gmm.model import GmmModel
 from asrtrain.gmm.training import GMM_FILES
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.search.alignment.aligner import Aligner, AlignmentOptions
 from asrtrain.search.alignment.jobs import (
-    FIT_STRIDE,
     CorpusAlignmentOptions,
     Fit,
-    Report,
-    Speech,
+    Shard,
+    align_scores,
     check_destination,
     open_speech,
     run_shards,
     using_speech,
+    write_alignments,
 )
-from asrtrain.steps.acoustic_model import AcousticModel, load_acoustic_model, model_fingerprint
+from asrtrain.steps.acoustic_model import load_acoustic_model, model_fingerprint
 from asrtrain.steps.step import Step
-from asrtrain.tables.codecs import INT_VECTOR
-from asrtrain.tables.writing import writing_archive
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ def align(lang: Path, model: Path, data: list[Path], ali: Path, options: AlignOp
         foreign_model = None if (ali / ".align.json").exists() else "final.mdl"
         with output.rebuilding(model_file=foreign_model):
             jobs = options.alignment.jobs
-            report = run_shards(align_shards, speech, shards, arguments, jobs, ali / "log/align")
+            report = run_shards(align_job, speech, shards, arguments, jobs, ali / "log/align")
             report.finish(ali, len(shards), options.alignment.max_failed)
             copy_file(lang / "phones.txt", ali / "phones.txt")
             for name in ("tree", FRONT_END_FILE, "final.mdl"):
@@ -86,7 +84,7 @@ def _check_directories(model: Path, ali: Path) -> None:
         )
 
 
-def align_shards(
+def align_job(
     data: list[str],
     lang: str,
     shards: list[list[Any]],
@@ -95,35 +93,16 @@ def align_shards(
     ali: str,
     search: dict[str, Any],
 ) -> dict[str, Any]:
-    speech, exp, report = open_speech(data, lang), Path(model), Report()
-    scores = load_acoustic_model(exp, device)
+    speech, exp = open_speech(data, lang), Path(model)
+    scorer = load_acoustic_model(exp, device)
     transitions = TransitionModel.read(exp / "final.mdl")
     options = from_record(AlignmentOptions, search)
     aligner = Aligner(speech.lang, Tree.read(exp / "tree"), transitions, options)
-    for number, keys in shards:
-        with writing_archive(Path(ali, f"ali.{number}.gz"), INT_VECTOR) as writer:
-            for key in keys:
-                try:
-                    ids, report.fits[key] = _align_one(speech, key, scores, aligner)
-                except AlignmentError as error:
-                    report.failures[key] = str(error)
-                else:
-                    writer.write(key, ids)
-    return vars(report)
 
+    def align_one(key: str) -> tuple[np.ndarray, Fit]:
+        features, words = speech.features_of(key), speech.word_ids(key)
+        if isinstance(scorer, GmmModel):
+            return scorer.align(aligner, words, features, key)
+        return align_scores(aligner, words, scorer.log_likelihoods(features, key))
 
-def _align_one(
-    speech: Speech, key: str, model: AcousticModel, aligner: Aligner
-) -> tuple[np.ndarray, Fit]:
-    features, words = speech.features_of(key), speech.word_ids(key)
-    pdf_of = aligner.transitions.pdf_of
-    if isinstance(model, GmmModel):
-        # A GMM need not score the pdfs that the search does not reach.
-        moments, mixtures = model.moments(features, key), model.mixtures
-        graph = aligner.compiler.compile(words)
-        ids = aligner.search(graph, mixtures.scorer(moments), len(moments)).transition_ids
-        best = mixtures.best_gaussian_scores(moments[::FIT_STRIDE])
-        return ids, Fit.of(mixtures.aligned_scores(moments, pdf_of[ids]), best)
-    scores = model.log_likelihoods(features, key)
-    ids = aligner.align(words, scores).transition_ids
-    return ids, Fit.of(scores[np.arange(len(ids)), pdf_of[ids]], scores[::FIT_STRIDE].max(axis=1))
+    return vars(write_alignments([Shard(*each) for each in shards], align_one, Path(ali)))

@@ -4,12 +4,12 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
 from asrtrain.base.files import copy_file, write_json, write_lines
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import refuse_pipes
+from asrtrain.search.destinations import refuse_input_dir
 from asrtrain.search.graph_dir import GRAPH_VERSION
 from asrtrain.search.graphs.building import unpronounced_words
 from asrtrain.search.graphs.fst_arrays import write_fst
@@ -37,10 +37,9 @@ def make_graph(lang: Path, arpa: Path, model: Path, graph: Path, options: MakeGr
     cannot be pronounced.
     """
     refuse_pipes(arpa)
+    refuse_input_dir(graph, "num_jobs", "tokens.txt", own_mark="HCLG.fst")
     tables, outputs = LangDir.load(lang), load_model_outputs(model)
     facts = {**outputs.graph_facts(), "oov": tables.words.symbol_of(tables.oov_id)}
-    if graph.resolve() in (lang.resolve(), model.resolve()):
-        raise UserError(f"The graph needs a directory of its own, such as {model / 'graph'}.")
     tables = outputs.pronounceable(tables)
     inputs: dict[str, Path | str] = {
         "the lang dir": fingerprint(tables.fingerprint, lang / "L_disambig.fst", tables.case),

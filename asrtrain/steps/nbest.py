@@ -8,8 +8,9 @@ from pathlib import Path
 from asrtrain.base.files import atomic_write
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
-from asrtrain.search.decoding.decode_dir import DecodeDir, refuse_input_dir
+from asrtrain.search.decoding.decode_dir import DecodeDir
 from asrtrain.search.decoding_options import Weights
+from asrtrain.search.destinations import refuse_input_dir
 from asrtrain.search.lattices.nbest import best_hypotheses
 from asrtrain.steps.step import Step
 
@@ -22,12 +23,20 @@ _PRODUCTS = ("text", "lm_cost", "ac_cost")
 class NbestOptions:
     """N-best lists."""
 
-    n: int = option(10, "The most hypotheses for an utterance", at_least=1, below=2**31)
+    n: int = option(10, "the most hypotheses for an utterance", at_least=1, below=2**31)
     lm_weight: float | None = option(
-        None, "LM weight to rank by; auto is decode's", at_least=0.01, at_most=1000, unset="auto"
+        None,
+        "LM weight to rank by; auto is decode's",
+        at_least=0.01,
+        at_most=1000,
+        unset="auto",
     )
     word_penalty: float | None = option(
-        None, "Word penalty to rank by; auto is decode's", at_least=-100, at_most=100, unset="auto"
+        None,
+        "word penalty to rank by; auto is decode's",
+        at_least=-100,
+        at_most=100,
+        unset="auto",
     )
 
 

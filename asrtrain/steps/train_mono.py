@@ -1,4 +1,4 @@
-"""asrtrain train-mono"""
+"""train-mono: a monophone GMM-HMM and its alignments, from a flat start."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""asrtrain train-tri"""
+"""train-tri: a context tree and a triphone GMM-HMM, from earlier alignments."""
 
 import logging
 from dataclasses import dataclass

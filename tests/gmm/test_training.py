@@ -121,7 +121,7 @@ def test_awkward_utterances_are_aligned_or_listed(toy, tmp_path):
     assert "s2-wrong" in sorted(fits, key=lambda key: fits[key].shortfall)[-2:]
     with pytest.raises(UserError, match=r"3 of 36 utterances.*failed\.txt"):
         align(toy.lang, toy.tri, data, tmp_path / "ali", max_failed=0.05)
-    with pytest.raises(UserError, match="not a finished alignment dir"):
+    with pytest.raises(UserError, match="lacks num_jobs"):
         AlignmentDir(tmp_path / "ali")
 
 
@@ -132,10 +132,17 @@ def test_mistakes_are_named_and_lose_nothing(toy, tmp_path):
     short = {key: (words, frames[:2], "") for key, (words, frames, _) in toy.made.items()}
     narrow = toy_speech.write_data(tmp_path / "narrow", narrow)
     short = toy_speech.write_data(tmp_path / "short", short)
-    out = tmp_path / "out"
+    out, network, nnet1 = tmp_path / "out", tmp_path / "network", tmp_path / "nnet1"
+    for exp, weights in (network, "model.safetensors"), (nnet1, "final.nnet"):
+        exp.mkdir()
+        (exp / weights).touch()
+        for name in "final.mdl", "tree":
+            (exp / name).write_bytes((toy.tri / name).read_bytes())
     for message, call in {
         "holds the model": lambda: align(toy.lang, toy.tri, toy.data, toy.tri),
-        "data, lang or graph dir": lambda: align(toy.lang, toy.tri, toy.data, toy.lang),
+        "holds L.fst": lambda: align(toy.lang, toy.tri, toy.data, toy.lang),
+        "holds model.safetensors": lambda: align(toy.lang, toy.tri, toy.data, network),
+        "import-nnet1": lambda: align(toy.lang, nnet1, toy.data, out),
         "different phones": lambda: align(other_lang, toy.tri, toy.data, out),
         "is in both": lambda: align(toy.lang, toy.tri, [toy.data, toy.data], out),
         "4-dimensional": lambda: align(toy.lang, toy.tri, narrow, out),

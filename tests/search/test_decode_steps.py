@@ -159,12 +159,43 @@ def test_bad_scores_are_refused(system, scores, message):
 
 def test_results_never_replace_inputs(system):
     system.decode()
-    for out in system.data, system.graph:
+    for out in system.data, system.graph, system.model:
         with pytest.raises(UserError, match="of their own"):
             decode(system.graph, system.model, system.data, out)
     with pytest.raises(UserError, match="of their own"):
         nbest(system.out, system.out)
     assert (system.data / "text").read_text() == system.read("text") == TEXT
+
+
+def test_a_graph_is_not_written_among_other_files(system, tmp_path):
+    other_lang = shutil.copytree(system.lang.path, tmp_path / "lang_test")
+    system.decode()
+    for graph in system.lang.path, other_lang, system.model, system.data, system.out:
+        with pytest.raises(UserError, match="of their own"):
+            make_graph(system.lang.path, tmp_path / "lm", system.model, graph)
+
+
+def test_an_unusable_rspecifier_leaves_the_earlier_results(system):
+    system.decode()
+    with pytest.raises(UserError, match="does not name a table"):
+        system.decode(log_likelihoods=system.data / "ark")
+    with pytest.raises(UserError, match="cannot read standard input"):
+        system.decode(log_likelihoods="ark:-", cmd="run.pl")
+    assert system.read("text") == TEXT
+
+
+def test_the_graph_and_model_may_be_named_by_their_files(system):
+    decode(system.graph / "HCLG.fst", system.model / "final.mdl", system.data, system.out)
+    assert system.read("text") == TEXT
+
+
+def test_tuning_takes_references_as_score_does(system):
+    system.make_the_vowel_doubtful()
+    system.decode()
+    forms = system.data / "text", system.data, f"ark:cat {system.data}/text |"
+    assert {tune_weights(system.out, ref).errors.line() for ref in forms} == {
+        "%WER 33.33 [ 1 / 3, 0 ins, 1 del, 0 sub ]"
+    }
 
 
 def test_tuned_weights_mend_errors_and_leave_the_decoding_current(system, caplog):

@@ -21,8 +21,12 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.jobs.arrays import run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.alignment.aligner import AlignmentOptions
+from asrtrain.lang.phone_set import is_disambiguation
+from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.search.destinations import refuse_input_dir
+from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tables.symbols import SymbolTable
+from asrtrain.tables.writing import writing_archive
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +132,7 @@ class Speech:
         if not (path := model_dir / "phones.txt").exists():
             return  # older Kaldi dirs
         numbered = [
-            {symbol: table.id_of(symbol) for symbol in table if not _is_disambiguating(symbol)}
+            {symbol: table.id_of(symbol) for symbol in table if not is_disambiguation(symbol)}
             for table in (SymbolTable.read(path), self.lang.phones)
         ]
         if numbered[0] != numbered[1]:
@@ -138,16 +142,9 @@ class Speech:
             )
 
 
-def _is_disambiguating(symbol: str) -> bool:
-    return symbol.startswith("#") and symbol[1:].isdigit()
-
-
 def check_destination(directory: Path) -> None:
-    """Catch a forgotten last argument before it costs the user an input."""
-    if (directory / "feats.scp").exists() or (directory / "words.txt").exists():
-        raise UserError(
-            f"{directory} is a data, lang or graph dir. Name a new directory for the results last."
-        )
+    """An earlier GMM or alignment dir may be replaced, and nothing else."""
+    refuse_input_dir(directory, "words.txt", own_mark="final.mdl")
 
 
 def open_speech(data: Sequence[str], lang: str) -> Speech:
@@ -226,6 +223,31 @@ class Report:
             f"{len(self.failures)} of {total} utterances could not be aligned, "
             f"such as {key} ({reason})."
         )
+
+
+def align_scores(
+    aligner: Aligner, word_ids: Sequence[int], log_likelihoods: np.ndarray
+) -> tuple[np.ndarray, Fit]:
+    """The transition ids of one utterance, and how well they fit."""
+    ids = aligner.align(word_ids, log_likelihoods).transition_ids
+    aligned = log_likelihoods[np.arange(len(ids)), aligner.transitions.pdf_of[ids]]
+    return ids, Fit.of(aligned, log_likelihoods[::FIT_STRIDE].max(axis=1))
+
+
+def write_alignments(
+    shards: Sequence[Shard], align: Callable[[str], tuple[np.ndarray, Fit]], directory: Path
+) -> Report:
+    report = Report()
+    for shard in shards:
+        with writing_archive(directory / f"ali.{shard.number}.gz", INT_VECTOR) as writer:
+            for key in shard.keys:
+                try:
+                    ids, report.fits[key] = align(key)
+                except AlignmentError as error:
+                    report.failures[key] = str(error)
+                else:
+                    writer.write(key, ids)
+    return report
 
 
 def run_shards(

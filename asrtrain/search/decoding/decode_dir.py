@@ -1,6 +1,5 @@
 """The directory that `decode` makes, as later commands read it."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import fingerprint
+from asrtrain.jobs.archives import numbered_archives
 from asrtrain.search.decoding_options import Weights
 from asrtrain.search.lattices.codec import LATTICE
 from asrtrain.search.lattices.lattice import Lattice
@@ -16,7 +16,6 @@ from asrtrain.tables.symbols import SymbolTable
 
 WEIGHTS_RECORD = "decode.json"
 _VERSION = 1
-_INPUT_FILES = ("utt2spk", "wav.scp", "feats.scp", "HCLG.fst", "L.fst")
 
 
 class DecodeDir:
@@ -24,7 +23,7 @@ class DecodeDir:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._archives = [path / f"lat.{job}.gz" for job in range(1, _num_jobs(path) + 1)]
+        self._archives = numbered_archives(path, "lat", "decode")
         if not (path / "words.txt").is_file():
             raise UserError(f"{path} has no words.txt. Copy the graph's into it.")
         self._words = SymbolTable.read(path / "words.txt")
@@ -59,22 +58,3 @@ class DecodeDir:
 
 def record_weights(directory: Path, weights: Weights) -> None:
     write_json(directory / WEIGHTS_RECORD, "decode record", _VERSION, to_record(weights))
-
-
-def refuse_input_dir(directory: Path, *more_files: str) -> None:
-    """Keep hypotheses from replacing a data dir's text, or a graph's words.txt."""
-    for name in (*_INPUT_FILES, *more_files):
-        if (directory / name).exists():
-            raise UserError(
-                f"{directory} holds {name}, and results would overwrite its files. "
-                "Name a directory of their own."
-            )
-
-
-def _num_jobs(directory: Path) -> int:
-    path = directory / "num_jobs"
-    if not path.is_file():
-        raise UserError(f"{directory} has no num_jobs. Name a directory that decode has finished.")
-    if not re.fullmatch(rb"[1-9]\d{0,5}", text := path.read_bytes().strip()):
-        raise UserError(f"{path} must hold the number of lat.J.gz files, such as 4.")
-    return int(text)
