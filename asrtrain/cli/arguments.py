@@ -93,7 +93,10 @@ def _build_parser(name: str, step: Step[Any], options: list[Option]) -> _Parser:
         help="a conf file of --key=value lines; later files, then flags, override earlier ones",
     )
     parser.add_argument(
-        "--log-level", default="info", choices=("debug", "info", "warning", "error")
+        "--log-level",
+        default="info",
+        choices=("debug", "info", "warning", "error"),
+        help="how much to log (default: info)",
     )
     parser.add_argument("--log-file", type=Path, default=None, metavar="FILE", help="also log here")
     titles = dict.fromkeys(option.group for option in options)

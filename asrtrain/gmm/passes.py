@@ -12,6 +12,7 @@ from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.mixtures import Mixtures, moments_of
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
+from asrtrain.jobs.arrays import while_wanted
 from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
 from asrtrain.search.alignment.jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
 from asrtrain.search.alignment.training_graphs import GraphCompiler, TrainingGraph
@@ -137,7 +138,7 @@ class _Job:
 
     def _align(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         with writing_archive(self._archive(shard), INT_VECTOR) as writer:
-            for key in shard.keys:
+            for key in while_wanted(shard.keys):
                 moments, graph = self._examples.moments(key), self._examples.graph(key)
                 try:
                     found = self._aligner.search(

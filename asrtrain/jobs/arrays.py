@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +16,12 @@ from asrtrain.jobs.options import JobOptions, usable_cores
 from asrtrain.jobs.runners import run_with_runner
 
 T = TypeVar("T")
+
+_this_job = threading.local()
+
+
+class _Abandoned(Exception):
+    """Ends a job whose result nobody will use."""
 
 
 def split_evenly(
@@ -58,21 +64,35 @@ def run_jobs(
         return _through_json(_run_in_threads(worker, jobs))
 
 
+def while_wanted(items: Iterable[T]) -> Iterator[T]:
+    """A worker's items. They end its job early once another has failed or the caller has left."""
+    stop = getattr(_this_job, "stop", None)
+    for item in items:
+        if stop is not None and stop.is_set():
+            raise _Abandoned
+        yield item
+
+
 def _run_in_threads(worker: Callable[..., Any], jobs: Sequence[Mapping[str, Any]]) -> list[Any]:
     waiting = deque(range(len(jobs)))
     results: list[Any] = [None] * len(jobs)
     errors: dict[int, BaseException] = {}
+    stop = threading.Event()
 
     def take_jobs() -> None:
-        while not errors:
+        _this_job.stop = stop
+        while not stop.is_set():
             try:
                 index = waiting.popleft()
             except IndexError:
                 return
             try:
                 results[index] = worker(**jobs[index])
+            except _Abandoned:
+                return
             except BaseException as error:
                 errors[index] = error
+                stop.set()
 
     # Daemons, unlike a ThreadPoolExecutor's threads, let Ctrl-C end the process at once.
     count = min(len(jobs), usable_cores())
@@ -83,7 +103,7 @@ def _run_in_threads(worker: Callable[..., Any], jobs: Sequence[Mapping[str, Any]
         for thread in threads:
             thread.join()
     finally:
-        waiting.clear()
+        stop.set()
     if errors:
         raise errors[min(errors)]
     return results

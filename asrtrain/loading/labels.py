@@ -1,5 +1,6 @@
 """Frame targets: a pdf for each frame, or a few pdfs with weights."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from asrtrain.loading.array_store import ArrayStore
 from asrtrain.tables.codecs import VECTOR, Posterior
 from asrtrain.tables.mixed_codecs import INT_VECTOR_OR_POSTERIOR
 from asrtrain.tables.reading import read_table
+
+log = logging.getLogger(__name__)
 
 MAX_PDFS = 1_000_000
 
@@ -35,6 +38,7 @@ class Labels:
         self._posteriors = ArrayStore(np.float32)
         self._frame_weights = ArrayStore(np.float32)
         self._weighted = frame_weights is not None
+        self._has_zero = False
 
         entries: Iterable[tuple[str, np.ndarray | Posterior]]
         if self.alignment_dir is None:
@@ -45,6 +49,12 @@ class Labels:
         largest = max((self._add(key, value, num_pdfs) for key, value in entries), default=-1)
         if largest < 0:
             raise UserError(f"{source} holds no labels. Check the step that made it.")
+        if self.alignment_dir is None and not self._has_zero:
+            log.warning(
+                "%s never has the id 0, so it may hold transition ids and not pdf ids. If so, name "
+                "its alignment dir instead, or pass it through ali-to-pdf.",
+                source,
+            )
         self.num_pdfs = num_pdfs or largest + 1
         for key, weights in read_table(frame_weights, VECTOR) if frame_weights else ():
             self._frame_weights.add(key, _checked_weights(weights, f"{frame_weights}: {key}"))
@@ -90,6 +100,7 @@ class Labels:
                 "If these are transition ids, name their alignment dir instead."
             )
         self._pdfs.add(key, pdfs)
+        self._has_zero |= 0 in (value.ids if isinstance(value, Posterior) else value)
         return int(pdfs.max(initial=-1))
 
     @staticmethod

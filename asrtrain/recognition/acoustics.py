@@ -1,7 +1,6 @@
 """A model folder's network, scoring frames for which there are no speaker statistics."""
 
 from collections.abc import Iterator
-from contextlib import chdir, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from asrtrain.loading import front_end
 from asrtrain.nnet.priors import log_priors
 from asrtrain.nnet.scoring import NetworkScorer
-from asrtrain.recognition.model_folder import NETWORK, OWN_NETWORK, ModelSettings
+from asrtrain.recognition.model_folder import NETWORK, ModelSettings
 from asrtrain.training.hardware import choose_device
 
 # In frames.
@@ -19,10 +18,7 @@ _BLOCK, _BLOCK_CONTEXT = 3000, 100
 
 class Acoustics:
     def __init__(self, model: Path, settings: ModelSettings, device: str) -> None:
-        network = (model / NETWORK).absolute()
-        # The weights name a user's own network by a path that is relative to their folder.
-        with chdir(network) if (network / OWN_NETWORK).exists() else nullcontext():
-            self._scorer = NetworkScorer(network, choose_device(device))
+        self._scorer = NetworkScorer(model / NETWORK, choose_device(device))
         self._front_end = self._scorer.spec.front_end
         self._subtracts_mean = settings.features.subtract_mean
 

@@ -12,7 +12,7 @@ from safetensors import safe_open
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write, copy_file
-from asrtrain.base.outputs import Output
+from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.recognition.model_folder import (
     GRAPH,
     LANG,
@@ -27,7 +27,6 @@ from asrtrain.search.model_outputs import load_model_outputs
 
 log = logging.getLogger(__name__)
 
-_WEIGHTS = "model.safetensors"
 _TABLES = ("words.txt", "phones.txt", "phones/*")
 _GRAPH_FILES = (*_TABLES, "HCLG.fst", "graph.json")
 _LANG_FILES = (*_TABLES, "topo", "oov.*", "lexiconp.txt", "word_counts.int", "lang.json")
@@ -49,7 +48,7 @@ def write_model(
     folder: Path, settings: ModelSettings, network: Path, graph: Path, lang: Path, arpa: Path
 ) -> None:
     parts = [
-        (NETWORK, network, (_WEIGHTS, *load_model_outputs(network).files)),
+        (NETWORK, network, (MODEL_FILE, *load_model_outputs(network).files)),
         (GRAPH, graph, _GRAPH_FILES),
         (LANG, lang, _LANG_FILES),
     ]
@@ -76,7 +75,7 @@ def write_model(
         for name, path in files.items():
             copy_file(path, folder / name)
         if own_network:
-            _point_at_own_copy(folder / NETWORK / _WEIGHTS)
+            _point_at_own_copy(folder / NETWORK / MODEL_FILE)
         _copy_gzipped(arpa, folder / LM)
         settings.write(folder)
         (folder / _UNFINISHED).unlink()
@@ -91,7 +90,7 @@ def _read_header(weights: Path) -> tuple[dict[str, str], dict[str, Any]]:
 
 
 def _own_network_file(network: Path) -> Path | None:
-    name = _read_header(network / _WEIGHTS)[1]["network"]["network"]
+    name = _read_header(network / MODEL_FILE)[1]["network"]["network"]
     home = name.rpartition(":")[0]
     if home.endswith(".py"):
         return network / home

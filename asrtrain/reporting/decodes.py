@@ -61,8 +61,10 @@ def _utterances(decode: Decode) -> Iterator[Html]:
     yield from map(note, notes)
 
 
-def _timeline(utterance: BadUtterance, spectrogram: Spectrogram, words: list[Word]) -> Html:
+def _timeline(utterance: BadUtterance, spectrogram: Spectrogram | None, words: list[Word]) -> Html:
     """The spectrogram, with each word that was heard under its place."""
+    if spectrogram is None:
+        return note("It has neither audio nor features.")
     frames = spectrogram.frames[: round(_LONGEST_SECONDS / spectrogram.frame_shift)]
     if not len(frames):
         return note("It is too short to have a frame.")

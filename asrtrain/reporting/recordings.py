@@ -38,25 +38,26 @@ class Recordings:
             raise UserError(f"{decode} does not name its data dir, so it has no spectrograms.")
         named = "".join(line for _, line in read_lines(decode / "data_dir"))
         self._decode = decode
-        self._data = DataDir.load(decode / named)
+        self._data = DataDir.load((decode / named).resolve())
         has_features = (self._data.path / "feats.scp").exists()
         self._features = FeatureSet(self._data.path) if has_features else None
 
-    def spectrogram(self, key: str) -> Spectrogram:
+    def spectrogram(self, key: str) -> Spectrogram | None:
         """The stored filterbanks, or else new ones, or else whatever features there are."""
         features = self._features if self._features and key in self._features.keys else None
         if features is None:
             return self._from_audio(key)
         if features.kind != "fbank":
             with suppress(UserError):
-                return self._from_audio(key)
+                if made := self._from_audio(key):
+                    return made
         description = "Mel spectrogram" if features.kind == "fbank" else "Features"
         return Spectrogram(features.read(key), features.frame_shift, description)
 
-    def _from_audio(self, key: str) -> Spectrogram:
+    def _from_audio(self, key: str) -> Spectrogram | None:
         utterance = self._data.utterances.get(key)
         if utterance is None or utterance.recording not in self._data.recordings:
-            raise UserError(f"{self._data.path} has neither audio nor features for {key}.")
+            return None
         source = self._data.recordings[utterance.recording]
         span = utterance.start, utterance.end
         samples, _ = read_audio(source, 16000, *span, allow_commands=False)

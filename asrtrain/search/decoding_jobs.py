@@ -11,7 +11,7 @@ from asrtrain.base.files import atomic_write, write_lines
 from asrtrain.base.logs import progress
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.jobs.arrays import split_evenly
+from asrtrain.jobs.arrays import split_evenly, while_wanted
 from asrtrain.jobs.options import JobOptions
 from asrtrain.search.decoding.decode_dir import WEIGHTS_RECORD
 from asrtrain.search.decoding.results import Results, write_result
@@ -66,7 +66,9 @@ def decode_share(
         writing_archive(out / f"lat.{job}.gz", LATTICE) as lattices,
         atomic_write(_part(out, job)) as results,
     ):
-        for key, matrix in progress(scores, f"Job {job}", "utterances", total=len(keys)):
+        for key, matrix in progress(
+            while_wanted(scores), f"Job {job}", "utterances", total=len(keys)
+        ):
             if key not in wanted:
                 outcomes[key] = "foreign"
                 continue

@@ -22,6 +22,7 @@ from asrtrain.recognition.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_
 from asrtrain.recognition.audio_inputs import output_names
 from asrtrain.recognition.forced_alignment import AlignedUtterance, ForcedAligner
 from asrtrain.steps.step import Step
+from asrtrain.training.options import DeviceOptions
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class ForceAlignOptions:
     )
     encoding: str = option("utf-8", "Of the transcripts or the manifest, such as cp1252")
     allow_commands: bool = option(True, "Run the commands in a Kaldi data dir's wav.scp")
-    device: str = option("cpu", "Where the network runs: auto, cpu or cuda[:N]")
+    hardware: DeviceOptions = DeviceOptions("cpu")
 
 
 @Step
@@ -51,7 +52,7 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
     """
     listing = _listing(source, options)
     _check_destination(out)
-    aligner = ForcedAligner(model, options.device)
+    aligner = ForcedAligner(model, options.hardware.device)
     with locked(out), ExitStack() as stack:
         files = AlignmentFiles(out, stack)
         files.failures += (each.message for each in listing.problems if not each.harmless)

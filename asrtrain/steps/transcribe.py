@@ -13,6 +13,7 @@ from asrtrain.recognition.audio_inputs import audio_files, output_names
 from asrtrain.recognition.recogniser import Recogniser
 from asrtrain.recognition.transcripts import Transcript, on_one_line
 from asrtrain.steps.step import Step
+from asrtrain.training.options import DeviceOptions
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class TranscribeOptions:
         None, "As in decode; auto is the model's", at_least=-100, at_most=100, unset="auto"
     )
     beam: float | None = option(None, "As in decode; auto is the model's", above=0, unset="auto")
-    device: str = option("cpu", "Where the network runs: auto, cpu or cuda[:N]")
+    hardware: DeviceOptions = DeviceOptions("cpu")
 
 
 @Step
@@ -54,7 +55,7 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
     _protect_transcripts(files, options)
     given = {name: getattr(options, name) for name in _SEARCH_OPTIONS}
     search = {name: value for name, value in given.items() if value is not None}
-    recogniser, done = Recogniser(model, options.device, **search), 0
+    recogniser, done = Recogniser(model, options.hardware.device, **search), 0
     for file, name in zip(files, names, strict=True):
         try:
             transcript = recogniser.transcribe(file)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.outputs import fingerprint
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
@@ -75,11 +76,18 @@ def evaluate_frames(
     spec, shards = scorer.spec, open_shards([data])
     scorer.check_dim(shards[0].dim, str(data))
     labels = Labels(ali, weights.frame_weights, spec.outputs)
+    if labels.alignment_dir is not None:
+        _compare_trees(exp / "tree", labels.alignment_dir.path / "tree")
     examples = Examples(shards, spec.front_end, scorer.streams(data), labels)
     objective = CrossEntropy(spec.network.frames_per_step, labels.width > 1)
     batches = _validation_batches(examples, spec, ChunkOptions())
     means = evaluate(scorer.model, objective, batches, device)
     return means["loss"], 1 - means["error"], examples.frames
+
+
+def _compare_trees(own: Path, other: Path) -> None:
+    if own.exists() and other.exists() and fingerprint(own) != fingerprint(other):
+        log.warning("%s differs from %s, so the pdfs may not be the same ones.", other, own)
 
 
 def _validation_batches(examples: Examples, spec: ModelSpec, chunks: ChunkOptions) -> FrameBatches:

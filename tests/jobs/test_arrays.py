@@ -1,11 +1,12 @@
 import random
 import shlex
+import time
 from pathlib import Path
 
 import pytest
 
 from asrtrain import UserError
-from asrtrain.jobs.arrays import run_jobs, split_evenly
+from asrtrain.jobs.arrays import run_jobs, split_evenly, while_wanted
 from asrtrain.jobs.options import JobOptions
 from tests.conftest import ROOT
 from tests.jobs import workers
@@ -49,6 +50,22 @@ def test_results_come_in_order_and_as_json(options, tmp_path):
 def test_a_user_error_reaches_the_caller(options, tmp_path):
     with pytest.raises(UserError, match=r"^item 2 is bad$"):
         run_jobs(workers.refuse, [{"number": n} for n in (1, 2)], options, tmp_path, "check")
+
+
+def test_a_failure_ends_the_other_threads_early_and_is_the_error_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr("asrtrain.jobs.arrays.usable_cores", lambda: 2)
+    finished = []
+
+    def worker(fails):
+        if fails:
+            raise UserError("the real fault")
+        for _ in while_wanted(range(3000)):
+            time.sleep(0.01)
+        finished.append(True)
+
+    with pytest.raises(UserError, match="the real fault"):
+        run_jobs(worker, [{"fails": False}, {"fails": True}], JobOptions(), tmp_path, "work")
+    assert not finished
 
 
 @both_ways

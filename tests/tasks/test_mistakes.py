@@ -11,9 +11,10 @@ from asrtrain.base.conf_files import resolve
 from asrtrain.base.options import to_record
 from asrtrain.nnet.model import KIND, VERSION, NetworkModel
 from asrtrain.nnet.weight_files import write_weights
+from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tasks.frame_options import FrameOptions
 from asrtrain.tasks.pretrain_options import PretrainOptions
-from tests.tasks.frame_corpus import TINY, make_frame_corpus
+from tests.tasks.frame_corpus import TINY, make_frame_corpus, write_table
 from tests.tasks.test_train_dnn import OWN_NETWORK
 
 QUICK = TINY | {"network": "mlp", "max_epochs": 1, "precision": "float32"}
@@ -83,6 +84,15 @@ def test_a_start_of_which_only_the_output_layer_fits_is_refused(corpus, exp, tmp
 def test_a_start_with_another_front_end_draws_a_warning(corpus, exp, tmp_path, caplog):
     train(corpus, tmp_path / "new", init=exp, norm_vars=True, activation="tanh")
     assert "was trained with --norm-vars=false --activation=relu, unlike" in caplog.text
+
+
+def test_labels_that_look_like_transition_ids_draw_a_warning(corpus, tmp_path, caplog):
+    train(corpus, tmp_path / "pdfs")
+    assert "transition ids" not in caplog.text
+    ali = f"ark:{tmp_path}/ali.1"
+    write_table(ali, INT_VECTOR, {key: 2 * pdfs + 1 for key, pdfs in corpus.labels.items()})
+    train(corpus._replace(ali=ali), tmp_path / "transitions")
+    assert "may hold transition ids" in caplog.text
 
 
 def test_a_lost_file_is_written_again_or_named(corpus, exp, caplog):

@@ -18,7 +18,7 @@ from asrtrain.base.options import option
 from asrtrain.base.outputs import fingerprint
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.jobs.arrays import run_jobs, split_evenly
+from asrtrain.jobs.arrays import run_jobs, split_evenly, while_wanted
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.phone_set import is_disambiguation
@@ -240,7 +240,7 @@ def write_alignments(
     report = Report()
     for shard in shards:
         with writing_archive(directory / f"ali.{shard.number}.gz", INT_VECTOR) as writer:
-            for key in shard.keys:
+            for key in while_wanted(shard.keys):
                 try:
                     ids, report.fits[key] = align(key)
                 except AlignmentError as error:
