@@ -45,9 +45,9 @@ class AugmentOptions:
     frequency_warp: float = option(
         0.04, "largest shift along frequency, as a fraction of the bins", at_least=0, at_most=0.25
     )
-    time_masks: float = option(1.0, "masks in time for each 100 frames", at_least=0, at_most=20)
+    time_masks: float = option(0.3, "masks in time for each 100 frames", at_least=0, at_most=20)
     time_mask_frames: int = option(10, "longest mask in time", at_least=1)
-    frequency_masks: int = option(2, "masks along frequency", at_least=0, at_most=20)
+    frequency_masks: int = option(1, "masks along frequency", at_least=0, at_most=20)
     frequency_mask_width: float = option(
         0.15, "widest mask along frequency, as a fraction of the bins", at_least=0, at_most=1
     )

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from asrtrain.nnet.options import NetworkOptions
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
-_DILATIONS = (1, 2, 3)
+_DILATIONS = (1, 2, 4)
 _FILTERS = 32
 
 
