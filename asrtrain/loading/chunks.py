@@ -1,25 +1,25 @@
-"""Reading an epoch chunk by chunk, ahead of the trainer."""
+"""Reading an epoch chunk by chunk."""
 
+import copy
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from asrtrain.base.seeds import seeded
 from asrtrain.loading import plans
-from asrtrain.loading.augment import stretched_lengths
-from asrtrain.loading.examples import Change, Examples
+from asrtrain.loading.augment import Distortion, stretched_lengths
+from asrtrain.loading.examples import Change, Example, Examples
 from asrtrain.loading.labels import Targets
 from asrtrain.loading.options import AugmentOptions, ChunkOptions
-from asrtrain.loading.prefetch import prefetched
 
 
 class Chunk(NamedTuple):
     """Utterances laid end to end, with the minibatches that are to be cut from them.
 
-    Utterance i is `examples.keys[numbers[i]]`, and has the rows from `bounds[i]` to `bounds[i+1]`.
+    Utterance i is `examples.keys[numbers[i]]`, and has the rows from `bounds[i]` to `bounds[i+1]`,
+    once any `distortion` has been applied to the inputs.
     """
 
     numbers: np.ndarray
@@ -28,6 +28,7 @@ class Chunk(NamedTuple):
     targets: Targets | None
     windows: plans.Windows
     minibatches: list[plans.Minibatch]
+    distortion: Distortion | None = None
 
 
 class ChunkLoader:
@@ -44,21 +45,43 @@ class ChunkLoader:
         seed: int | None = None,
         augment: AugmentOptions | None = None,
     ) -> None:
-        self.examples = examples
+        self.examples, self.options = examples, options
         self.load_seconds = 0.0
-        self._batching, self._options, self._seed = batching, options, seed
+        self._batching, self._seed = batching, seed
         self._augment = augment if augment is not None and augment.augment else None
+        self._rank, self._ranks = 0, 1
+
+    def share(self, rank: int, ranks: int) -> Self:
+        """A loader of every `ranks`-th chunk, which reads nothing of the others."""
+        share = copy.copy(self)
+        share._rank, share._ranks = rank, ranks
+        return share
 
     def num_minibatches(self, epoch: int) -> int:
         lengths, chunks = self._plan(epoch)
-        return sum(plans.count_minibatches(lengths[each], self._batching) for each in chunks)
+        return sum(plans.count_minibatches(lengths[each], self._batching) for _, each in chunks)
 
-    def chunks(self, epoch: int, start: int = 0) -> AbstractContextManager[Iterator[Chunk]]:
-        """The epoch from its minibatch number `start` on. Earlier chunks are not read."""
-        return prefetched(self._read_epoch(epoch, start), self._options.queued_chunks)
+    def chunks(self, epoch: int, start: int = 0, defer: bool = False) -> Iterator[Chunk]:
+        """The epoch from its minibatch number `start` on. Earlier chunks are not read.
 
-    def _plan(self, epoch: int) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Each utterance's length in this epoch, and the utterances of each chunk."""
+        With `defer`, augmentation is drawn but may be left for the device to apply.
+        """
+        lengths, chunks = self._plan(epoch)
+        for index, numbers in chunks:
+            began = time.perf_counter()
+            rng = self._rng("chunk", epoch, index)
+            windows, minibatches = plans.plan_minibatches(lengths[numbers], self._batching, rng)
+            if start < len(minibatches):
+                bounds = np.concatenate([[0], np.cumsum(lengths[numbers])])
+                inputs, targets, distortion = self._read(numbers, lengths, rng, defer)
+                self.load_seconds += time.perf_counter() - began
+                yield Chunk(
+                    numbers, bounds, inputs, targets, windows, minibatches[start:], distortion
+                )
+            start = max(0, start - len(minibatches))
+
+    def _plan(self, epoch: int) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
+        """Each utterance's length in this epoch, and each chunk's index and utterances."""
         lengths = self.examples.lengths
         order = np.arange(len(lengths))
         if (rng := self._rng("epoch", epoch)) is not None:
@@ -66,34 +89,30 @@ class ChunkLoader:
             if self._augment is not None:
                 lengths = stretched_lengths(lengths, self._augment, rng)
         sizes = lengths * self.examples.dim * np.dtype(np.float32).itemsize
-        return lengths, plans.split_into_chunks(order, sizes, self._options.chunk_bytes)
-
-    def _read_epoch(self, epoch: int, start: int) -> Iterator[Chunk]:
-        lengths, chunks = self._plan(epoch)
-        for index, numbers in enumerate(chunks):
-            began = time.perf_counter()
-            rng = self._rng("chunk", epoch, index)
-            windows, minibatches = plans.plan_minibatches(lengths[numbers], self._batching, rng)
-            if start < len(minibatches):
-                bounds = np.concatenate([[0], np.cumsum(lengths[numbers])])
-                inputs, targets = self._read(numbers, bounds, rng)
-                self.load_seconds += time.perf_counter() - began
-                yield Chunk(numbers, bounds, inputs, targets, windows, minibatches[start:])
-            start = max(0, start - len(minibatches))
+        chunks = plans.split_into_chunks(order, sizes, self.options.chunk_bytes, self._ranks)
+        return lengths, list(enumerate(chunks))[self._rank :: self._ranks]
 
     def _read(
-        self, numbers: np.ndarray, bounds: np.ndarray, rng: np.random.Generator | None
-    ) -> tuple[np.ndarray, Targets | None]:
-        inputs = np.empty((bounds[-1], self.examples.dim), np.float32)
-        targets = []
-        for number, begin, end in zip(numbers, bounds[:-1], bounds[1:], strict=True):
-            change = Change(self._augment, end - begin, rng) if self._augment and rng else None
-            inputs[begin:end], own_targets = self.examples.read(number, change)
-            if own_targets is not None:
-                targets.append(own_targets)
-        if not targets:
-            return inputs, None
-        return inputs, Targets(*map(np.concatenate, zip(*targets, strict=True)))
+        self, numbers: np.ndarray, lengths: np.ndarray, rng: np.random.Generator | None, defer: bool
+    ) -> Example:
+        read = self.examples.read
+        if self._augment is None or rng is None:
+            return _joined([read(n) for n in numbers])
+        return _joined([read(n, Change(self._augment, lengths[n], rng, defer)) for n in numbers])
 
     def _rng(self, *purpose: int | str) -> np.random.Generator | None:
         return None if self._seed is None else seeded(self._seed, "loader", *purpose)
+
+
+def _joined(examples: list[Example]) -> Example:
+    inputs, targets, distortions = zip(*examples, strict=True)
+    joined = Example(np.concatenate(inputs, dtype=np.float32), None)
+    if targets[0] is not None:
+        joined = joined._replace(targets=Targets(*map(np.concatenate, zip(*targets, strict=True))))
+    if distortions[0] is None:
+        return joined
+    frames, bins, masked_frames, masked_bins = zip(*distortions, strict=True)
+    firsts = np.cumsum([0, *map(len, inputs[:-1])])
+    rows = np.concatenate([each + first for each, first in zip(frames, firsts, strict=True)])
+    masks = np.concatenate(masked_frames), np.stack(masked_bins)
+    return joined._replace(distortion=Distortion(rows, np.stack(bins), *masks))

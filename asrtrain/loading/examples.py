@@ -24,11 +24,20 @@ Fault = Callable[[str, int], str | None]
 
 
 class Change(NamedTuple):
-    """How to augment one utterance."""
+    """How to augment one utterance. `deferred` leaves that to the device, where it can be."""
 
     options: AugmentOptions
     new_length: int
     rng: np.random.Generator
+    deferred: bool
+
+
+class Example(NamedTuple):
+    """An utterance, with any distortion that its inputs have yet to undergo."""
+
+    inputs: np.ndarray
+    targets: Targets | None
+    distortion: augment.Distortion | None = None
 
 
 class Examples:
@@ -60,8 +69,7 @@ class Examples:
         self.frames = int(self.lengths.sum())
         self._report_skipped()
 
-    def read(self, number: int, change: Change | None = None) -> tuple[np.ndarray, Targets | None]:
-        """An utterance's inputs and targets."""
+    def read(self, number: int, change: Change | None = None) -> Example:
         key, frames = self.keys[number], int(self.lengths[number])
         shard = self._shard_of[key]
         matrix = shard.read(key)
@@ -70,22 +78,22 @@ class Examples:
         matrix = front_end.normalise(matrix, self.options, stats)
         inputs = self.streams.append_to(matrix, key, shard.speaker_of(key))[:frames]
         targets = self.labels.read(key, frames) if self.labels else None
-        if change is not None:
-            inputs = augment.stretch(inputs, change.new_length)
-            if targets is not None:
-                origins = augment.nearest_frames(frames, change.new_length)
-                targets = Targets(targets.pdfs[origins], targets.weights[origins])
-        matrix, extra = np.hsplit(inputs, [self.feature_dim])
-        if change is not None:
-            matrix = self._distort(matrix, change)
-        matrix = front_end.with_deltas(matrix, self.options)
-        return (np.hstack([matrix, extra]) if extra.size else matrix), targets
+        if change is None:
+            return Example(self._with_deltas(inputs), targets)
+        shape, spectral = (frames, self.feature_dim), self.options.feature_kind == "fbank"
+        distortion = augment.draw(shape, change.new_length, change.options, change.rng, spectral)
+        if targets is not None:
+            origins = np.rint(distortion.frames).astype(np.intp)
+            targets = Targets(targets.pdfs[origins], targets.weights[origins])
+        if change.deferred and not self.options.delta_order:
+            return Example(inputs, targets, distortion)
+        return Example(self._with_deltas(augment.distorted(inputs, distortion)), targets)
 
     def mean_and_deviation(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each input column, over an even sample of the utterances."""
         frames, sums, squares = 0, np.zeros(self.dim), np.zeros(self.dim)
         for number in range(0, len(self.keys), max(1, len(self.keys) // _SAMPLED_UTTERANCES)):
-            inputs = self.read(number)[0].astype(np.float64)
+            inputs = self.read(number).inputs.astype(np.float64)
             frames += len(inputs)
             sums += inputs.sum(axis=0)
             squares += np.square(inputs).sum(axis=0)
@@ -100,11 +108,11 @@ class Examples:
             np.add.at(counts, *self.labels.read(key, frames))
         return counts
 
-    def _distort(self, matrix: np.ndarray, change: Change) -> np.ndarray:
-        spectral = self.options.feature_kind == "fbank"
-        if spectral and change.options.frequency_warp:
-            matrix = augment.warp_frequency(matrix, change.options, change.rng)
-        return augment.mask(matrix, change.options, change.rng, spectral)
+    def _with_deltas(self, inputs: np.ndarray) -> np.ndarray:
+        if not self.options.delta_order:
+            return inputs
+        matrix, extra = np.hsplit(inputs, [self.feature_dim])
+        return np.hstack([front_end.with_deltas(matrix, self.options), extra])
 
     def _usable_frames(self, key: str) -> int:
         """The frames that every table has for an utterance. Notes why, if it must be skipped."""

@@ -37,10 +37,15 @@ class Minibatch(NamedTuple):
     frames: int
 
 
-def split_into_chunks(order: np.ndarray, sizes: np.ndarray, chunk_bytes: int) -> list[np.ndarray]:
-    """Cut `order` into runs of near-equal size, so that the last chunk shuffles as well as any."""
+def split_into_chunks(
+    order: np.ndarray, sizes: np.ndarray, chunk_bytes: int, ranks: int = 1
+) -> list[np.ndarray]:
+    """Cut `order` into runs of near-equal size, so that the last chunk shuffles as well as any.
+
+    There are equally many for each of the `ranks`, unless utterances are larger than chunks.
+    """
     ends = np.cumsum(sizes[order])
-    count = -(-int(ends[-1]) // chunk_bytes)
+    count = -(-int(ends[-1]) // (chunk_bytes * ranks)) * ranks
     chunk_of = (ends - 1) * count // ends[-1]
     return np.split(order, np.flatnonzero(np.diff(chunk_of)) + 1)
 

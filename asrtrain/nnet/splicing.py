@@ -1,12 +1,7 @@
-"""Cutting spliced minibatches out of a chunk, on the device that trains."""
-
-from typing import NamedTuple
+"""Splicing frames, on the device that trains."""
 
 import torch
 from torch import Tensor
-
-from asrtrain.loading.chunks import Chunk
-from asrtrain.loading.plans import Minibatch
 
 
 class Splicer:
@@ -34,34 +29,3 @@ class Splicer:
         """One utterance, as a batch of one."""
         rows = torch.arange(len(matrix), device=matrix.device)[None]
         return self.gather(matrix, rows, 0, len(matrix) - 1)
-
-
-class Cut(NamedTuple):
-    """A minibatch: inputs [windows, frames, columns], their rows in the chunk, and real lengths."""
-
-    inputs: Tensor
-    rows: Tensor
-    lengths: Tensor
-
-
-class DeviceChunk:
-    """A chunk that has moved to the device, once."""
-
-    def __init__(self, chunk: Chunk, splicer: Splicer, device: torch.device) -> None:
-        starts, lengths, utterances = chunk.windows
-        first, last = chunk.bounds[utterances], chunk.bounds[utterances + 1] - 1
-        arrays = (chunk.inputs, starts[:, None], lengths, first[:, None, None], last[:, None, None])
-        self._inputs, self._starts, self._lengths, self._first, self._last = (
-            torch.from_numpy(array).to(device) for array in arrays
-        )
-        self._splicer, self.device = splicer, device
-
-    def cut(self, minibatch: Minibatch) -> Cut:
-        """Windows are padded with what follows them in their utterance, then its last frame."""
-        chosen = minibatch.windows
-        rows, last = self._starts[chosen], self._last[chosen]
-        if minibatch.padded_length > 1:
-            steps = torch.arange(minibatch.padded_length, device=rows.device)
-            rows = torch.minimum(rows + steps, last[:, 0])
-        inputs = self._splicer.gather(self._inputs, rows, self._first[chosen], last)
-        return Cut(inputs, rows, self._lengths[chosen])

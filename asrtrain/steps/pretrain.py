@@ -28,6 +28,8 @@ def pretrain(
     EXP    the directory for the layers, which train-dnn --init takes, and a run for each
     """
     from asrtrain.tasks.pretraining import pretrain_layers
+    from asrtrain.training.ranks import refuse_ranks
 
+    refuse_ranks("pretrain")
     check_network_dir(exp)
     return PretrainingResult(pretrain_layers(train, cv, exp, options))

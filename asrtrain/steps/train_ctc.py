@@ -23,13 +23,15 @@ def train_ctc(train: list[Path], cv: Path | None, exp: Path, options: CtcOptions
     from asrtrain.tasks.ctc import ctc_task
     from asrtrain.tasks.ctc_init import with_initial_shape
     from asrtrain.training import run
+    from asrtrain.training.ranks import join
 
+    ranks = join(options.training.hardware.device)
     check_network_dir(exp, options.init)
     if options.init is not None:
         options = with_initial_shape(options, options.init)
     run.prepare(options.training)
     task = ctc_task(train, cv, options)
-    result = run.train(task, options.training, exp, to_record(options, result_only=True))
+    result = run.train(task, options.training, exp, to_record(options, result_only=True), ranks)
     last = result.history[-1]
     if (last["valid"] or last["train"]).get("deletions", 0) > 0.5:
         log.warning(

@@ -22,10 +22,12 @@ def train_dnn(
     """
     from asrtrain.tasks.frames import frame_task
     from asrtrain.training import run
+    from asrtrain.training.ranks import join
 
+    ranks = join(options.training.hardware.device)
     check_network_dir(exp, options.init)
     run.prepare(options.training)
     task = frame_task(train, cv, ali, options)
     assert task.size is not None
     training = with_held_epochs(options.training, task.size)
-    return run.train(task, training, exp, to_record(options, result_only=True))
+    return run.train(task, training, exp, to_record(options, result_only=True), ranks)

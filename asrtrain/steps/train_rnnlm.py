@@ -21,8 +21,10 @@ def train_rnnlm(
     """
     from asrtrain.tasks.rnnlm import rnnlm_task
     from asrtrain.training import run
+    from asrtrain.training.ranks import join
 
+    ranks = join(options.training.hardware.device)
     check_network_dir(exp)
     run.prepare(options.training)
     task = rnnlm_task(text, cv, options)
-    return run.train(task, options.training, exp, to_record(options, result_only=True))
+    return run.train(task, options.training, exp, to_record(options, result_only=True), ranks)

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asrtrain.loading.chunks import Chunk, ChunkLoader
+from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.nnet.model import ModelSpec
-from asrtrain.nnet.splicing import DeviceChunk
 from asrtrain.scoring.bootstrap import interval
 from asrtrain.scoring.errors import count_errors
 from asrtrain.search.ctc_tokens import BLANK_ID, SPACE, Tokens, collapse

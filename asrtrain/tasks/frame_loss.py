@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asrtrain.loading.chunks import Chunk
-from asrtrain.nnet.splicing import DeviceChunk
+from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training.task import Batch, Outcome
 
@@ -24,14 +24,13 @@ class FrameTargets(NamedTuple):
 
 class FrameBatches(ChunkBatches):
     def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
-        assert chunk.targets is not None
-        all_pdfs = torch.from_numpy(chunk.targets.pdfs).to(on_device.device, torch.int64)
-        all_weights = torch.from_numpy(chunk.targets.weights).to(on_device.device)
+        all_pdfs, all_weights = on_device.targets
+        all_pdfs = all_pdfs.long()
         for minibatch in chunk.minibatches:
             inputs, rows, lengths = on_device.cut(minibatch)
             weights = all_weights[rows]
             if minibatch.padded_length > 1:
-                steps = torch.arange(minibatch.padded_length, device=on_device.device)
+                steps = torch.arange(minibatch.padded_length, device=rows.device)
                 weights *= (steps < lengths[:, None])[..., None]
             yield Batch(inputs, FrameTargets(all_pdfs[rows], weights, lengths), minibatch.frames)
 

@@ -14,8 +14,8 @@ from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.loading.plans import Batching
 from asrtrain.loading.splits import SpeechData, Split
 from asrtrain.nnet.autoencoder import Autoencoder, is_pretrained
+from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.nnet.model import ModelSpec
-from asrtrain.nnet.splicing import DeviceChunk
 from asrtrain.tasks.pretrain_options import PretrainOptions
 from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training import run

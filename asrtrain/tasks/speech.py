@@ -1,20 +1,23 @@
 """What the tasks that train on features have in common."""
 
+import copy
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import torch
 
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.loading.options import FrontEndOptions
+from asrtrain.loading.prefetch import prefetched
+from asrtrain.nnet.device_chunks import Carrier, DeviceChunk
 from asrtrain.nnet.model import ModelSpec, NetworkModel
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.nnet.own_network import OwnNetwork
-from asrtrain.nnet.splicing import DeviceChunk
 from asrtrain.training.task import Batch
 
 log = logging.getLogger(__name__)
@@ -30,14 +33,21 @@ class ChunkBatches(ABC):
     def load_seconds(self) -> float:
         return self._loader.load_seconds
 
+    def share(self, rank: int, ranks: int) -> Self:
+        share = copy.copy(self)
+        share._loader = self._loader.share(rank, ranks)
+        return share
+
     def num_batches(self, epoch: int) -> int:
         return self._loader.num_minibatches(epoch)
 
     def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
-        splicer = self._spec.splicer(device)
-        with self._loader.chunks(epoch, start) as chunks:
-            for chunk in chunks:
-                yield from self._cut(chunk, DeviceChunk(chunk, splicer, device))
+        splicer, carrier = self._spec.splicer(device), Carrier(device)
+        read = self._loader.chunks(epoch, start, defer=device.type == "cuda")
+        moved = (DeviceChunk(chunk, splicer, carrier) for chunk in read)
+        with prefetched(moved, self._loader.options.queued_chunks) as chunks:
+            for on_device in chunks:
+                yield from self._cut(on_device.chunk, on_device)
 
     @abstractmethod
     def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]: ...

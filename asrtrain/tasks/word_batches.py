@@ -1,9 +1,11 @@
 """A text as token ids on disk, and its minibatches."""
 
+import copy
 import hashlib
 import tempfile
 from array import array
 from collections.abc import Generator, Iterable, Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -42,14 +44,20 @@ class WordBatches:
     def __init__(self, text: TokenText, minibatch_size: int, seed: int | None = None) -> None:
         self._text, self._seed = text, seed
         self._batching = Batching(_LONGEST_PIECE, minibatch_size)
+        self._own = slice(None)
+
+    def share(self, rank: int, ranks: int) -> Self:
+        share = copy.copy(self)
+        share._own = slice(rank, None, ranks)
+        return share
 
     def num_batches(self, epoch: int) -> int:
-        return count_minibatches(self._text.lengths, self._batching)
+        return len(range(count_minibatches(self._text.lengths, self._batching))[self._own])
 
     def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
         rng = None if self._seed is None else seeded(self._seed, "sentences", epoch)
         pieces, minibatches = plan_minibatches(self._text.lengths, self._batching, rng)
-        for minibatch in minibatches[start:]:
+        for minibatch in minibatches[self._own][start:]:
             starts = pieces.starts[minibatch.windows, None]
             lengths = pieces.lengths[minibatch.windows, None]
             steps = np.arange(lengths.max())

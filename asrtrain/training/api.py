@@ -21,6 +21,7 @@ from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.nnet.weight_files import write_weights
 from asrtrain.training import run
 from asrtrain.training.options import TrainingOptions
+from asrtrain.training.ranks import refuse_ranks
 from asrtrain.training.signals import Interrupted
 from asrtrain.training.sources import UserData
 from asrtrain.training.status import TrainingResult
@@ -66,6 +67,7 @@ def fit(
     """
     if not logging.getLogger("asrtrain").hasHandlers():
         start_logging("info", None)
+    refuse_ranks("asrtrain.fit")
     if not any(each.requires_grad for each in model.parameters()):
         raise UserError("The model has no parameters to train.")
     given = None if isinstance(optimiser, str) else optimiser

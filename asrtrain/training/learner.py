@@ -6,14 +6,15 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError
 from asrtrain.training.averaging import WeightAverage
 from asrtrain.training.hardware import choose_precision
 from asrtrain.training.optimisers import GradientRules, build_optimiser, weights_of
 from asrtrain.training.options import TrainingOptions
-from asrtrain.training.task import Batch, Outcome, Task
+from asrtrain.training.ranks import ALONE, Ranks
+from asrtrain.training.task import Batch, Objective, Outcome, Task
 
 
 class Stopwatch:
@@ -43,6 +44,17 @@ def copied(state: Any) -> Any:
     return state
 
 
+class _Scored(nn.Module):
+    """A model with its objective, so that no objective meets a wrapper in its model's place."""
+
+    def __init__(self, model: nn.Module, objective: Objective) -> None:
+        super().__init__()
+        self.model, self._objective = model, objective
+
+    def forward(self, batch: Batch) -> Outcome:
+        return self._objective(self.model, batch)
+
+
 class Learner:
     def __init__(
         self,
@@ -50,9 +62,10 @@ class Learner:
         options: TrainingOptions,
         device: torch.device,
         count_samples: Callable[[], int],
+        ranks: Ranks = ALONE,
     ) -> None:
         self.model = task.model.to(device)
-        self._objective = task.objective
+        self._score = ranks.parallel(_Scored(self.model, task.objective))
         self._options = settings = options.optimiser_options
         self._parameters: list[Tensor] = [p for p in self.model.parameters() if p.requires_grad]
         self._optimiser = task.optimiser or build_optimiser(settings, self._parameters)
@@ -145,7 +158,7 @@ class Learner:
 
     def _forward(self, batch: Batch) -> Outcome:
         with self._autocast:
-            outcome = self._objective(self.model, batch)
+            outcome = self._score(batch)
         self.stopwatch.lap("forward")
         return outcome
 

@@ -20,6 +20,7 @@ from asrtrain.training.monitor import Monitor, dispensable
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.passes import evaluate
 from asrtrain.training.plan import Plan
+from asrtrain.training.ranks import Ranks
 from asrtrain.training.schedules import Decision
 from asrtrain.training.signals import Signals
 from asrtrain.training.state import RunState
@@ -37,15 +38,16 @@ class Loop:
         exp: Path,
         identity: Mapping[str, Any],
         device: torch.device,
+        ranks: Ranks,
     ) -> None:
         self.task, self.options, self.exp, self.device = task, options, exp, device
         self.rules = options.schedule_options
-        self.identity = identity
-        self.plan = Plan(task, options, device)
-        self.learner = Learner(task, options, device, self.plan.count_samples)
-        self.monitor = Monitor(task, options, exp, identity, device)
+        self.identity, self.ranks = identity, ranks
+        self.plan = Plan(task, options, device, ranks)
+        self.learner = Learner(task, options, device, self.plan.count_samples, ranks)
+        self.monitor = Monitor(task, options, exp, identity, device, ranks)
         self.checkpoints = Checkpoints(exp / "checkpoints")
-        self.signals = Signals()
+        self.signals = Signals(ranks)
         self.state = RunState(schedules.start(self.rules, None))
         self._clock = self._saved_at = time.monotonic()
 
@@ -97,7 +99,7 @@ class Loop:
             learner.stopwatch.restart()
             for batch in itertools.islice(source, last - state.batch):
                 learner.stopwatch.lap("wait")
-                state.note(learner.accumulate(batch), batch.size)
+                state.note(learner.accumulate(batch), self.ranks.total(batch.size))
                 if updating := (state.batch - first) % group == 0 or state.batch == last:
                     self._update(state.epoch - 1 + state.batch / length)
                 self.monitor.batch_done(state)
@@ -131,6 +133,7 @@ class Loop:
         task = self.task
         train = self.monitor.running_figures(self.state) if self.state.history else {}
         with self.learner.average.applied():
+            self.ranks.copy_buffers(task.model)
             if self.options.evaluate_train:
                 train |= self._evaluate(task.train, self.state.epoch)
             return {"train": train, "valid": self._evaluate(task.valid, 0)}
@@ -179,7 +182,7 @@ class Loop:
         with self.learner.average.applied():
             if decision.save:
                 self.state.best = copied(self.task.model.state_dict())
-            for folder in folders:
+            for folder in folders if self.ranks.leads else ():
                 with dispensable(folder):
                     folder.mkdir(parents=True, exist_ok=True)
                     self.task.export(folder)
@@ -226,12 +229,13 @@ class Loop:
         checkpoint = {
             **self.identity,
             "epoch": state.epochs_done,
+            "ranks": self.ranks.size,
             "state": state.to_plain(),
             # Straight after a validation the learner is the kept one, which is stored only once.
             "learner": self.learner.snapshot() if state.tally.sums else state.kept,
             "random": random_state(self.device),
         }
-        saved = self.checkpoints.save(checkpoint)
+        saved = self.ranks.leads and self.checkpoints.save(checkpoint)
         self._saved_at = time.monotonic()
         return saved
 

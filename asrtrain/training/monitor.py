@@ -16,6 +16,7 @@ from asrtrain.base.options import to_record
 from asrtrain.training.bars import batch_bar
 from asrtrain.training.hardware import peak_memory
 from asrtrain.training.options import TrainingOptions
+from asrtrain.training.ranks import Ranks
 from asrtrain.training.state import RunState
 from asrtrain.training.status import Row, flat_figures, progress_table, write_status
 from asrtrain.training.task import Figures, Task
@@ -43,17 +44,21 @@ class Monitor:
         exp: Path,
         identity: Mapping[str, Any],
         device: torch.device,
+        ranks: Ranks,
     ) -> None:
+        self._writes = ranks.leads
         self._task, self._options, self._exp, self._device = task, options, exp, device
         self._facts = {
             **identity,
             "all_options": to_record(options) | identity["options"],
             "unit": task.unit,
             "device": str(device),
+            "ranks": ranks.size,
             "threads": torch.get_num_threads(),
             "parameters": sum(each.numel() for each in task.model.parameters()),
         }
-        self._board = _TensorBoard(exp / "tensorboard") if options.monitoring.tensorboard else None
+        wants_board = options.monitoring.tensorboard and self._writes
+        self._board = _TensorBoard(exp / "tensorboard") if wants_board else None
         self._status_due = 0.0
         self._loaded = self._load_seconds()
         self._logged_profile: dict[str, float] = {}
@@ -87,6 +92,8 @@ class Monitor:
 
     def publish(self, state: RunState) -> None:
         """The table and the events come from the history, so resuming repeats no row."""
+        if not self._writes:
+            return
         self.write_status(state, "running")
         with dispensable(table := self._exp / "progress.txt"):
             write_lines(table, progress_table(state.history))
@@ -96,6 +103,8 @@ class Monitor:
 
     def write_status(self, state: RunState, word: str, **more: Any) -> None:
         self._status_due = time.monotonic() + _STATUS_SECONDS
+        if not self._writes:
+            return
         status = {
             "state": word,
             "reason": state.stop,

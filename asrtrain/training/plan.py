@@ -8,11 +8,15 @@ import torch
 
 from asrtrain.base.errors import UserError
 from asrtrain.training.options import TrainingOptions
-from asrtrain.training.task import Batch, Task
+from asrtrain.training.ranks import Ranks
+from asrtrain.training.task import Task, first_batch
 
 
 class Plan:
-    def __init__(self, task: Task, options: TrainingOptions, device: torch.device) -> None:
+    def __init__(
+        self, task: Task, options: TrainingOptions, device: torch.device, ranks: Ranks
+    ) -> None:
+        self._ranks = ranks
         self._task = task
         self._options = options
         self._device = device
@@ -35,13 +39,11 @@ class Plan:
         if self._task.size is not None:
             return self._task.size
         with closing(self._task.train.batches(1, 0, self._device)) as batches:
-            return sum(batch.size for batch in batches)
+            return self._ranks.total(sum(batch.size for batch in batches))
 
     @cached_property
     def _batch_limit(self) -> int | None:
-        limit = self._options.samples_per_epoch
-        return None if limit is None else math.ceil(limit / max(1, self.first_batch().size))
-
-    def first_batch(self) -> Batch:
-        with closing(self._task.train.batches(1, 0, self._device)) as batches:
-            return next(batches)
+        if (limit := self._options.samples_per_epoch) is None:
+            return None
+        step = self._ranks.total(first_batch(self._task.train, 1, self._device).size)
+        return math.ceil(limit / max(1, step))

@@ -4,9 +4,11 @@ import logging
 import os
 import signal
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -21,9 +23,11 @@ from asrtrain.training.gradient_check import check_gradient
 from asrtrain.training.hardware import choose_device, peak_memory
 from asrtrain.training.loop import Loop
 from asrtrain.training.options import TrainingOptions
+from asrtrain.training.ranks import ALONE, Ranks
+from asrtrain.training.sharing import shared
 from asrtrain.training.signals import Interrupted, StopRequested
 from asrtrain.training.status import TrainingResult, read_status, saved_row
-from asrtrain.training.task import Task
+from asrtrain.training.task import Task, first_batch
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +44,11 @@ def prepare(options: TrainingOptions) -> torch.device:
 
 
 def train(
-    task: Task, options: TrainingOptions, exp: Path, record: Mapping[str, Any]
+    task: Task,
+    options: TrainingOptions,
+    exp: Path,
+    record: Mapping[str, Any],
+    ranks: Ranks = ALONE,
 ) -> TrainingResult:
     """Train a task in `exp`, or go on with it. `record` has the options that affect the result."""
     identity = {
@@ -49,30 +57,75 @@ def train(
     }
     if options.schedule_options.schedule == "cosine":
         identity["options"]["max-epochs"] = options.max_epochs
-    with locked(exp):
-        status = None
-        with suppress(UserError):
-            status = read_status(exp)
-        checkpoints = Checkpoints(exp / "checkpoints")
-        done = status and _is_done(status, exp, options) and not _changes(status, identity, options)
-        if status and done and not _can_mend(status, exp, checkpoints):
-            log.info("%s is already trained.", exp)
-            return TrainingResult(status["history"], status["seconds"], status["summary"])
-        checkpoint = checkpoints.load()
-        changes = []
-        if checkpoint or (exp / MODEL_FILE).exists():
-            changes = _changes(checkpoint or status, identity, options)
-        if not changes:
-            if status and status["epoch"] >= 1 and checkpoint is None:
-                log.warning("%s has no checkpoint left, so training starts again.", exp)
-            return _run(task, options, exp, identity, checkpoint)
-        if options.checkpoints.if_stale == "refuse":
+    with ranks.explained(), ExitStack() as lock:
+        jobs = ranks.gather({**identity, "max_epochs": options.max_epochs})
+        ranks.by_leader(lambda: _check_alike(jobs))
+        found = ranks.by_leader(lambda: _open(exp, lock, identity, options, ranks.size))
+        if not isinstance(found, TrainingResult):
+            found = _run(task, options, exp, identity, found, ranks)
+    return found if ranks.leads else replace(found, summary="")
+
+
+def _check_alike(jobs: list[dict[str, Any]]) -> None:
+    """Ranks with different options or data would wait for each other, or train nonsense."""
+    leaders, *others = (
+        job | {"options": job["options"] | {"max-epochs": job["max_epochs"]}} for job in jobs
+    )
+    for rank, job in enumerate(others, 1):
+        if changes := _differences(leaders, job):
             raise UserError(
-                "\n  ".join([f"{exp} holds a run that this command would not give:", *changes])
-                + "\nUndo the change, name another directory, or add --if-stale=move-aside."
+                f"From rank 0 to rank {rank}, {first_few(changes)}. Give every node the same "
+                "command and the same data."
             )
-        move_aside(exp, "; ".join(changes))
-    return train(task, options, exp, record)
+
+
+def _open(
+    exp: Path, lock: ExitStack, identity: Mapping[str, Any], options: TrainingOptions, ranks: int
+) -> TrainingResult | dict[str, Any] | None:
+    """Lock the directory. Returns its finished run, or else any checkpoint to go on from."""
+    lock.enter_context(locked(exp))
+    status = None
+    with suppress(UserError):
+        status = read_status(exp)
+    checkpoints = Checkpoints(exp / "checkpoints")
+    done = status and _is_done(status, exp, options) and not _changes(status, identity, options)
+    if status and done and not _can_mend(status, exp, checkpoints):
+        log.info("%s is already trained.", exp)
+        return TrainingResult(status["history"], status["seconds"], status["summary"])
+    checkpoint = checkpoints.load()
+    changes = []
+    if checkpoint or (exp / MODEL_FILE).exists():
+        changes = _changes(checkpoint or status, identity, options)
+    if not changes:
+        if checkpoint is not None:
+            _check_ranks(checkpoint, exp, ranks)
+        elif status and status["epoch"] >= 1:
+            log.warning("%s has no checkpoint left, so training starts again.", exp)
+        return checkpoint
+    if options.checkpoints.if_stale == "refuse":
+        raise UserError(
+            "\n  ".join([f"{exp} holds a run that this command would not give:", *changes])
+            + "\nUndo the change, name another directory, or add --if-stale=move-aside."
+        )
+    move_aside(exp, "; ".join(changes))
+    lock.close()
+    return _open(exp, lock, identity, options, ranks)
+
+
+def _check_ranks(checkpoint: dict[str, Any], exp: Path, ranks: int) -> None:
+    """A place within an epoch counts steps, and what those covered depends on the ranks."""
+    before, state = checkpoint.get("ranks", 1), checkpoint["state"]
+    if before == ranks or state["stop"] is not None:
+        return
+    if state["batch"]:
+        raise UserError(
+            f"{exp} stopped within epoch {state['epoch']}, when the number of ranks was {before}, "
+            f"and it is now {ranks}. It can change only between epochs: go on with {before}, or "
+            "name another directory."
+        )
+    log.warning(
+        "The number of ranks was %d and is now %d, and a step grows with it.", before, ranks
+    )
 
 
 def _is_done(status: dict[str, Any], exp: Path, options: TrainingOptions) -> bool:
@@ -94,14 +147,18 @@ def _changes(
 ) -> list[str]:
     if earlier is None:
         return [f"nothing records how {MODEL_FILE} was made"]
-    changes = differences(earlier["options"], identity["options"])
-    before, now = earlier["inputs"], identity["inputs"]
-    changes += [f"{name} changed" for name in before | now if before.get(name) != now.get(name)]
+    changes = _differences(earlier, identity)
     if not changes and earlier["epoch"] > options.max_epochs:
         changes.append(
             f"it has {earlier['epoch']:g} epochs, and --max-epochs is {options.max_epochs}"
         )
     return changes
+
+
+def _differences(earlier: Mapping[str, Any], identity: Mapping[str, Any]) -> list[str]:
+    before, now = earlier["inputs"], identity["inputs"]
+    inputs = [f"{name} changed" for name in before | now if before.get(name) != now.get(name)]
+    return differences(earlier["options"], identity["options"]) + inputs
 
 
 def _run(
@@ -110,25 +167,30 @@ def _run(
     exp: Path,
     identity: Mapping[str, Any],
     checkpoint: dict[str, Any] | None,
+    ranks: Ranks,
 ) -> TrainingResult:
     device = choose_device(options.hardware.device)
-    loop = Loop(task, _with_usable_criterion(options, task), exp, identity, device)
+    share = shared(task, ranks, options.seed)
+    loop = Loop(share, _with_usable_criterion(options, task), exp, identity, device, ranks)
     precision = str(loop.learner.precision).removeprefix("torch.")
     size = sum(each.numel() for each in task.model.parameters())
-    log.info("Training %s parameters on %s in %s.", f"{size:,}", device, precision)
+    place = f"{ranks.size} ranks ({device})" if ranks.size > 1 else device
+    log.info("Training %s parameters on %s in %s.", f"{size:,}", place, precision)
     advice.before_training(options, loop.plan.stops(1)[-1])
     if options.monitoring.check_gradient:
-        check_gradient(task, loop.plan.first_batch(), options.seed)
+        batch = partial(first_batch, task.train, 1, device)
+        ranks.by_leader(lambda: check_gradient(task, batch(), options.seed))
     with closing(loop.monitor), loop.signals:
         if checkpoint is not None:
             loop.resume(checkpoint)
             log.info("Resuming %s after %.4g epochs.", exp, loop.state.epochs_done)
         try:
-            loop.run()
-            loop.signals.check()
-            return _finish(loop)
-        except StopRequested:
-            raise _interrupt(loop) from None
+            with ranks.explained():
+                loop.run()
+                loop.signals.check()
+            return ranks.by_leader(partial(_finish, loop))
+        except StopRequested as stop:
+            return ranks.by_leader(partial(_interrupt, loop, stop.signal_number))
         except torch.OutOfMemoryError:
             reason = f"{device} is out of memory. Lower --minibatch-size, or the network's size."
             loop.monitor.write_status(loop.state, "failed", reason=reason)
@@ -147,15 +209,15 @@ def _with_usable_criterion(options: TrainingOptions, task: Task) -> TrainingOpti
     return with_values(options, {"criterion": fallback})
 
 
-def _interrupt(loop: Loop) -> Interrupted:
-    state, number = loop.state, loop.signals.received
+def _interrupt(loop: Loop, number: int) -> NoReturn:
+    state = loop.state
     outcome = "Saved" if state.history and loop.save() else "Nothing new was saved"
     loop.monitor.write_status(state, "interrupted")
-    return Interrupted(
+    raise Interrupted(
         f"Stopped by {signal.Signals(number).name}. {outcome} after {state.epochs_done:.4g} "
         "epochs. The same command resumes the run.",
         number,
-    )
+    ) from None
 
 
 def _finish(loop: Loop) -> TrainingResult:

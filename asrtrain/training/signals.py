@@ -6,6 +6,7 @@ import time
 from typing import Any, Self
 
 from asrtrain.base.errors import UserError
+from asrtrain.training.ranks import Ranks
 
 # A terminal and a wrapper script may both pass on one key press.
 _SAME_PRESS_SECONDS = 2.0
@@ -19,15 +20,23 @@ class Interrupted(UserError):
         self.signal_number = number
         self.exit_status = 128 + number
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can be sent to other ranks."""
+        return type(self), (str(self), self.signal_number)
+
 
 class StopRequested(Exception):
     """Unwinds the loop from a point at which its state is whole."""
+
+    def __init__(self, number: int) -> None:
+        self.signal_number = number
 
 
 class Signals:
     """While this is entered, a signal only sets `received`. A second Ctrl-C does not wait."""
 
-    def __init__(self) -> None:
+    def __init__(self, ranks: Ranks) -> None:
+        self._ranks = ranks
         self.received = 0
         self._received_at = 0.0
         self._previous: dict[int, Any] = {}
@@ -43,8 +52,9 @@ class Signals:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def check(self) -> None:
-        if self.received:
-            raise StopRequested
+        """Stop if any rank has had a signal."""
+        if number := self._ranks.most(self.received):
+            raise StopRequested(number)
 
     def _note(self, number: int, _frame: object) -> None:
         if not self.received:

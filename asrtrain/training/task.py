@@ -1,9 +1,10 @@
 """All that the training loop knows about what it trains."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -47,6 +48,20 @@ class BatchSource(Protocol):
     def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
         """The epoch's batches from number `start` on. The caller closes the generator."""
         ...
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A batch source that several ranks can train on."""
+
+    def share(self, rank: int, ranks: int) -> BatchSource:
+        """In each epoch the shares have every sample once. Their lengths may differ."""
+        ...
+
+
+def first_batch(source: BatchSource, epoch: int, device: torch.device) -> Batch:
+    with closing(source.batches(epoch, 0, device)) as batches:
+        return next(batches)
 
 
 def describe_figures(figures: Figures) -> str:

@@ -25,7 +25,7 @@ def examples_of(data, ali, front_end=RAW):
 
 def read_epoch(loader, epoch=1, start=0):
     """Each minibatch, as the inputs of its windows."""
-    with loader.chunks(epoch, start) as chunks:
+    with prefetched(loader.chunks(epoch, start), 2) as chunks:
         return [
             [
                 chunk.inputs[begin : begin + length].tobytes()
@@ -74,8 +74,7 @@ def test_a_stretch_moves_labels_with_their_frames(tmp_path):
     write_table(ali, INT_VECTOR, {f"s-{n}": np.arange(100) for n in range(10)})
     augment = AugmentOptions(time_masks=0, frequency_masks=0)
     loader = ChunkLoader(examples_of(data, ali), Batching(1, 60), ChunkOptions(), 0, augment)
-    with loader.chunks(1) as chunks:
-        (chunk,) = chunks
+    (chunk,) = loader.chunks(1)
     lengths = np.diff(chunk.bounds)
     assert 85 <= lengths.min() < 100 < lengths.max() <= 115
     assert np.abs(chunk.inputs - chunk.targets.pdfs).max() <= 0.501
@@ -101,7 +100,8 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path):
         write_table(f"ark:{folder}/ali", INT_VECTOR, dict.fromkeys(keys, np.zeros(1000)))
         tracemalloc.start()
         examples = examples_of(folder, f"ark:{folder}/ali")
-        with ChunkLoader(examples, Batching(1, 256), ChunkOptions(500_000), 0).chunks(1) as chunks:
+        loader = ChunkLoader(examples, Batching(1, 256), ChunkOptions(500_000), 0)
+        with prefetched(loader.chunks(1), 2) as chunks:
             assert sum(len(chunk.inputs) for chunk in chunks) == 1000 * utterances
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

@@ -32,7 +32,7 @@ def test_a_small_gap_is_trimmed_and_anything_else_is_named(tmp_path, caplog):
     assert set(examples.skipped) == {"s0-002", "s0-003"}
     assert "s0-002" in caplog.text and "s0-003 (no labels)" in caplog.text
     for number, key, cut in [(0, "s0-000", 4), (1, "s0-001", 0)]:
-        inputs, targets = examples.read(number)
+        inputs, targets, _ = examples.read(number)
         assert len(inputs) == len(targets.pdfs) == len(corpus.features[key]) - cut
 
 
@@ -86,7 +86,7 @@ def test_streams_follow_the_features_by_speaker_or_by_frame(tmp_path):
     pitch = {key: np.arange(len(each))[:, None] for key, each in corpus.labels.items()}
     write_table(f"ark:{tmp_path}/pitch", MATRIX, pitch)
     examples = examples_of(corpus, {"spk": f"ark:{tmp_path}/spk", "pitch": f"ark:{tmp_path}/pitch"})
-    inputs, _ = examples.read(examples.keys.index("s2-012"))
+    inputs = examples.read(examples.keys.index("s2-012")).inputs
     np.testing.assert_array_equal(inputs[:, :-3], corpus.features["s2-012"])
     assert inputs[:2, -3:].tolist() == [[2, -2, 0], [2, -2, 1]]
 

@@ -4,9 +4,10 @@ import torch
 
 from asrtrain.loading.chunks import Chunk
 from asrtrain.loading.plans import Batching, plan_minibatches
+from asrtrain.nnet.device_chunks import Carrier, DeviceChunk
 from asrtrain.nnet.networks import NETWORKS, InputLayout
 from asrtrain.nnet.options import NetworkOptions
-from asrtrain.nnet.splicing import DeviceChunk, Splicer
+from asrtrain.nnet.splicing import Splicer
 
 CPU = torch.device("cpu")
 CASES = [("mlp", 1)] + [(name, n) for name in NETWORKS if name != "mlp" for n in (1, 2, 3)]
@@ -38,7 +39,7 @@ def test_splicing_repeats_edge_frames_and_never_reaches_the_next_utterance(windo
     ]
     windows, minibatches = plan_minibatches(lengths, Batching(window, 24), np.random.default_rng(0))
     chunk = Chunk(np.arange(4), bounds, inputs, None, windows, minibatches)
-    on_device = DeviceChunk(chunk, Splicer((2, 1), extra=1, device=CPU), CPU)
+    on_device = DeviceChunk(chunk, Splicer((2, 1), extra=1, device=CPU), Carrier(CPU))
     for minibatch in minibatches:
         cut = on_device.cut(minibatch)
         assert cut.inputs.tolist() == [[expected[row] for row in rows] for rows in cut.rows]

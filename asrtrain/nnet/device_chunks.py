@@ -1,0 +1,72 @@
+"""A chunk on the device that trains, and the minibatches that are cut from it there."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asrtrain.loading.chunks import Chunk
+from asrtrain.loading.plans import Minibatch
+from asrtrain.nnet.augmenting import distorted
+from asrtrain.nnet.splicing import Splicer
+
+
+class Cut(NamedTuple):
+    """A minibatch: inputs [windows, frames, columns], their rows in the chunk, and real lengths."""
+
+    inputs: Tensor
+    rows: Tensor
+    lengths: Tensor
+
+
+class Carrier:
+    """Takes chunks to a device from the loader's thread.
+
+    For a GPU they go from pinned memory on a stream of their own, beside the training.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._side = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._main = torch.cuda.current_stream(device) if self._side else None
+
+    def carry(self, chunk: Chunk) -> list[Tensor]:
+        """The inputs, each window's start, length, first and last row, and any targets."""
+        starts, lengths, utterances = chunk.windows
+        first, last = chunk.bounds[utterances], chunk.bounds[utterances + 1] - 1
+        arrays = (chunk.inputs, starts[:, None], lengths, first[:, None, None], last[:, None, None])
+        with torch.cuda.stream(self._side) if self._side else nullcontext():
+            tensors = [self._move(array) for array in (*arrays, *(chunk.targets or ()))]
+            if chunk.distortion is not None:
+                tensors[0] = distorted(tensors[0], chunk.distortion, chunk.bounds, self._move)
+        if self._side and self._main:
+            self._side.synchronize()  # which holds up the loader's thread alone
+            for tensor in tensors:
+                tensor.record_stream(self._main)
+        return tensors
+
+    def _move(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        if self._side is None:
+            return tensor
+        return tensor.pin_memory().to(self._side.device, non_blocking=True)
+
+
+class DeviceChunk:
+    """A chunk that has moved to the device, once."""
+
+    def __init__(self, chunk: Chunk, splicer: Splicer, carrier: Carrier) -> None:
+        self.chunk, self._splicer = chunk, splicer
+        tensors = carrier.carry(chunk)
+        self._inputs, self._starts, self._lengths, self._first, self._last, *self.targets = tensors
+
+    def cut(self, minibatch: Minibatch) -> Cut:
+        """Windows are padded with what follows them in their utterance, then its last frame."""
+        chosen = minibatch.windows
+        rows, last = self._starts[chosen], self._last[chosen]
+        if minibatch.padded_length > 1:
+            steps = torch.arange(minibatch.padded_length, device=rows.device)
+            rows = torch.minimum(rows + steps, last[:, 0])
+        inputs = self._splicer.gather(self._inputs, rows, self._first[chosen], last)
+        return Cut(inputs, rows, self._lengths[chosen])

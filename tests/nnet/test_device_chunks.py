@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+
+from asrtrain.loading.chunks import ChunkLoader
+from asrtrain.loading.examples import Examples, open_shards
+from asrtrain.loading.labels import Labels
+from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions
+from asrtrain.loading.plans import Batching
+from asrtrain.loading.streams import Streams
+from asrtrain.nnet.device_chunks import Carrier
+from asrtrain.tables.codecs import MATRIX
+from asrtrain.tasks.frame_options import FrameOptions
+from asrtrain.tasks.frames import frame_task
+from asrtrain.training.learner import Learner
+from asrtrain.training.passes import Tally
+from tests.tasks.frame_corpus import make_frame_corpus, write_table
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize(("kind", "deltas"), [("fbank", 0), ("other", 0), ("fbank", 2)])
+def test_the_device_augments_as_the_loader_does(tmp_path, device, kind, deltas):
+    corpus = make_frame_corpus(tmp_path)
+    stream = f"ark:{tmp_path}/pitch.ark"
+    write_table(stream, MATRIX, {key: each[:, :2] for key, each in corpus.features.items()})
+    examples = Examples(
+        open_shards([corpus.train]),
+        FrontEndOptions(feature_kind=kind, delta_order=deltas),
+        Streams({"pitch": stream}),
+        Labels(corpus.ali, None, None),
+    )
+    augment = AugmentOptions(time_masks=5, frequency_masks=2, frequency_warp=0.2)
+    loader = ChunkLoader(examples, Batching(20, 60), ChunkOptions(20_000), 0, augment)
+    pairs = list(zip(loader.chunks(1), loader.chunks(1, defer=True), strict=True))
+    assert len(pairs) > 1
+    for ready, deferred in pairs:
+        assert (deferred.distortion is None) == (deltas > 0)
+        inputs, *_, pdfs, _ = Carrier(torch.device(device)).carry(deferred)
+        np.testing.assert_allclose(inputs.cpu(), ready.inputs, atol=1e-4)
+        np.testing.assert_array_equal(pdfs.cpu(), ready.targets.pdfs)
+
+
+@needs_gpu
+def test_a_training_step_does_not_wait_for_the_gpu(tmp_path):
+    corpus, options, gpu = make_frame_corpus(tmp_path), FrameOptions(), torch.device("cuda")
+    task = frame_task([corpus.train], None, corpus.ali, options)
+    learner, tally = Learner(task, options.training, gpu, lambda: task.size), Tally()
+    batches = list(task.train.batches(1, 0, gpu))
+    try:
+        for batch in [batches[0], *batches]:
+            tally.add(learner.accumulate(batch))
+            learner.update(0.001)
+            torch.cuda.set_sync_debug_mode("error")  # once the first step has set things up
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert tally.figures()["count"] == sum(each.size for each in [batches[0], *batches])
