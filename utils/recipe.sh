@@ -19,6 +19,7 @@ list=false
 work_dir=$recipe/work
 nj=auto
 cmd=
+train_cmd=
 seed=
 fbank_config=$(default_conf fbank.conf)
 mono_config=$(default_conf mono.conf)
@@ -53,7 +54,8 @@ Flags of every recipe:
   --with-ctc true         also train and decode a CTC model (--ctc-config FILE)
   --with-rnnlm true       also rescore with a recurrent LM (--rnnlm-config FILE)
   --nj N                  parallel jobs (default: one for each core)
-  --cmd CMD               a runner for the jobs, such as run.pl or your queue.pl
+  --cmd CMD               a runner for the jobs, such as run.pl, slurm.pl or your queue.pl
+  --train-cmd CMD         another for the networks, such as \"slurm.pl --gpu 1\" (default: --cmd)
   --seed N                the seed of everything random"
 
 . "$root/utils/results.sh"
@@ -109,7 +111,7 @@ start_recipe() {
   dnn=$exp/$dnn_name
   final=$dnn
   if $with_realign; then final=${dnn}_realigned; fi
-  training=(${seed:+--seed "$seed"} --if-stale move-aside)
+  training=(${seed:+--seed "$seed"} --if-stale move-aside --cmd "${train_cmd:-$cmd}")
   jobs=(--nj "$nj" --cmd "$cmd")
   log='' current_stage='' stages_run=0
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,16 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import locked, read_json, write_json
+from asrtrain.base.files import locked, read_json, write_json, write_lines
 from asrtrain.base.options import to_record
 
 log = logging.getLogger(__name__)
 
 MODEL_FILE = "model.safetensors"
+# Where a job array that failed in part keeps the results of its other jobs, beside their logs.
+FINISHED_JOBS = "finished_jobs.json"
 
 _RECORD_VERSION = 1
 _BLOCK_BYTES = 1 << 20
 _HASHED_BYTES = 32 * _BLOCK_BYTES
+
+
+class JobsFailed(UserError):
+    """Some of a runner's jobs failed. What the others wrote can serve a rerun."""
 
 
 def fingerprint(*inputs: Path | str) -> str:
@@ -77,7 +84,9 @@ class Output:
     ) -> None:
         self.directory = directory
         self._record = directory / f".{command}.json"
+        self._unfinished = directory / f".{command}.unfinished"
         self._options = to_record(options, result_only=True)
+        self._nj = to_record(options).get("nj")
         self._inputs = {name: fingerprint(source) for name, source in inputs.items()}
         self._patterns = products
 
@@ -88,10 +97,11 @@ class Output:
         return current
 
     @contextmanager
-    def rebuilding(self, model_file: str | None = None) -> Iterator[None]:
+    def rebuilding(self, model_file: str | None = None) -> Iterator[bool]:
         """Clear the old products, and record the new ones if the block succeeds.
 
-        If the directory has a `model_file`, all of it is moved aside instead.
+        If the directory has a `model_file`, all of it is moved aside instead. If the same work
+        last ended in `JobsFailed`, nothing is cleared, and the block is told that it goes on.
         """
         reason = self._why_stale() or "it is being made again"
         if model_file is not None and (self.directory / model_file).exists():
@@ -101,15 +111,28 @@ class Output:
             log.info("Making %s again: %s.", self.directory, reason)
         with locked(self.directory):
             self._record.unlink(missing_ok=True)
-            for product in self._products():
-                product.unlink()
-            yield
+            with self._attempt() as going_on:
+                yield going_on
             products = {
                 str(product.relative_to(self.directory)): fingerprint(product)
                 for product in self._products()
             }
             content = {"options": self._options, "inputs": self._inputs, "products": products}
             write_json(self._record, "output record", _RECORD_VERSION, content)
+
+    @contextmanager
+    def _attempt(self) -> Iterator[bool]:
+        work = fingerprint(json.dumps([self._options, self._inputs, self._nj]))
+        going_on = self._unfinished.is_file() and self._unfinished.read_text().strip() == work
+        self._unfinished.unlink(missing_ok=True)
+        if not going_on:
+            for path in [*self._products(), self.directory / "log" / FINISHED_JOBS]:
+                path.unlink(missing_ok=True)
+        try:
+            yield going_on
+        except JobsFailed:
+            write_lines(self._unfinished, [work])
+            raise
 
     def _products(self) -> list[Path]:
         found = {path for pattern in self._patterns for path in self.directory.glob(pattern)}

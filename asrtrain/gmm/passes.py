@@ -30,18 +30,19 @@ class Workspace:
         self.exp = exp
         self.path = exp / ".work"
         self.first_transitions = self.path / "transitions.mdl"
+        self.model_file = self.path / "model.npz"
 
     def file(self, name: str, shard: int) -> Path:
         return self.path / f"{name}.{shard}.npz"
 
-    def write_model(self, mixtures: Mixtures, transitions: TransitionModel) -> None:
+    def write_model(self, number: int, mixtures: Mixtures, transitions: TransitionModel) -> None:
         parts = mixtures.offsets, mixtures.weights, mixtures.means, mixtures.variances
-        np.savez(self.path / "model.npz", transitions.log_probs, *parts)
+        np.savez(self.model_file, number, transitions.log_probs, *parts)
 
-    def read_model(self) -> tuple[Mixtures, np.ndarray]:
-        """The mixtures, and the log probabilities of the transitions."""
-        log_probs, *parts = read_arrays(self.path / "model.npz")
-        return Mixtures(*parts), log_probs
+    def read_model(self) -> tuple[int, Mixtures, np.ndarray]:
+        """The pass under way, its mixtures, and the log probabilities of its transitions."""
+        number, log_probs, *parts = read_arrays(self.model_file)
+        return int(number), Mixtures(*parts), log_probs
 
 
 def read_arrays(path: Path) -> list[np.ndarray]:
@@ -112,7 +113,7 @@ class _Job:
     ) -> None:
         self.report = Report()
         self._examples, self._work, self._last = examples, work, last
-        self._mixtures, log_probs = work.read_model()
+        _, self._mixtures, log_probs = work.read_model()
         transitions = examples.transitions.with_log_probs(log_probs)
         self._aligner = Aligner(examples.speech.lang, examples.tree, transitions, options)
 

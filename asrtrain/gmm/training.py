@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,10 @@ import numpy as np
 from asrtrain.base.files import copy_file
 from asrtrain.base.logs import progress
 from asrtrain.base.options import to_record
+from asrtrain.base.outputs import JobsFailed
 from asrtrain.base.seeds import seeded
 from asrtrain.gmm.estimation import reestimated
-from asrtrain.gmm.front_end import FRONT_END_FILE
+from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
 from asrtrain.gmm.model import GmmModel
 from asrtrain.gmm.passes import Stats, Workspace, open_examples, read_arrays, run_pass
 from asrtrain.hmm.tree import Tree
@@ -61,34 +63,42 @@ def short_sample(speech: Speech, hours: float) -> list[str]:
 
 
 @contextmanager
-def workspace(exp: Path) -> Iterator[Workspace]:
+def workspace(exp: Path, going_on: bool) -> Iterator[Workspace]:
+    """It outlasts failed jobs, so that a rerun can go on from their pass."""
     work = Workspace(exp)
+    if not going_on:
+        shutil.rmtree(work.path, ignore_errors=True)
     work.path.mkdir(exist_ok=True)
     try:
         yield work
     finally:
         open_examples.cache_clear()
-        shutil.rmtree(work.path, ignore_errors=True)
+        if not isinstance(sys.exception(), JobsFailed):
+            shutil.rmtree(work.path, ignore_errors=True)
+
+
+def begin(speech: Speech, model: GmmModel, tree: Tree, work: Workspace) -> None:
+    """Store the model that the first pass starts from."""
+    tree.write(work.exp / "tree")
+    model.front_end.write(work.exp)
+    copy_file(speech.lang.path / "phones.txt", work.exp / "phones.txt")
+    model.transitions.write(work.first_transitions)
+    work.write_model(1, model.mixtures, model.transitions)
 
 
 def train(
     speech: Speech,
-    model: GmmModel,
-    tree: Tree,
     passes: Sequence[Pass],
     work: Workspace,
     options: CorpusAlignmentOptions,
     seed: int,
 ) -> None:
     """Fill the exp dir with the model and with the alignments of the last pass, which realigns."""
-    exp, mixtures, transitions = work.exp, model.mixtures, model.transitions
-    tree.write(exp / "tree")
-    model.front_end.write(exp)
-    copy_file(speech.lang.path / "phones.txt", exp / "phones.txt")
-    transitions.write(work.first_transitions)
-    open_examples(speech, exp)  # once, before threads race to
-    for number, plan in enumerate(progress(passes, "Training", "passes"), 1):
-        work.write_model(mixtures, transitions)
+    exp = work.exp
+    examples = open_examples(speech, exp)  # once, before threads race to
+    first, mixtures, log_probs = work.read_model()
+    transitions = examples.transitions.with_log_probs(log_probs)
+    for number, plan in enumerate(progress(passes[first - 1 :], "Training", "passes"), first):
         report, stats = _gather(speech, plan, number, number == len(passes), work, options)
         frames = stats.transitions.sum()
         if not frames or number == len(passes):
@@ -100,7 +110,8 @@ def train(
         random = seeded(seed, "splitting", number)
         mixtures = reestimated(mixtures, stats.gaussians, plan.num_gaussians, random)
         transitions = transitions.reestimated(stats.transitions)
-    GmmModel(model.front_end, transitions, mixtures).write(exp)
+        work.write_model(number + 1, mixtures, transitions)
+    GmmModel(FrontEnd.read(exp), transitions, mixtures).write(exp)
 
 
 def _gather(

@@ -14,6 +14,17 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True)
+class RunnerOptions:
+    """Where training runs."""
+
+    cmd: str = option(
+        "",
+        "a runner with run.pl's calling convention, which starts the training as one job",
+        affects_result=False,
+    )
+
+
+@dataclass(frozen=True)
 class JobOptions:
     """Parallel jobs."""
 

@@ -5,6 +5,7 @@ The caller writes NAME.J.job.json beside the logs. The job answers in NAME.J.res
 
 import importlib
 import itertools
+import json
 import logging
 import re
 import shlex
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import read_json, write_json
+from asrtrain.base.outputs import FINISHED_JOBS, JobsFailed, fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +34,37 @@ def run_with_runner(
     log_dir: Path,
     name: str,
 ) -> list[Any]:
-    stem = log_dir.absolute() / name
-    stems = [f"{stem}.{number}" for number in range(1, len(jobs) + 1)]
+    """Jobs that finished while others failed are not run again. The rest become NAME.retry."""
     function = {"module": worker.__module__, "function": worker.__name__}
-    for each, job in zip(stems, jobs, strict=True):
-        _result_file(each).unlink(missing_ok=True)
-        write_json(_job_file(each), "job", _VERSION, {**function, "keywords": job})
+    ids = [fingerprint(name, json.dumps([function, *each])) for each in enumerate(jobs)]
+    kept = log_dir / FINISHED_JOBS
+    results = read_json(kept, "finished jobs", _VERSION)["results"] if kept.exists() else {}
+    results = {key: results[key] for key in ids if key in results}
+    left = {key: job for key, job in zip(ids, jobs, strict=True) if key not in results}
+    if results:
+        log.info("%d of the %d jobs have already finished.", len(results), len(jobs))
+    stem = str(log_dir.absolute() / (f"{name}.retry" if results else name))
+    stems = {key: f"{stem}.{number}" for number, key in enumerate(left, 1)}
+    for key, job in left.items():
+        _result_file(stems[key]).unlink(missing_ok=True)
+        write_json(_job_file(stems[key]), "job", _VERSION, {**function, "keywords": job})
 
-    status = _start_runner(cmd, str(stem), len(jobs))
+    status = _start_runner(cmd, stem, len(left)) if left else 0
 
-    results = [_collect(each, cmd, status) for each in stems]
+    errors = []
+    for key, each in stems.items():
+        try:
+            results[key] = _collect(each, cmd, status)
+        except UserError as error:
+            errors.append(str(error))
+    if errors:
+        if results:
+            write_json(kept, "finished jobs", _VERSION, {"results": results})
+        raise JobsFailed(errors[0])
+    kept.unlink(missing_ok=True)
     if status != 0:
         raise UserError(f"The runner {cmd} ended with status {status}. See {stem}.*.log.")
-    for each in stems:
-        _job_file(each).unlink()
-        _result_file(each).unlink()
-    return results
+    return [results[key] for key in ids]
 
 
 def run_job(stem: str) -> int:
@@ -86,12 +103,18 @@ def _start_runner(cmd: str, stem: str, count: int) -> int:
     runner = shlex.split(cmd)
     command = [*runner, f"{variable}=1:{count}", f"{stem}.{variable}.log", *map(_escape, job)]
     try:
-        return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2).returncode
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=2)
     except OSError as error:
         raise UserError(
             f"Cannot start the runner {runner[0]}: {error.strerror}. "
             "Give --cmd the path of a program such as utils/run.pl."
         ) from None
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        process.terminate()  # and not kill(): it has jobs to cancel
+        process.wait()
+        raise
 
 
 def _escape(word: str) -> str:
@@ -111,6 +134,8 @@ def _collect(stem: str, cmd: str, status: int) -> Any:
         log.warning("%s", first_few(answer["warnings"], limit=20, separator="\n"))
     if "error" in answer:
         raise UserError(answer["error"])
+    _job_file(stem).unlink()
+    _result_file(stem).unlink()
     return answer["result"]
 
 

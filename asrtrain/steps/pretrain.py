@@ -5,6 +5,7 @@ from pathlib import Path
 
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
+from asrtrain.steps.submitting import submit
 from asrtrain.tasks.pretrain_options import PretrainOptions
 from asrtrain.training.status import TrainingResult
 
@@ -27,6 +28,9 @@ def pretrain(
     CV     a data dir of held-out speakers, whose loss picks each layer's best epoch, or none
     EXP    the directory for the layers, which train-dnn --init takes, and a run for each
     """
+    if options.runner.cmd.strip():
+        layers = submit("pretrain", [train, cv], exp, options)["layers"]
+        return PretrainingResult([TrainingResult(**each) for each in layers])
     from asrtrain.tasks.pretraining import pretrain_layers
     from asrtrain.training.ranks import refuse_ranks
 

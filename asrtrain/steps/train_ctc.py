@@ -6,6 +6,7 @@ from pathlib import Path
 from asrtrain.base.options import to_record
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
+from asrtrain.steps.submitting import submit
 from asrtrain.tasks.ctc_options import CtcOptions
 from asrtrain.training.status import TrainingResult
 
@@ -20,6 +21,8 @@ def train_ctc(train: list[Path], cv: Path | None, exp: Path, options: CtcOptions
     CV     a data dir of held-out speakers, whose errors choose the best model, or none
     EXP    the directory for the model, its tokens.txt, its checkpoints and its history
     """
+    if options.runner.cmd.strip():
+        return TrainingResult(**submit("train_ctc", [train, cv], exp, options))
     from asrtrain.tasks.ctc import ctc_task
     from asrtrain.tasks.ctc_init import with_initial_shape
     from asrtrain.training import run

@@ -5,6 +5,7 @@ from pathlib import Path
 from asrtrain.base.options import to_record
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
+from asrtrain.steps.submitting import submit
 from asrtrain.tasks.frame_options import FrameOptions, with_held_epochs
 from asrtrain.training.status import TrainingResult
 
@@ -20,6 +21,8 @@ def train_dnn(
     ALI    labels for both: an alignment dir, or an rspecifier of pdf ids or posteriors
     EXP    the directory for the model, its checkpoints and its history
     """
+    if options.runner.cmd.strip():
+        return TrainingResult(**submit("train_dnn", [train, cv, ali], exp, options))
     from asrtrain.tasks.frames import frame_task
     from asrtrain.training import run
     from asrtrain.training.ranks import join

@@ -10,7 +10,16 @@ from asrtrain.base.outputs import Output
 from asrtrain.gmm.flat_start import flat_start
 from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.model import GmmModel
-from asrtrain.gmm.training import GMM_FILES, Pass, growth, hours_of, short_sample, train, workspace
+from asrtrain.gmm.training import (
+    GMM_FILES,
+    Pass,
+    begin,
+    growth,
+    hours_of,
+    short_sample,
+    train,
+    workspace,
+)
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
@@ -59,8 +68,13 @@ def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> 
         mixtures = flat_start(speech, sample, front_end, tree, topology)
         model = GmmModel(front_end, TransitionModel.from_tree(topology, tree), mixtures)
         passes = _plan(speech, sample, tree.num_pdfs, options)
-        with output.rebuilding(model_file="final.mdl"), workspace(exp) as work:
-            train(speech, model, tree, passes, work, options.alignment, options.seed)
+        with (
+            output.rebuilding(model_file="final.mdl") as going_on,
+            workspace(exp, going_on) as work,
+        ):
+            if not work.model_file.exists():
+                begin(speech, model, tree, work)
+            train(speech, passes, work, options.alignment, options.seed)
 
 
 def _plan(speech: Speech, sample: list[str], pdfs: int, options: TrainMonoOptions) -> list[Pass]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from asrtrain.base.options import to_record
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
+from asrtrain.steps.submitting import submit
 from asrtrain.tasks.rnnlm_options import RnnlmOptions
 from asrtrain.training.status import TrainingResult
 
@@ -19,6 +20,8 @@ def train_rnnlm(
     CV    held-out text of either kind, whose perplexity drives the schedule, or none
     EXP   the directory for the model, which rescore takes, its checkpoints and its history
     """
+    if options.runner.cmd.strip():
+        return TrainingResult(**submit("train_rnnlm", [text, cv], exp, options))
     from asrtrain.tasks.rnnlm import rnnlm_task
     from asrtrain.training import run
     from asrtrain.training.ranks import join

@@ -13,7 +13,16 @@ from asrtrain.gmm.estimation import single_gaussians
 from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.model import GmmModel
 from asrtrain.gmm.passes import Workspace
-from asrtrain.gmm.training import GMM_FILES, Pass, growth, hours_of, short_sample, train, workspace
+from asrtrain.gmm.training import (
+    GMM_FILES,
+    Pass,
+    begin,
+    growth,
+    hours_of,
+    short_sample,
+    train,
+    workspace,
+)
 from asrtrain.gmm.tree_building import build_tree, phone_questions
 from asrtrain.gmm.tree_stats import gather_tree_stats
 from asrtrain.hmm.alignment_dir import AlignmentDir
@@ -66,10 +75,14 @@ def train_tri(data: Path, lang: Path, ali: Path, exp: Path, options: TrainTriOpt
             return
         speech.check_phones(ali)
         speech.check_vocabulary()
-        with output.rebuilding(model_file="final.mdl"), workspace(exp) as work:
-            model, tree = _first_model(speech, alignments, work, options)
-            passes = _plan(speech, tree.num_pdfs, options)
-            train(speech, model, tree, passes, work, options.alignment, options.seed)
+        with (
+            output.rebuilding(model_file="final.mdl") as going_on,
+            workspace(exp, going_on) as work,
+        ):
+            if not work.model_file.exists():
+                begin(speech, *_first_model(speech, alignments, work, options), work)
+            passes = _plan(speech, Tree.read(exp / "tree").num_pdfs, options)
+            train(speech, passes, work, options.alignment, options.seed)
 
 
 def default_leaves(hours: float) -> int:

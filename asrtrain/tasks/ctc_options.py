@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.options import option, with_values
+from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions, StreamOptions
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.tasks.frame_options import FrameOptions
@@ -44,3 +45,4 @@ class CtcOptions:
     augmentation: AugmentOptions = AugmentOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING
+    runner: RunnerOptions = RunnerOptions()

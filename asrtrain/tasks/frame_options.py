@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.options import option, with_values
+from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.labels import MAX_PDFS
 from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions, StreamOptions
 from asrtrain.loading.plans import Batching
@@ -69,6 +70,7 @@ class FrameOptions:
     augmentation: AugmentOptions = AugmentOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING
+    runner: RunnerOptions = RunnerOptions()
 
     @property
     def batching(self) -> Batching:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from asrtrain.base.options import option, with_values
+from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.options import ChunkOptions, FrontEndOptions, StreamOptions
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.training.options import TrainingOptions
@@ -38,6 +39,7 @@ class PretrainOptions:
     front_end: FrontEndOptions = FrontEndOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING
+    runner: RunnerOptions = RunnerOptions()
 
     def network(self, layers: int) -> NetworkOptions:
         return NetworkOptions(

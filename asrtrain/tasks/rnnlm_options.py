@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from asrtrain.base.options import option, with_values
+from asrtrain.jobs.options import RunnerOptions
 from asrtrain.training.options import TrainingOptions
 
 _DEFAULT_TRAINING = with_values(
@@ -43,6 +44,7 @@ class RnnlmOptions:
         unset="auto",
     )
     training: TrainingOptions = _DEFAULT_TRAINING
+    runner: RunnerOptions = RunnerOptions()
 
     def dropout_and_minibatch_size(self, tokens: int) -> tuple[float, int]:
         """Settle what is auto, for a text of this many tokens."""

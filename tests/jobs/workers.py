@@ -1,5 +1,6 @@
 import logging
 import os
+import time
 
 import numpy as np
 from threadpoolctl import threadpool_info
@@ -28,3 +29,7 @@ def warn():
 def blas_threads():
     np.ones((2, 2)) @ np.ones((2, 2))
     return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+
+def sleep():
+    time.sleep(600)

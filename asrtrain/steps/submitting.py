@@ -1,0 +1,27 @@
+"""A training command that hands itself to a runner, as one job."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import asrtrain
+from asrtrain.base.options import to_record
+from asrtrain.jobs.arrays import run_jobs
+from asrtrain.jobs.options import JobOptions
+
+log = logging.getLogger(__name__)
+
+
+def submit(function: str, inputs: Sequence[Any], exp: Path, options: Any) -> dict[str, Any]:
+    """The fields of the command's result. The log lies beside EXP, which may be moved aside."""
+    record = to_record(options)
+    job = {"function": function, "arguments": [*inputs, exp], "options": record | {"cmd": ""}}
+    logs, name = exp.resolve().parent / "log", exp.resolve().name
+    log.info("%s trains through %s, and logs to %s/%s.1.log.", exp, record["cmd"], logs, name)
+    return run_jobs(training_job, [job], JobOptions(cmd=record["cmd"]), logs, name)[0]
+
+
+def training_job(function: str, arguments: list[Any], options: dict[str, Any]) -> dict[str, Any]:
+    return asdict(getattr(asrtrain, function)(*arguments, **options))

@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""usage: slurm.pl [options] [JOB=1:N] LOG COMMAND...
+
+Runs a bash command line on a Slurm cluster, as run.pl does on this machine, and waits for it. Each
+job is a task of one array. Ctrl-C cancels them.
+
+--config FILE names the file that turns other options, such as --mem 4G, into sbatch's (default:
+conf/slurm.conf here, or else beside this script's folder). --max-jobs-run N limits the jobs that
+run at once.
+"""
+
+# This is Python under Kaldi's name, so that a cmd.sh that says slurm.pl works as it is.
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+UTILS = Path(__file__).resolve().parent
+JOB_RANGE = re.compile(r"([A-Za-z_]\w*)=(\d+)(?::(\d+))?")
+CONF_LINE = re.compile(r"(option|default)\s+([\w-]+)=(\S+)\s*(.*)")
+# How long a job's files may take to show on a network file system after it has left the queue.
+LATE_FILE_SECONDS = 10
+
+
+class Request(NamedTuple):
+    options: dict[str, str]
+    variable: str | None
+    numbers: range
+    log: str
+    command: list[str]
+
+    def log_of(self, number: int) -> Path:
+        return Path(self.log.replace(self.variable, str(number)) if self.variable else self.log)
+
+
+def fail(message: str) -> NoReturn:
+    sys.exit(f"slurm.pl: {message}")
+
+
+def parse(words: list[str]) -> Request:
+    options, variable, numbers = {}, None, range(1, 2)
+    while len(words) >= 2:
+        if found := JOB_RANGE.fullmatch(words[0]):
+            variable, numbers = found[1], range(int(found[2]), int(found[3] or found[2]) + 1)
+            if not numbers or numbers[0] < 1:
+                fail(f"invalid job range {words[0]}. Write it as JOB=1:N.")
+            words = words[1:]
+        elif words[0].startswith("--"):
+            options[words[0][2:].replace("-", "_")], words = words[1], words[2:]
+        else:
+            break
+    if len(words) < 2:
+        sys.exit(__doc__)
+    if variable and len(numbers) > 1 and variable not in words[0]:
+        fail(f"the jobs would all write to {words[0]}. Put {variable} in its name.")
+    return Request(options, variable, numbers, words[0], words[1:])
+
+
+def sbatch_command(options: dict[str, str]) -> list[str]:
+    """The conf's command, and the words that it gives for each option."""
+    nearest = Path("conf/slurm.conf")
+    conf = Path(options.get("config") or (nearest if nearest.exists() else UTILS.parent / nearest))
+    command, rules, values = ["sbatch"], {}, {}
+    for number, line in enumerate(conf.read_text(encoding="utf-8-sig").splitlines(), 1):
+        if (words := line.partition("#")[0].split())[:1] == ["command"]:
+            command = words[1:]
+        elif found := CONF_LINE.fullmatch(" ".join(words)):
+            kind, name = found[1], found[2].replace("-", "_")
+            if kind == "default":
+                values[name] = found[3]
+            else:
+                rules[name, found[3]] = found[4]
+        elif words:
+            fail(f"{conf}:{number}: expected command, option NAME=VALUE or default NAME=VALUE.")
+    command = shlex.split(" ".join(command))
+    for name, value in (values | options).items():
+        if (rule := rules.get((name, value), rules.get((name, "*")))) is not None:
+            command += [word.replace("$0", value) for word in shlex.split(rule)]
+        elif name not in ("config", "max_jobs_run"):
+            fail(f"{conf} has no line for --{name} {value}. Add one: option {name}=* ...")
+    return command
+
+
+def submit(request: Request, folder: Path) -> str:
+    """Each task runs its job through run.pl, and leaves the exit status in the folder."""
+    job = f'{request.variable}="$SLURM_ARRAY_TASK_ID"' if request.variable else ""
+    run = shlex.join([sys.executable, str(UTILS / "run.pl")])
+    status = f'{shlex.quote(str(folder))}/"$SLURM_ARRAY_TASK_ID"'
+    script = (
+        f"#!/bin/sh\n{run} {job} {shlex.join([request.log, *request.command])}\n"
+        f"code=$?\necho $code >{status}.new && mv {status}.new {status}.status\nexit $code\n"
+    )
+    array = f"{request.numbers[0]}-{request.numbers[-1]}"
+    if "max_jobs_run" in request.options:
+        array += f"%{request.options['max_jobs_run']}"
+    name = Path(request.log).name.partition(".")[0]
+    flags = ["--parsable", f"--job-name={name}", f"--array={array}"]
+    flags.append(f"--output={str(folder).replace('%', '%%')}/%a.out")
+    done = subprocess.run(
+        sbatch_command(request.options) + flags,
+        input=os.fsencode(script),
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # so that Ctrl-C cannot leave a job whose id is unknown
+    )
+    if done.returncode != 0:
+        fail("sbatch refused the jobs. Check its message against the options and the conf.")
+    return done.stdout.decode().strip().partition(";")[0]
+
+
+def is_queued(job_id: str) -> bool:
+    """A controller that does not answer may still be running the jobs."""
+    done = subprocess.run(["squeue", "-h", "-o", "%i", "-j", job_id], capture_output=True)
+    if done.returncode != 0:
+        return b"Invalid job id" not in done.stderr
+    return bool(done.stdout.strip())
+
+
+def wait(job_id: str, statuses: list[Path], stops: list[int]) -> None:
+    """Files are watched closely. The controller is asked less and less often."""
+    start = asked = time.monotonic()
+    deadline = float("inf")
+    while not stops and not all(each.exists() for each in statuses):
+        now = time.monotonic()
+        if now > deadline:
+            return
+        if now - asked > min(2 + (now - start) / 10, 60) and deadline == float("inf"):
+            asked = now
+            if not is_queued(job_id):
+                deadline = now + LATE_FILE_SECONDS
+        time.sleep(min(0.05 + (now - start) / 100, 1))
+
+
+def succeeded(folder: Path, number: int, log: Path) -> bool:
+    """Slurm's own words on a job, such as why it was cancelled, are added to its log."""
+    status, output = folder / f"{number}.status", folder / f"{number}.out"
+    if status.exists() and status.read_text().strip() == "0":
+        return True
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as stream:
+        stream.write(output.read_bytes() if output.exists() else b"")
+        if not status.exists():
+            stream.write(b"# Slurm ended this job: it was cancelled, or ran into a limit.\n")
+    return False
+
+
+def main() -> None:
+    request, stops = parse(sys.argv[1:]), []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: stops.append(number))
+    logs = {number: request.log_of(number) for number in request.numbers}
+    for log in logs.values():
+        log.unlink(missing_ok=True)
+    home = logs[request.numbers[0]].absolute().parent
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".slurm", dir=home, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        job_id = submit(request, folder)
+        wait(job_id, [folder / f"{number}.status" for number in logs], stops)
+        if stops:
+            subprocess.run(["scancel", job_id], start_new_session=True)
+            sys.exit(128 + stops[0])
+        if failed := [log for number, log in logs.items() if not succeeded(folder, number, log)]:
+            fail(f"{len(failed)} / {len(logs)} failed, log is in {failed[0]}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, ValueError) as error:
+        fail(str(error))
