@@ -63,7 +63,7 @@ def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
             if _TRANSCRIPT_FOLDER.fullmatch(name) and not any(map(_is_audio, files)):
                 twin = apart.setdefault((parts[:at], parts[at + 1 :]), [])
                 twin += filter(_is_transcript, files)
-    users: dict[tuple[tuple[str, ...], ...], list[Path]] = {key: [] for key in apart}
+    users: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = {key: [] for key in apart}
     for folder, files in tree.items():
         parts = folder.relative_to(root).parts
         for at in range(len(parts) + 1):
