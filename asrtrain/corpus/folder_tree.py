@@ -56,14 +56,14 @@ def _walk(root: Path, problems: list[Problem]) -> Iterator[tuple[Path, list[Path
 
 def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
     """List the transcripts of txt/anna with wav/anna, and those of anna/txt with anna/wav."""
-    apart: dict[tuple[tuple[str, ...], ...], list[Path]] = {}
+    apart: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = {}
     for folder, files in tree.items():
         parts = folder.relative_to(root).parts
         for at, name in enumerate(parts):
             if _TRANSCRIPT_FOLDER.fullmatch(name) and not any(map(_is_audio, files)):
                 twin = apart.setdefault((parts[:at], parts[at + 1 :]), [])
                 twin += filter(_is_transcript, files)
-    users: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = {key: [] for key in apart}
+    users = {key: list[Path]() for key in apart}
     for folder, files in tree.items():
         parts = folder.relative_to(root).parts
         for at in range(len(parts) + 1):
