@@ -85,8 +85,9 @@ def train_tri(data: Path, lang: Path, ali: Path, exp: Path, options: TrainTriOpt
             train(speech, passes, work, options.alignment, options.seed)
 
 
-def default_leaves(hours: float) -> int:
-    return round(330 * hours**0.6)
+def default_leaves(hours: float, states_in_context: int) -> int:
+    """A small vocabulary has few contexts to tell apart, however much speech there is."""
+    return round(min(1000 * hours**0.4, states_in_context / 18))
 
 
 def default_gaussians(hours: float) -> int:
@@ -108,7 +109,7 @@ def _first_model(
     stats = gather_tree_stats(speech, alignments, work, options.alignment.jobs)
     questions = phone_questions(stats, lang.phone_sets, front_end.dim)
     questions += map(frozenset, lang.extra_questions)
-    leaves = options.num_leaves or default_leaves(hours_of(speech, speech.keys))
+    leaves = options.num_leaves or default_leaves(hours_of(speech, speech.keys), len(stats.sums))
     tree, sums = build_tree(stats, lang.phone_sets, topology, questions, leaves, front_end.dim)
     log.info("The tree ties %d states in context into %d pdfs.", len(stats.sums), tree.num_pdfs)
     transitions = TransitionModel.from_tree(topology, tree)
