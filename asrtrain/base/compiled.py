@@ -1,6 +1,8 @@
 """Numba kernels, all compiled the same way."""
 
+import functools
 import inspect
+import logging
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -27,8 +29,19 @@ def vector_kernel(function: F) -> F:
 
 def _compiled(function: F, **settings: Any) -> F:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **settings)(function)
-    dispatcher._cache = _Cache(function)
+    try:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:  # numba can write neither beside the source nor in the user's cache
+        _warn_of_no_cache()
     return cast(F, dispatcher)
+
+
+@functools.cache
+def _warn_of_no_cache() -> None:
+    logging.getLogger(__name__).warning(
+        "There is nowhere to keep compiled code, so each run starts slowly. Set NUMBA_CACHE_DIR "
+        "to a folder that you can write in."
+    )
 
 
 class _Cache(FunctionCache):

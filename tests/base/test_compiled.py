@@ -35,3 +35,12 @@ def test_an_index_that_cannot_be_read_is_made_again(load, tmp_path):
     for index in (tmp_path / "cache").rglob("*.nbi"):
         index.write_bytes(index.read_bytes().replace(b"numba.core", b"moved.away"))
     assert [load(1), load(1)] == [(2, 0), (2, 1)]
+
+
+@pytest.mark.parametrize(("home", "hits"), [("home", 1), ("__pycache__", 0)])
+def test_a_read_only_install_uses_any_cache_of_the_users(load, tmp_path, monkeypatch, home, hits):
+    (tmp_path / "__pycache__").write_text("A file in the folder's place stops even root.")
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, str(tmp_path / home))
+    assert [load(1), load(1)] == [(2, 0), (2, hits)]
