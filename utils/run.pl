@@ -17,10 +17,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 JOB_RANGE = re.compile(r"([A-Za-z_]\w*)=(\d+)(?::(\d+))?")
+GRACE_SECONDS = 60  # for jobs that have been told to stop, as training saves its state then
 VALUES_TAKEN = {"-V": 0, "-pe": 2}  # every other option takes one value
 
 
@@ -65,7 +67,9 @@ def quote(word):
     return f"'{word}'" if '"' in word else f'"{word}"'
 
 
-def run(job, running):
+def run(job, running, stops):
+    if stops:
+        return 1
     job.log.parent.mkdir(parents=True, exist_ok=True)
     job.log.write_bytes(os.fsencode(f"# {job.command}\n# Started at {time.ctime()}\n#\n"))
     start = time.monotonic()
@@ -75,6 +79,8 @@ def run(job, running):
             ["bash", "-c", job.command], stdout=log, stderr=log, start_new_session=True
         )
         running.add(process)
+        if stops:
+            os.killpg(process.pid, signal.SIGTERM)
         status = process.wait()
         running.remove(process)
         status = 128 - status if status < 0 else status
@@ -88,19 +94,22 @@ def run(job, running):
 
 def main():
     jobs, limit = parse(sys.argv[1:])
-    running = set()
+    running, stops = set(), []
 
     def stop(number, _frame):
+        stops.append(number)
+        signal.alarm(GRACE_SECONDS)
         for process in list(running):
-            if process.poll() is None:
+            with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
-        os._exit(128 + number)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, stop)
     with ThreadPoolExecutor(limit) as pool:
-        statuses = list(pool.map(lambda job: run(job, running), jobs))
+        statuses = list(pool.map(lambda job: run(job, running, stops), jobs))
+    if stops:
+        sys.exit(128 + stops[0])
     if failed := [job.log for job, status in zip(jobs, statuses, strict=True) if status != 0]:
         sys.exit(f"run.pl: {len(failed)} / {len(jobs)} failed, log is in {failed[0]}")
 

@@ -26,7 +26,7 @@ UTILS = Path(__file__).resolve().parent
 JOB_RANGE = re.compile(r"([A-Za-z_]\w*)=(\d+)(?::(\d+))?")
 CONF_LINE = re.compile(r"(option|default)\s+([\w-]+)=(\S+)\s*(.*)")
 # How long a job's files may take to show on a network file system after it has left the queue.
-LATE_FILE_SECONDS = 10
+LATE_FILE_SECONDS = 75
 
 
 class Request(NamedTuple):
@@ -94,7 +94,8 @@ def submit(request: Request, folder: Path) -> str:
     run = shlex.join([sys.executable, str(UTILS / "run.pl")])
     status = f'{shlex.quote(str(folder))}/"$SLURM_ARRAY_TASK_ID"'
     script = (
-        f"#!/bin/sh\n{run} {job} {shlex.join([request.log, *request.command])}\n"
+        "#!/bin/sh\ntrap : TERM\n"  # so that a job which is told to stop has time to save
+        f"{run} {job} {shlex.join([request.log, *request.command])}\n"
         f"code=$?\necho $code >{status}.new && mv {status}.new {status}.status\nexit $code\n"
     )
     array = f"{request.numbers[0]}-{request.numbers[-1]}"
@@ -134,6 +135,8 @@ def wait(job_id: str, statuses: list[Path], stops: list[int]) -> None:
             asked = now
             if not is_queued(job_id):
                 deadline = now + LATE_FILE_SECONDS
+        if deadline < float("inf"):
+            tempfile.TemporaryFile(dir=statuses[0].parent).close()  # refreshes NFS's view
         time.sleep(min(0.05 + (now - start) / 100, 1))
 
 

@@ -122,8 +122,11 @@ class Output:
 
     @contextmanager
     def _attempt(self) -> Iterator[bool]:
-        work = fingerprint(json.dumps([self._options, self._inputs, self._nj]))
-        going_on = self._unfinished.is_file() and self._unfinished.read_text().strip() == work
+        def progress() -> str:
+            work = json.dumps([self._options, self._inputs, self._nj or os.cpu_count()])
+            return fingerprint(work, *self._products())
+
+        going_on = self._unfinished.is_file() and self._unfinished.read_text().strip() == progress()
         self._unfinished.unlink(missing_ok=True)
         if not going_on:
             for path in [*self._products(), self.directory / "log" / FINISHED_JOBS]:
@@ -131,7 +134,7 @@ class Output:
         try:
             yield going_on
         except JobsFailed:
-            write_lines(self._unfinished, [work])
+            write_lines(self._unfinished, [progress()])
             raise
 
     def _products(self) -> list[Path]:

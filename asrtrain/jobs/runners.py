@@ -20,11 +20,18 @@ from threadpoolctl import threadpool_limits
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import read_json, write_json
 from asrtrain.base.outputs import FINISHED_JOBS, JobsFailed, fingerprint
+from asrtrain.base.stops import handling_stops
 
 log = logging.getLogger(__name__)
 
 _VERSION = 1
 _LOG_LINES_SHOWN = 15
+
+
+class _JobsStopped(JobsFailed):
+    def __init__(self, signal_number: int) -> None:
+        super().__init__("Interrupted. The same command redoes the jobs that had not finished.")
+        self.exit_status = 128 + signal_number
 
 
 def run_with_runner(
@@ -49,7 +56,7 @@ def run_with_runner(
         _result_file(stems[key]).unlink(missing_ok=True)
         write_json(_job_file(stems[key]), "job", _VERSION, {**function, "keywords": job})
 
-    status = _start_runner(cmd, stem, len(left)) if left else 0
+    status, stop = _start_runner(cmd, stem, len(left)) if left else (0, 0)
 
     errors = []
     for key, each in stems.items():
@@ -57,10 +64,10 @@ def run_with_runner(
             results[key] = _collect(each, cmd, status)
         except UserError as error:
             errors.append(str(error))
-    if errors:
+    if errors or stop:
         if results:
             write_json(kept, "finished jobs", _VERSION, {"results": results})
-        raise JobsFailed(errors[0])
+        raise _JobsStopped(stop) if stop else JobsFailed(errors[0])
     kept.unlink(missing_ok=True)
     if status != 0:
         raise UserError(f"The runner {cmd} ended with status {status}. See {stem}.*.log.")
@@ -95,7 +102,8 @@ class _Warnings(logging.Handler):
             self.texts.append(record.getMessage())
 
 
-def _start_runner(cmd: str, stem: str, count: int) -> int:
+def _start_runner(cmd: str, stem: str, count: int) -> tuple[int, int]:
+    """Returns its exit status, and the number of any signal that stopped this process."""
     # The runner replaces the variable wherever it occurs, so it must not occur in a path.
     names = ("JOB" + "X" * length for length in itertools.count())
     variable = next(name for name in names if name not in stem + sys.executable)
@@ -105,16 +113,18 @@ def _start_runner(cmd: str, stem: str, count: int) -> int:
     try:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=2)
     except OSError as error:
-        raise UserError(
+        raise JobsFailed(
             f"Cannot start the runner {runner[0]}: {error.strerror}. "
             "Give --cmd the path of a program such as utils/run.pl."
         ) from None
-    try:
-        return process.wait()
-    except KeyboardInterrupt:
-        process.terminate()  # and not kill(): it has jobs to cancel
-        process.wait()
-        raise
+    received: list[int] = []
+
+    def pass_on(number: int, _frame: object) -> None:
+        received.append(number)
+        process.terminate()  # and wait for it: it has jobs to cancel
+
+    with handling_stops(pass_on):
+        return process.wait(), next(iter(received), 0)
 
 
 def _escape(word: str) -> str:

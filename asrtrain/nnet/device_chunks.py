@@ -1,5 +1,6 @@
 """A chunk on the device that trains, and the minibatches that are cut from it there."""
 
+import functools
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -28,14 +29,16 @@ class Carrier:
     """
 
     def __init__(self, device: torch.device) -> None:
-        self._side = torch.cuda.Stream(device) if device.type == "cuda" else None
-        self._main = torch.cuda.current_stream(device) if self._side else None
+        self._main = torch.cuda.current_stream(device) if device.type == "cuda" else None
+        self._side = _side_stream(self._main.device) if self._main else None
 
     def carry(self, chunk: Chunk) -> list[Tensor]:
         """The inputs, each window's start, length, first and last row, and any targets."""
         starts, lengths, utterances = chunk.windows
         first, last = chunk.bounds[utterances], chunk.bounds[utterances + 1] - 1
         arrays = (chunk.inputs, starts[:, None], lengths, first[:, None, None], last[:, None, None])
+        if self._side:
+            torch.cuda.set_device(self._side.device)  # every new thread starts on GPU 0
         with torch.cuda.stream(self._side) if self._side else nullcontext():
             tensors = [self._move(array) for array in (*arrays, *(chunk.targets or ()))]
             if chunk.distortion is not None:
@@ -51,6 +54,12 @@ class Carrier:
         if self._side is None:
             return tensor
         return tensor.pin_memory().to(self._side.device, non_blocking=True)
+
+
+@functools.cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Always the same, because torch keeps freed memory apart for each stream."""
+    return torch.cuda.Stream(device)
 
 
 class DeviceChunk:

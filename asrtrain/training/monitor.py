@@ -111,7 +111,8 @@ class Monitor:
             "updated": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
             "epoch": state.epochs_done,
             "seconds": state.seconds,
-            "running": self.running_figures(state) if state.samples else {},
+            # After a failure, reading the sums might wait for a GPU that is stuck.
+            "running": self.running_figures(state) if state.samples and word != "failed" else {},
             "peak_memory": peak_memory(self._device),
             **more,
             **self._facts,

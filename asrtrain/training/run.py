@@ -17,6 +17,7 @@ from asrtrain.base.files import locked
 from asrtrain.base.options import to_record, with_values
 from asrtrain.base.outputs import MODEL_FILE, differences, fingerprint, move_aside
 from asrtrain.base.seeds import seeded
+from asrtrain.base.stops import handling_stops
 from asrtrain.training import advice
 from asrtrain.training.checkpoints import Checkpoints
 from asrtrain.training.gradient_check import check_gradient
@@ -180,7 +181,7 @@ def _run(
     if options.monitoring.check_gradient:
         batch = partial(first_batch, task.train, 1, device)
         ranks.by_leader(lambda: check_gradient(task, batch(), options.seed))
-    with closing(loop.monitor), loop.signals:
+    with closing(loop.monitor), handling_stops(loop.signals.note):
         if checkpoint is not None:
             loop.resume(checkpoint)
             log.info("Resuming %s after %.4g epochs.", exp, loop.state.epochs_done)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.seeds import seeded
+from asrtrain.training.hardware import default_generator
 from asrtrain.training.ranks import Ranks
 from asrtrain.training.task import (
     Batch,
@@ -53,12 +54,13 @@ class _Share:
         return self._ranks.most(self._own.num_batches(epoch))
 
     def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
+        generator = default_generator(device)
         with closing(self._own.batches(epoch, start, device)) as own:
             steps = itertools.chain(own, self._fillers(epoch, device))
             for number, batch in zip(range(start, self.num_batches(epoch)), steps, strict=False):
                 # Each rank has its own dropout, and no checkpoint needs its generator's state.
                 noise = seeded(self._seed, "rank", self._ranks.rank, epoch, number)
-                torch.manual_seed(noise.integers(1 << 63))
+                generator.manual_seed(int(noise.integers(1 << 63)))
                 yield batch
 
     def _fillers(self, epoch: int, device: torch.device) -> Generator[Batch]:

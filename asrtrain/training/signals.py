@@ -1,9 +1,8 @@
 """SIGINT and SIGTERM, held back until the loop is at a point that it can save."""
 
 import signal
-import threading
 import time
-from typing import Any, Self
+from typing import Any
 
 from asrtrain.base.errors import UserError
 from asrtrain.training.ranks import Ranks
@@ -33,30 +32,19 @@ class StopRequested(Exception):
 
 
 class Signals:
-    """While this is entered, a signal only sets `received`. A second Ctrl-C does not wait."""
+    """As a handler, `note` only sets `received`. A second Ctrl-C does not wait."""
 
     def __init__(self, ranks: Ranks) -> None:
         self._ranks = ranks
         self.received = 0
         self._received_at = 0.0
-        self._previous: dict[int, Any] = {}
-
-    def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._previous[number] = signal.signal(number, self._note)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def check(self) -> None:
         """Stop if any rank has had a signal."""
         if number := self._ranks.most(self.received):
             raise StopRequested(number)
 
-    def _note(self, number: int, _frame: object) -> None:
+    def note(self, number: int, _frame: object) -> None:
         if not self.received:
             self.received, self._received_at = number, time.monotonic()
         elif number == signal.SIGINT and time.monotonic() > self._received_at + _SAME_PRESS_SECONDS:

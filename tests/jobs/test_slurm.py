@@ -58,6 +58,7 @@ def test_a_cancelled_job_fails_the_array(tmp_path):
     runner = slurm_pl(
         tmp_path, "JOB=1:2", "x.JOB.log", "test", "JOB", "=", "1", "||", "sleep", "600"
     )
+    wait_until((tmp_path / "x.2.log").exists)
     (task,) = wait_until(lambda: [each for each in running() if each.endswith("_2")])
     ask("scancel", task)
     assert "1 / 2 failed, log is in x.2.log" in runner.communicate(timeout=120)[1]

@@ -45,6 +45,7 @@ def test_a_rerun_redoes_only_the_failed_jobs_and_gives_the_same_files(tmp_path, 
                 continue
             (tmp_path / "lose").write_text(ARRAYS[command])
             assert main(command_line(command, cmd)) == 1
+            assert main(command_line(command, "--cmd=./misspelt.pl")) == 1
             (tmp_path / "arrays").unlink()
             assert main(command_line(command, cmd)) == 0
             first, *later = (tmp_path / "arrays").read_text().splitlines()
@@ -57,3 +58,9 @@ def test_a_rerun_redoes_only_the_failed_jobs_and_gives_the_same_files(tmp_path, 
     assert main(command_line("decode", cmd, "--beam=9")) == 1
     assert main(command_line("decode", cmd, "--beam=10")) == 0
     assert (tmp_path / "arrays").read_text().endswith("decode JOB=1:2\n" * 2)
+
+    (tmp_path / "lose").write_text("decode")
+    assert main(command_line("decode", cmd)) == 1
+    (tmp_path / "broken/decoded/lat.1.gz").unlink()
+    assert main(command_line("decode", cmd)) == 0
+    assert (tmp_path / "broken/decoded/lat.1.gz").exists()

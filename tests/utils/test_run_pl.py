@@ -59,6 +59,15 @@ def test_mistakes_are_named(run_pl, words, message):
     assert done.returncode == 1 and message in done.stderr
 
 
+def test_a_job_has_time_to_save_when_the_runner_is_stopped(tmp_path):
+    subprocess.run(["mkfifo", tmp_path / "pipe"], check=True)
+    (tmp_path / "job").write_text("trap 'sleep 0.3; touch saved' TERM; sleep 600 >pipe & wait")
+    runner = subprocess.Popen([RUN_PL, "x.log", "bash", "job"], cwd=tmp_path)
+    with (tmp_path / "pipe").open():
+        runner.terminate()
+        assert runner.wait() == 143 and (tmp_path / "saved").exists()
+
+
 def test_stopping_the_runner_stops_its_jobs(tmp_path):
     subprocess.run(["mkfifo", tmp_path / "pipe"], check=True)
     runner = subprocess.Popen([RUN_PL, "x.log", "sleep", "600", ">", "pipe"], cwd=tmp_path)
