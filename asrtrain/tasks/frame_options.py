@@ -19,6 +19,7 @@ _DEFAULT_TRAINING = with_values(
         "weight_decay": 0.05,
         "clip_norm": 2.0,
         "average_decay": 0.995,
+        "stop_improvement": 0.002,
         "max_epochs": 100,
     },
 )
