@@ -88,8 +88,8 @@ def test_the_demo_gives_the_results_of_a_local_run(tmp_path):
     """Both have one conf, so that the network has the same number of threads."""
     conf = tmp_path / "dnn.conf"
     conf.write_text((ROOT / "recipes/demo/conf/dnn.conf").read_text() + "--threads=1\n")
-    for name, cmd in ("local", ""), ("slurm", "slurm.pl"):
-        flags = ["--work-dir", tmp_path / name, "--dnn-config", conf, "--nj", 2, "--cmd", cmd]
+    for name, *runner in ["local"], ["slurm", "--cmd=slurm.pl"]:
+        flags = ["--work-dir", tmp_path / name, "--dnn-config", conf, "--nj", 2, *runner]
         done = run_recipe("demo", *flags)
         assert done.returncode == 0, done.stderr
     for name in "RESULTS", "exp/dnn/model.safetensors", "exp/dnn/decode_test/ctm":
