@@ -115,19 +115,19 @@ def test_two_ranks_match_one_process_on_the_same_global_batches(tmp_path, comman
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", [0, 1])
-def test_a_killed_rank_ends_both_nodes_and_the_job_resumes_exactly(tmp_path, commands, victim):
+def test_a_killed_rank_ends_both_nodes_and_the_job_resumes_exactly(tmp_path, commands):
     words = [*commands["train-dnn"], "--dropout=0.2", "--checkpoint-minutes=0.00001"]
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     assert torchrun(*words, whole)[0] == [0]
 
-    statuses, output = torchrun(f"--kill-rank={victim}:2:3", *words, broken, nodes=2)
-    assert 0 not in statuses
-    assert "lost touch with another rank" in output
+    for victim, epoch in (1, 2), (0, 3):
+        statuses, output = torchrun(f"--kill-rank={victim}:{epoch}:3", *words, broken, nodes=2)
+        assert 0 not in statuses
+        assert f"Rank {1 - victim} lost touch with another rank" in output
 
     statuses, output = torchrun(*words, broken, nodes=2)
     assert statuses == [0, 0], output
-    assert re.search(r"Resuming .* after 1\.\d+ epochs", output)
+    assert re.search(r"Resuming .* after 2\.\d+ epochs", output)
     assert (broken / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
 
 
