@@ -1,6 +1,7 @@
 """Random access to a table that can only be read in order, without holding it in memory."""
 
 import hashlib
+import math
 import os
 import tempfile
 import weakref
@@ -39,7 +40,7 @@ class ArrayStore:
     def read(self, key: str) -> np.ndarray:
         """Safe to call from several threads."""
         offset, shape = self._index[key]
-        size = int(np.prod(shape)) * self._dtype.itemsize
+        size = math.prod(shape) * self._dtype.itemsize
         content = os.pread(self._file.fileno(), size, offset)
         return np.frombuffer(content, self._dtype).reshape(shape)
 

@@ -62,7 +62,7 @@ def _ours(bench: Bench, folder: Path) -> Epoch:
 
 def _kaldi(bench: Bench, folder: Path) -> Epoch:
     if not (folder / "start.nnet").exists():
-        run(f"{NETWORK} print exp/epochs/1 | nnet-copy - start.nnet", folder, bench.cores)
+        run(f"{NETWORK} print exp/epochs/001.* | nnet-copy - start.nnet", folder, bench.cores)
     train = (
         "nnet-train-frmshuff --use-gpu=no --learn-rate=0.008 --minibatch-size=256 "
         f"'ark:{KALDI_SPLICING} |' 'ark:ali-to-post scp:data/tri.scp ark:- |' start.nnet end.nnet"
@@ -75,7 +75,7 @@ def _kaldi(bench: Bench, folder: Path) -> Epoch:
 
 def _bare_loop(bench: Bench, folder: Path) -> Epoch:
     frames = round(FRAMES * bench.size / 2)
-    cost = run(f"{NETWORK} time exp/epochs/1 {frames} >speed", folder, bench.cores, log="bare")
+    cost = run(f"{NETWORK} time exp/epochs/001.* {frames} >speed", folder, bench.cores, log="bare")
     return Epoch(float((folder / "speed").read_text()), cost.megabytes)
 
 
