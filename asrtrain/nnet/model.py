@@ -13,9 +13,9 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.loading.options import FrontEndOptions
-from asrtrain.nnet.networks import NETWORKS, InputLayout
-from asrtrain.nnet.options import NetworkOptions
-from asrtrain.nnet.own_network import OwnNetwork, with_absolute_file
+from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
+from asrtrain.nnet.options import TDNNS, NetworkOptions
+from asrtrain.nnet.own_network import with_absolute_file
 from asrtrain.nnet.splicing import Splicer
 from asrtrain.nnet.weight_files import read_weights, start_from, write_weights
 
@@ -33,6 +33,7 @@ class ModelSpec:
     feature_dim: int
     outputs: int
     streams: dict[str, int] = field(default_factory=dict)
+    tdnn: TdnnShape = field(default_factory=TdnnShape)
 
     @property
     def layout(self) -> InputLayout:
@@ -44,7 +45,14 @@ class ModelSpec:
 
     def to_json(self) -> dict[str, Any]:
         network = replace(self.network.settled(), network=with_absolute_file(self.network.network))
-        return {**vars(self), "network": to_record(network), "front_end": to_record(self.front_end)}
+        return {
+            "network": to_record(network),
+            "front_end": to_record(self.front_end),
+            "feature_dim": self.feature_dim,
+            "outputs": self.outputs,
+            "streams": self.streams,
+            **({"tdnn": self.tdnn._asdict()} if network.network in TDNNS else {}),
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], directory: Path) -> "ModelSpec":
@@ -56,6 +64,7 @@ class ModelSpec:
             stored["feature_dim"],
             stored["outputs"],
             stored["streams"],
+            TdnnShape(**stored.get("tdnn", {})),
         )
 
     @classmethod
@@ -76,10 +85,7 @@ class NetworkModel(nn.Module):
         self.register_buffer("shift", torch.zeros(spec.layout.size))
         self.register_buffer("scale", torch.ones(spec.layout.size))
         self.register_buffer("counts", torch.zeros(spec.outputs))
-        if built_in := NETWORKS.get(spec.network.network):
-            self.network = built_in(spec.layout, spec.outputs, spec.network)
-        else:
-            self.network = OwnNetwork(spec.layout.size, spec.outputs, spec.network)
+        self.network = build_network(spec.layout, spec.outputs, spec.network, spec.tdnn)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.network((inputs + self.shift) * self.scale, lengths)

@@ -2,9 +2,13 @@
 
 Each maps [batch, frames, inputs] to [batch, ceil(frames / subsampling), outputs]. Given each
 sequence's length, it computes for a padded sequence exactly what it would for that one alone.
+
+A stored model is rebuilt by this code, so what a name computes must never change. Another design
+takes another name, or a field that the model stores.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,11 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from asrtrain.nnet.options import NetworkOptions
+from asrtrain.nnet.options import LSTMS, TDNNS, NetworkOptions
+from asrtrain.nnet.own_network import OwnNetwork
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
-_DILATIONS = (1, 2, 4)
-_FILTERS = 32
 
 
 class InputLayout(NamedTuple):
@@ -29,6 +32,25 @@ class InputLayout(NamedTuple):
     @property
     def size(self) -> int:
         return self.planes * self.bins + self.extra
+
+
+class TdnnShape(NamedTuple):
+    """What no option sets. A model stores it, so these defaults are free to change."""
+
+    dilations: Sequence[int] = (1, 2, 4)  # of the layers in turn, and then again
+    filters: int = 32  # of a cnn-tdnn's front
+
+
+def build_network(
+    layout: InputLayout, outputs: int, options: NetworkOptions, tdnn: TdnnShape
+) -> nn.Module:
+    if options.network == "mlp":
+        return Mlp(layout, outputs, options)
+    if options.network in TDNNS:
+        return Tdnn(layout, outputs, options, tdnn)
+    if options.network in LSTMS:
+        return Lstm(layout, outputs, options)
+    return OwnNetwork(layout.size, outputs, options)
 
 
 class Mlp(nn.Module):
@@ -61,13 +83,18 @@ class Mlp(nn.Module):
 class Tdnn(nn.Module):
     """Residual dilated convolutions over time, at a lower frame rate than the input's."""
 
-    def __init__(self, layout: InputLayout, outputs: int, options: NetworkOptions) -> None:
+    def __init__(
+        self, layout: InputLayout, outputs: int, options: NetworkOptions, shape: TdnnShape
+    ) -> None:
         super().__init__()
         self.subsampling = options.frames_per_step
-        front = SpectralFront if options.network == "cnn-tdnn" else StackingFront
-        self.front = front(layout, options)
+        self.front = (
+            SpectralFront(layout, options, shape.filters)
+            if options.network == "cnn-tdnn"
+            else StackingFront(layout, options)
+        )
         self.hidden = nn.ModuleList(
-            TdnnLayer(options, _DILATIONS[index % len(_DILATIONS)])
+            TdnnLayer(options, shape.dilations[index % len(shape.dilations)])
             for index in range(options.layers)
         )
         self.norm = nn.LayerNorm(options.width)
@@ -145,16 +172,16 @@ class StackingFront(nn.Module):
 class SpectralFront(nn.Module):
     """Two convolutions over time and frequency, each pooled along frequency."""
 
-    def __init__(self, layout: InputLayout, options: NetworkOptions) -> None:
+    def __init__(self, layout: InputLayout, options: NetworkOptions, filters: int) -> None:
         super().__init__()
         self.layout = layout
         self.subsampling = stride = options.frames_per_step
-        self.first = nn.Conv2d(layout.planes, _FILTERS, (stride + 4, 5), (stride, 1), padding=2)
-        self.second = nn.Conv2d(_FILTERS, _FILTERS, 3, padding=1)
+        self.first = nn.Conv2d(layout.planes, filters, (stride + 4, 5), (stride, 1), padding=2)
+        self.second = nn.Conv2d(filters, filters, 3, padding=1)
         self.pool = nn.MaxPool2d((1, 2), ceil_mode=True)
         self.activation = _ACTIVATIONS[options.activation]()
         pooled_bins = -(-layout.bins // 4)
-        self.projection = nn.Linear(_FILTERS * pooled_bins + layout.extra, options.width)
+        self.projection = nn.Linear(filters * pooled_bins + layout.extra, options.width)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
         planes, bins, _ = self.layout
@@ -193,6 +220,3 @@ def zero_padding(sequences: Tensor, lengths: Tensor | None) -> Tensor:
 def _whole_groups(inputs: Tensor, size: int) -> Tensor:
     missing = -inputs.shape[1] % size
     return F.pad(inputs, (0, 0, 0, missing)) if missing else inputs
-
-
-NETWORKS = {"mlp": Mlp, "tdnn": Tdnn, "cnn-tdnn": Tdnn, "lstm": Lstm, "blstm": Lstm}

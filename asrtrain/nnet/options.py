@@ -6,7 +6,8 @@ from typing import Literal
 from asrtrain.base.errors import UserError, suggest
 from asrtrain.base.options import option
 
-BUILT_IN = ("mlp", "tdnn", "cnn-tdnn", "lstm", "blstm")
+TDNNS, LSTMS = ("tdnn", "cnn-tdnn"), ("lstm", "blstm")
+BUILT_IN = ("mlp", *TDNNS, *LSTMS)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class NetworkOptions:
 
     @property
     def frames_per_step(self) -> int:
-        return self.subsampling or (2 if self.network in BUILT_IN[1:] else 1)
+        return self.subsampling or (2 if self.network in TDNNS + LSTMS else 1)
 
     def settled(self) -> "NetworkOptions":
         """With no `auto` left, so that a stored model does not depend on later defaults."""

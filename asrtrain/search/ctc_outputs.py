@@ -12,7 +12,6 @@ from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.search.ctc_tokens import BLANK_ID, RECORD_FILE, TOKENS_FILE, Tokens, collapse
-from asrtrain.search.decoding_options import Weights
 from asrtrain.search.graph_dir import GraphDir
 from asrtrain.search.graphs.ctc_fst import build_ctc_graph, in_tokens
 from asrtrain.search.graphs.fst_arrays import ArrayFst
@@ -20,8 +19,9 @@ from asrtrain.search.graphs.fst_arrays import ArrayFst
 log = logging.getLogger(__name__)
 
 # CTC suits an acoustic scale near 1. Scaled by this, as Kaldi's chain models are, it shares the
-# default LM weight, the beams and the grid of tune-weights with the other models.
-SCORE_SCALE = Weights().lm_weight
+# default LM weight, the beams and the grid of tune-weights with the other models. The weights that
+# model folders store were tuned at this scale, so it must not change.
+SCORE_SCALE = 10.0
 # A token comes near the middle of its sound, so a word is longer than the run of its tokens.
 _WORD_MARGIN_FRAMES = 8
 

@@ -19,7 +19,7 @@ from asrtrain.loading.splits import SpeechData, Split
 from asrtrain.loading.streams import parse_stream_flags
 from asrtrain.nnet.kaldi_files import write_kaldi_files
 from asrtrain.nnet.model import ModelSpec, NetworkModel
-from asrtrain.nnet.options import BUILT_IN
+from asrtrain.nnet.options import LSTMS, TDNNS
 from asrtrain.nnet.scoring import NetworkScorer
 from asrtrain.tasks.frame_loss import CrossEntropy, FrameBatches
 from asrtrain.tasks.frame_options import FrameOptions, WeightOptions
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def frame_task(
     train_dirs: Sequence[Path], cv_dir: Path | None, ali: str, options: FrameOptions
 ) -> Task:
-    if options.window == 1 and options.network.network in set(BUILT_IN) - {"mlp"}:
+    if options.window == 1 and options.network.network in TDNNS + LSTMS:
         raise UserError(
             f"--network={options.network.network} learns from neighbouring frames, which "
             "--window=1 hides. Leave out --window, or add --network=mlp."

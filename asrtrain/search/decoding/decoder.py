@@ -15,6 +15,7 @@ from asrtrain.search.decoding_options import SearchOptions, Weights
 from asrtrain.search.graphs.fst_arrays import ArrayFst
 from asrtrain.search.lattices.lattice import Hypothesis, Lattice
 
+_BEAM_LM_WEIGHT = 10.0  # at which beams are as given; stored beams depend on it
 _WIDEST_BEAM = 1e9  # as good as none, and safe in float32
 _ROUNDING = 1e-5  # so that a lattice beam of 0 still keeps paths that tie
 
@@ -78,7 +79,7 @@ class Decoder:
 
 def _pruning(options: SearchOptions) -> Pruning:
     """A lower LM weight magnifies acoustic differences, so the beams widen to match."""
-    widening = math.sqrt(max(1, Weights().lm_weight / options.weights.lm_weight))
+    widening = math.sqrt(max(1, _BEAM_LM_WEIGHT / options.weights.lm_weight))
     beam, lattice_beam = (
         min(each * widening, _WIDEST_BEAM) for each in (options.beam, options.lattice_beam)
     )
