@@ -11,6 +11,7 @@ from typing import Any, get_args
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.base.outputs import fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.corpus.audio_source import AudioSource, shell_words
 from asrtrain.corpus.kaldi_dir import KaldiDir
 from asrtrain.corpus.keyed_files import read_transcripts
@@ -82,7 +83,8 @@ class DataDir:
         return fingerprint(*self._text_lines())
 
     def describe(self, seconds: dict[str, float]) -> str:
-        text = f"{self.path}: {len(self.utterances)} utterances, {len(self.speakers)} speakers"
+        utterances = counted(len(self.utterances), "utterance")
+        text = f"{self.path}: {utterances}, {counted(len(self.speakers), 'speaker')}"
         minutes = sum(seconds.get(key, 0) for key in self.utterances) / 60
         return f"{text}, {minutes:.1f} minutes" if minutes else text
 

@@ -13,6 +13,7 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write
 from asrtrain.base.text_files import read_lines
+from asrtrain.base.wording import counted
 from asrtrain.lang.ngrams import NgramModel, NgramTable
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, lower_if_special
 
@@ -102,8 +103,9 @@ def _read_section(
             words.extend([index[word] for word in fields[1 : order + 1]])
         except ValueError:
             raise UserError(
-                f"{path}:{number}: expected a log probability of at most 0, {order} word(s) and "
-                f"perhaps a back-off weight, not {line[:60]!r}. Mend the line."
+                f"{path}:{number}: expected a log probability of at most 0, "
+                f"{counted(order, 'word')} and perhaps a back-off weight, not {line[:60]!r}. "
+                "Mend the line."
             ) from None
         except KeyError as word:
             raise UserError(f"{path}:{number}: {word} has no 1-gram. Add one.") from None
@@ -113,8 +115,8 @@ def _read_section(
         raise _cut_short(path)
     if len(log_probs) != size:
         raise UserError(
-            f"{path}:{number}: the header promises {size} {order}-grams, and there are "
-            f"{len(log_probs)}. If the file is whole, write 'ngram {order}={len(log_probs)}'."
+            f"{path}:{number}: the header promises {counted(size, f'{order}-gram')}, and the file "
+            f"has {len(log_probs)}. If it is whole, write 'ngram {order}={len(log_probs)}'."
         )
     rows = np.array(words, np.int32).reshape(-1, order)
     return NgramTable.of(rows, _natural(log_probs), _natural(backoffs)), line.lower()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.text_files import read_lines
+from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE
 from asrtrain.lang.texts import Spelling
@@ -159,10 +160,8 @@ def _usable(entries: list[_Entry], spelling: Spelling, path: Path) -> list[_Entr
         elif word not in RESERVED:
             kept.append(entry._replace(word=word))
     if skipped:
-        log.warning(
-            "%s: left out %d entries that are several words: %s.",
-            path, len(skipped), first_few(skipped),
-        )  # fmt: skip
+        phrases = counted(len(skipped), "entry", "entries")
+        log.warning("%s: left out %s of several words: %s.", path, phrases, first_few(skipped))
     return kept
 
 

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from asrtrain.base.errors import first_few
+from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import is_tag
 
 EPSILON = "<eps>"
@@ -48,6 +49,7 @@ class Coverage:
         return self.missing_tokens / max(self.tokens, 1)
 
     def __str__(self) -> str:
-        rate = f"OOV rate {self.oov_rate:.2%} ({self.missing_tokens} of {self.tokens} words)"
+        words = counted(self.tokens, "word")
+        rate = f"OOV rate {self.oov_rate:.2%} ({self.missing_tokens} of {words})"
         examples = first_few([word for word, _ in self.missing])
         return f"{rate}: {examples}" if examples else rate

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise
 from asrtrain.scoring.bootstrap import interval
 from asrtrain.scoring.errors import ErrorCounts, count_errors, percentage
@@ -107,16 +108,17 @@ def _score(
 
 
 def _report_unmatched(name: str, missing: list[str], extra: list[str], mode: str) -> None:
+    def listed(keys: list[str]) -> str:
+        return f"{counted(len(keys), 'utterance')} ({first_few(keys)})"
+
     if missing:
-        fault = f"{name} has no hypothesis for {len(missing)} utterances ({first_few(missing)})."
+        fault = f"{name} has no hypothesis for {listed(missing)}."
         if mode == "strict":
             raise UserError(f"{fault} Decode them, or count them as deletions with --mode all.")
-        log.warning("%s They %s.", fault, "count as deletions" if mode == "all" else "are left out")
+        outcome = "count as deletions" if mode == "all" else "are left out"
+        log.warning("%s The reference words %s.", fault, outcome)
     if extra:
-        log.warning(
-            "%s has %d utterances with no reference (%s), which are not scored.",
-            *(name, len(extra), first_few(extra)),
-        )
+        log.warning("Left out of the score, with no reference: %s of %s.", listed(extra), name)
 
 
 def _case(transcripts: Transcripts) -> Case:

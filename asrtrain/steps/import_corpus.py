@@ -10,6 +10,7 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.corpus.candidates import Listing
 from asrtrain.corpus.data_dir import PRODUCTS, DataDir, claim_output, source_fingerprint
 from asrtrain.corpus.importing import Import, import_listing
@@ -66,9 +67,8 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
         imported.write(case, result.seconds)
         if renamed := sorted(result.original_ids.items()):
             write_lines(data / "original_ids", map(" ".join, renamed))
-            log.warning(
-                "Kaldi's rules changed %d ids: see %s.", len(renamed), data / "original_ids"
-            )
+            ids = counted(len(renamed), "id")
+            log.warning("Kaldi's rules changed %s: see %s.", ids, data / "original_ids")
     if all(each.words is None for each in result.utterances.values()):
         log.warning("%s has no transcripts, so it can be decoded but not trained on.", source)
     log.info("%s; case: %s.", imported.describe(result.seconds), case)
@@ -115,7 +115,7 @@ def _report_problems(result: Import, data: Path, max_dropped: float) -> None:
     total = count + len(result.utterances)
     examples = first_few([_printable(each.message) for each in dropped], 10, "\n  ")
     report = (
-        f"Dropped {count} of {total} utterances ({_tally(dropped)}). "
+        f"Dropped {count} of {counted(total, 'utterance')} ({_tally(dropped)}). "
         f"{data / 'dropped.txt'} lists them all.\n  {examples}"
     )
     if count > max_dropped * total or not result.utterances:
@@ -123,7 +123,8 @@ def _report_problems(result: Import, data: Path, max_dropped: float) -> None:
         raise UserError(f"{report}\nThat is too many. Mend them{cure}.")
     log.warning("%s", report)
     if result.without_audio:
-        log.warning("%d of them stay in text, to count as deletions.", len(result.without_audio))
+        kept = counted(len(result.without_audio), "transcript")
+        log.warning("Kept %s without audio in text, to count as deletions.", kept)
 
 
 def _tally(problems: list[Problem]) -> str:

@@ -9,6 +9,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import Case
 from asrtrain.lang import vocabulary
 from asrtrain.lang.arpa import read_arpa
@@ -52,7 +53,8 @@ class LangSummary:
 
     def __str__(self) -> str:
         lines = [f"{name}: {coverage}" for name, coverage in self.coverage.items()]
-        return "\n".join([f"{self.words} words with pronunciations, {self.units} units", *lines])
+        sizes = f"{counted(self.words, 'word')} with pronunciations, {counted(self.units, 'unit')}"
+        return "\n".join([sizes, *lines])
 
 
 @Step

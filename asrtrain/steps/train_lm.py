@@ -6,6 +6,7 @@ from pathlib import Path
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.text_files import read_lines
+from asrtrain.base.wording import counted
 from asrtrain.lang.arpa import write_arpa
 from asrtrain.lang.kneser_ney import Perplexity, estimate
 from asrtrain.lang.texts import Spelling, refuse_pipes
@@ -32,7 +33,7 @@ class LmSummary:
     held_out: Perplexity | None
 
     def __str__(self) -> str:
-        sizes = ", ".join(f"{size} {order}-grams" for order, size in enumerate(self.ngrams, 1))
+        sizes = ", ".join(counted(size, f"{n}-gram") for n, size in enumerate(self.ngrams, 1))
         return sizes if self.held_out is None else f"{sizes}\nHeld out: {self.held_out}"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
+from asrtrain.base.wording import counted
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.validation import find_problems
 from asrtrain.steps.step import Step
@@ -31,7 +32,7 @@ def validate_data(data: Path, options: ValidationOptions) -> str:
         log.warning("%s", warning.message)
     if errors:
         raise UserError(
-            f"{data} has {len(errors)} problem{'s' * (len(errors) > 1)}:\n  "
+            f"{data} has {counted(len(errors), 'problem')}:\n  "
             + "\n  ".join(error.message for error in errors)
             + "\nasrtrain import-corpus makes a copy, repairing what is safe and dropping the rest."
         )

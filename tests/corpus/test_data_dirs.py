@@ -153,3 +153,8 @@ def test_damaged_files_give_a_valid_dir_or_a_message(tmp_path, name):
         except UserError:
             continue
         assert "valid" in asrtrain.validate_data(tmp_path / "out")
+
+
+def test_one_of_a_kind_is_singular(tmp_path):
+    data = write_files(tmp_path, {"a.wav": 1, "wav.scp": "a a.wav"})
+    assert ": 1 utterance, 1 speaker." in asrtrain.validate_data(data)
