@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _BY_UTTERANCE = ("feats.scp", "utt2num_frames")
 _BY_SPEAKER = ("cmvn.scp",)
-_WHOLE = ("feats.json", "frame_shift")
+_WHOLE = ("feats.json", "feats.conf", "frame_shift")
 FEATURE_FILES = (*_BY_UTTERANCE, *_BY_SPEAKER, *_WHOLE)
 
 # Whole speakers may miss the amount that was asked for by this factor, either way.

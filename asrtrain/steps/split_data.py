@@ -7,6 +7,7 @@ from pathlib import Path
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.corpus import splitting
 from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, claim_output
 from asrtrain.steps.step import Step
@@ -52,6 +53,9 @@ def split_data(data: Path, rest: Path, held_out: Path, options: SplitOptions) ->
         outputs.append(Output(path, "split-data", options, {**inputs, "the part": part}, PRODUCTS))
     if all(output.is_current() for output in outputs):
         return
+    if whole.without_audio:
+        lost = counted(len(whole.without_audio), "transcript")
+        log.warning("%s has %s without audio, which neither part gets.", data, lost)
     chosen = _choose(whole, options)
     seconds = splitting.durations(whole)
     for output, keys in zip(outputs, (whole.utterances.keys() - chosen, chosen), strict=True):

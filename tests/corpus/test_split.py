@@ -60,10 +60,11 @@ def test_a_list_of_speakers(tmp_path):
 def test_features_are_carried(tmp_path):
     data = data_dir(tmp_path, 10, **{"feats.scp": "/f.ark:{key}", "utt2num_frames": "500"})
     write_files(data, {"cmvn.scp": "".join(f"s{s:03} /c.ark:{s}\n" for s in range(10))})
-    for part in split(write_files(data, {"frame_shift": "0.01\n"})):
+    for part in split(write_files(data, {"frame_shift": "0.01\n", "feats.conf": "--dither=0\n"})):
         assert table(part.path / "feats.scp") == {key: f"/f.ark:{key}" for key in part.utterances}
         assert table(part.path / "cmvn.scp").keys() == part.speakers.keys()
         assert (part.path / "frame_shift").read_text() == "0.01\n"
+        assert (part.path / "feats.conf").read_text() == "--dither=0\n"
 
 
 def test_features_made_afterwards_stay_until_the_split_changes(tmp_path):
@@ -77,6 +78,14 @@ def test_features_made_afterwards_stay_until_the_split_changes(tmp_path):
     assert (cv.path / "feats.scp").exists()
     split(data, seed=1)
     assert not (cv.path / "feats.scp").exists()
+
+
+def test_a_test_sets_transcripts_without_audio_are_not_lost_silently(tmp_path, caplog):
+    files = {"a.wav": 1, "a.txt": "x", "b.wav": 1, "b.txt": "y", "c.txt": "z"}
+    source, training = write_files(tmp_path / "in", files), data_dir(tmp_path, 1)
+    asrtrain.import_corpus(source, tmp_path / "test", test_for=training, max_dropped=1)
+    split(tmp_path / "test")
+    assert "1 transcript without audio, which neither part gets" in caplog.text
 
 
 def test_refusals(tmp_path):
