@@ -9,10 +9,8 @@ from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing
 from asrtrain.corpus.data_dir import DataDir, Utterance
 from asrtrain.corpus.ids import assign_ids, tidy, unique
-from asrtrain.corpus.normalise import Case, normalise
+from asrtrain.corpus.normalise import Case, is_reserved, normalise
 from asrtrain.corpus.problems import Problem
-
-RESERVED_WORDS = ("<s>", "</s>", "<eps>", "#0")
 
 
 @dataclass
@@ -62,9 +60,9 @@ def import_listing(
 
 
 def _words(text: str, case: Case | None) -> tuple[str, ...]:
-    spoken = " ".join(word for word in text.split() if word not in RESERVED_WORDS)
+    spoken = " ".join(word for word in text.split() if not is_reserved(word))
     words = (spoken if case is None else normalise(spoken, case)).split()
-    return tuple(word for word in words if word not in RESERVED_WORDS)
+    return tuple(word for word in words if not is_reserved(word))
 
 
 def _add_audio(

@@ -64,6 +64,11 @@ def is_tag(word: str) -> bool:
     return _TAG.fullmatch(word) is not None
 
 
+def is_reserved(word: str) -> bool:
+    """Whether language models or graphs have their own use for this, so that it is no word."""
+    return word.lower() in ("<s>", "</s>", "<eps>", "#0")
+
+
 def case_of(words: Iterable[str]) -> Case:
     """The case that most of the letters are in, or "keep" if their script has none."""
     letters = "".join(word for word in words if not is_tag(word))

@@ -7,9 +7,9 @@ from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio_checks import audio_problem, inspect_all
 from asrtrain.corpus.data_dir import read_kaldi_dir
 from asrtrain.corpus.ids import first_out_of_order
-from asrtrain.corpus.importing import RESERVED_WORDS
 from asrtrain.corpus.kaldi_dir import KaldiDir
 from asrtrain.corpus.keyed_files import KeyedFile
+from asrtrain.corpus.normalise import is_reserved
 from asrtrain.corpus.problems import Problem
 from asrtrain.corpus.sources import list_kaldi_dir
 
@@ -48,7 +48,7 @@ def _text_problems(found: KaldiDir) -> Iterator[Problem]:
         place = found.files["text"].place(key)
         if not utterance.words:
             yield Problem("empty transcript", f"{place}: {key} has an empty transcript.")
-        if reserved := [word for word in utterance.words if word in RESERVED_WORDS]:
+        if reserved := [word for word in utterance.words if is_reserved(word)]:
             yield Problem("reserved word", f"{place}: {reserved[0]} is reserved. Delete it.")
 
 

@@ -72,6 +72,7 @@ def test_librispeech(source, data):
         ("0 16000 Café noir.".encode(), "utf-8"),
         ("0.1\t0.5\tcafé\n0.5\t0.9\tnoir\n".encode(), "utf-8"),
         ("<s> café noir </s>".encode(), "utf-8"),
+        ("<S> café noir </S>".encode(), "utf-8"),
     ],
 )
 def test_forms_of_text(source, data, content, encoding):
