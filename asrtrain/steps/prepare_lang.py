@@ -66,6 +66,7 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
     LANG is the lang dir to make. Its missing_words.txt lists the words left with no pronunciation.
     """
     refuse_pipes(*data, *options.vocabulary, options.lexicon, options.lm, options.phones)
+    _check_destination(lang)
     spelling = Spelling.of(data)
     counts = {source: spelling.count(source) for source in [*data, *options.vocabulary]}
     if options.lm is not None:
@@ -88,6 +89,12 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
             write_lines(lang / "missing_words.txt", (f"{word} {count}" for word, count in missing))
     coverage = {source: Coverage.of(words, lexicon) for source, words in counts.items()}
     return LangSummary(len(lexicon), len(phone_set.speech), coverage)
+
+
+def _check_destination(lang: Path) -> None:
+    """If the last argument is forgotten, a data dir or a text stands in its place."""
+    if lang.is_file() or (lang / "text").exists():
+        raise UserError(f"{lang} is a data dir or a file. End the command with the dir to make.")
 
 
 def _pronounce(

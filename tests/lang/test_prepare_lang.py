@@ -132,3 +132,11 @@ def test_tables_equal_kaldis_for_the_same_lexicon(shared, tmp_path):
     for word in kaldis.words:
         (mine,), (reference,) = ours.word_ids([word]), kaldis.word_ids([word])
         assert sorted(ours.pronunciations[mine]) == sorted(kaldis.pronunciations[reference])
+
+
+def test_a_forgotten_lang_dir_is_noticed(tmp_path):
+    train, cv = data_dir(tmp_path / "train", "a"), data_dir(tmp_path / "cv", "a")
+    for last in (cv, write(tmp_path / "more", "a")):
+        with pytest.raises(UserError, match="End the command with the dir to make"):
+            prepare_lang(train, last)
+    assert not (cv / "words.txt").exists()
