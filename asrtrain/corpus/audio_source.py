@@ -8,8 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
+from asrtrain.base.outputs import fingerprint
+
+# Users' data dirs hold this name, so the module cannot move.
 _CONVERTER = ["-m", "asrtrain.corpus.as_wav"]
 _SIMPLE_WORD = re.compile(r"(?:[^ \t']|'[^']*')+")
+_SAMPLED_BYTES = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +47,14 @@ class AudioSource:
         name = str(self.path) if str(self.path).isprintable() else self.path.as_uri()
         return shlex.join([sys.executable, *_CONVERTER, str(self.wav_rate), name]) + " |"
 
+    def fingerprint(self) -> str:
+        """Of a file, its size and three samples of its bytes. Of a command, also its own text."""
+        if self.path is not None:
+            return f"{self.wav_rate} {_sample_file(self.path)}"
+        words = shell_words(str(self.command))
+        base = Path(words[1] if words[:1] == ["cd"] and len(words) > 1 else ".")
+        return fingerprint(str(self.command), *(_sample_file(base / word) for word in words))
+
     def __str__(self) -> str:
         return f"`{self.command}`" if self.path is None else str(self.path)
 
@@ -61,3 +73,16 @@ def shell_words(command: str) -> list[str]:
         return shlex.split(command)
     except ValueError:  # The shell will say what is wrong when the command runs.
         return []
+
+
+def _sample_file(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return "missing"
+        with path.open("rb", buffering=0) as stream:
+            size = os.fstat(stream.fileno()).st_size
+            offsets = (0, size // 2, max(0, size - _SAMPLED_BYTES))
+            samples = [os.pread(stream.fileno(), _SAMPLED_BYTES, offset) for offset in offsets]
+    except OSError:
+        return "unreadable"
+    return fingerprint(str(size), *(sample.hex() for sample in samples))

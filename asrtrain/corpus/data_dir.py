@@ -1,7 +1,6 @@
 """A Kaldi data dir in memory."""
 
 import functools
-import os
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.base.outputs import fingerprint
 from asrtrain.base.wording import counted
-from asrtrain.corpus.audio_source import AudioSource, shell_words
+from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.kaldi_dir import KaldiDir
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.corpus.normalise import Case, case_of
@@ -25,7 +24,6 @@ DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur")
 # What a command that writes a data dir clears first, whichever command wrote it before.
 PRODUCTS = (*DATA_FILES, "dropped.txt", "repaired.txt", "original_ids")
 _VERSION = 1
-_SAMPLED_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -72,15 +70,12 @@ class DataDir:
 
     def audio_fingerprint(self) -> str:
         """Changes with the audio, the segments or the speakers, and not when the files move."""
-        sources = (f"{key} {source_fingerprint(each)}" for key, each in self.recordings.items())
+        sources = (f"{key} {each.fingerprint()}" for key, each in self.recordings.items())
         spans = (
             f"{each.id} {each.speaker} {each.recording} {each.start} {each.end}"
             for each in self.utterances.values()
         )
         return fingerprint(*sources, *spans)
-
-    def text_fingerprint(self) -> str:
-        return fingerprint(*self._text_lines())
 
     def describe(self, seconds: dict[str, float]) -> str:
         utterances = counted(len(self.utterances), "utterance")
@@ -148,25 +143,3 @@ def _read_record(directory: Path) -> dict[str, Any]:
 
 def _write_record(directory: Path, content: dict[str, Any]) -> None:
     write_json(directory / "corpus.json", "corpus record", _VERSION, content)
-
-
-def source_fingerprint(source: AudioSource) -> str:
-    """Of a file, its size and three samples of its bytes. Of a command, also its own text."""
-    if source.path is not None:
-        return f"{source.wav_rate} {_sample_file(source.path)}"
-    words = shell_words(str(source.command))
-    base = Path(words[1] if words[:1] == ["cd"] and len(words) > 1 else ".")
-    return fingerprint(str(source.command), *(_sample_file(base / word) for word in words))
-
-
-def _sample_file(path: Path) -> str:
-    try:
-        if not path.is_file():
-            return "missing"
-        with path.open("rb", buffering=0) as stream:
-            size = os.fstat(stream.fileno()).st_size
-            offsets = (0, size // 2, max(0, size - _SAMPLED_BYTES))
-            samples = [os.pread(stream.fileno(), _SAMPLED_BYTES, offset) for offset in offsets]
-    except OSError:
-        return "unreadable"
-    return fingerprint(str(size), *(sample.hex() for sample in samples))

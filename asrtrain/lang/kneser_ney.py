@@ -1,16 +1,13 @@
-"""Interpolated modified Kneser-Ney estimation (Chen and Goodman, 1998), and perplexity."""
+"""Interpolated modified Kneser-Ney estimation (Chen and Goodman, 1998)."""
 
 import logging
-import math
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from asrtrain.lang.ngrams import NgramModel, NgramTable, row_keys
-from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN, Coverage
+from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN
 
 log = logging.getLogger(__name__)
 
@@ -93,25 +90,3 @@ def _interpolate(rows: np.ndarray, tallies: np.ndarray, shorter: NgramTable) -> 
     backed_off = backoffs * np.exp(shorter.log_probs[shorter.find(rows[:, 1:])])
     log_probs = np.log((tallies - discounts) / totals + backed_off)
     return NgramTable(rows, log_probs, np.zeros(len(rows)))
-
-
-@dataclass(frozen=True)
-class Perplexity:
-    """Sentence ends count, and words outside the vocabulary do not."""
-
-    value: float
-    coverage: Coverage
-
-    @classmethod
-    def of(cls, model: NgramModel, sentences: Iterable[Sequence[str]]) -> "Perplexity":
-        counts: Counter[str] = Counter()
-        total, scored = 0.0, 0
-        for sentence in sentences:
-            counts.update(sentence)
-            known = [word in model.index and word != UNKNOWN for word in (*sentence, SENTENCE_END)]
-            total += model.log_probs(sentence)[known].sum()
-            scored += sum(known)
-        return cls(math.exp(-total / max(scored, 1)), Coverage.of(counts, model.index))
-
-    def __str__(self) -> str:
-        return f"perplexity {self.value:.2f}, {self.coverage}"

@@ -1,4 +1,4 @@
-"""asrtrain import-corpus"""
+"""import-corpus: a valid data dir from a user's corpus."""
 
 import logging
 from collections import Counter
@@ -12,7 +12,7 @@ from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.base.wording import counted
 from asrtrain.corpus.candidates import Listing
-from asrtrain.corpus.data_dir import PRODUCTS, DataDir, claim_output, source_fingerprint
+from asrtrain.corpus.data_dir import PRODUCTS, DataDir, claim_output
 from asrtrain.corpus.importing import Import, import_listing
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.corpus.problems import Problem
@@ -97,7 +97,7 @@ def _fingerprint(listing: Listing) -> str:
     """Paths count as well as content, because wav.scp holds them."""
     sources = dict.fromkeys(each.source for each in listing.candidates if each.source)
     lines = map(repr, [*listing.candidates, *listing.problems])
-    return fingerprint(*lines, *map(source_fingerprint, sources))
+    return fingerprint(*lines, *(source.fingerprint() for source in sources))
 
 
 def _report_problems(result: Import, data: Path, max_dropped: float) -> None:

@@ -1,3 +1,5 @@
+"""init: a copy of a recipe that needs no checkout."""
+
 import re
 import shlex
 import sysconfig

@@ -1,4 +1,4 @@
-"""asrtrain split-data"""
+"""split-data: a data dir in two parts."""
 
 import logging
 from dataclasses import dataclass

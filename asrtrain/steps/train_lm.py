@@ -8,7 +8,8 @@ from asrtrain.base.options import option
 from asrtrain.base.text_files import read_lines
 from asrtrain.base.wording import counted
 from asrtrain.lang.arpa import write_arpa
-from asrtrain.lang.kneser_ney import Perplexity, estimate
+from asrtrain.lang.kneser_ney import estimate
+from asrtrain.lang.perplexity import Perplexity
 from asrtrain.lang.texts import Spelling, refuse_pipes
 from asrtrain.steps.step import Step
 

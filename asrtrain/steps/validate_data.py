@@ -1,4 +1,4 @@
-"""asrtrain validate-data"""
+"""validate-data: every problem in a data dir."""
 
 import logging
 from dataclasses import dataclass

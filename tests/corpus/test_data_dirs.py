@@ -45,7 +45,6 @@ def test_fingerprints_follow_content_and_not_place(tmp_path):
     first = DataDir.load(tmp_path / "a")
     second = DataDir.load(write_files(tmp_path / "b", {"text": "u two"}))
     assert first.audio_fingerprint() == second.audio_fingerprint()
-    assert first.text_fingerprint() != second.text_fingerprint()
     write_files(tmp_path / "b", {"x.wav": 2})
     assert first.audio_fingerprint() != second.audio_fingerprint()
 
