@@ -9,6 +9,9 @@ a queue, such as --mem 4G, are accepted and ignored.
 """
 
 # This is Python under Kaldi's name, so that a cmd.sh that says run.pl works as it is.
+# It keeps to Python 3.9, as the system's python3 may run it. slurm.pl uses `parse` and `on_stop`.
+
+from __future__ import annotations
 
 import os
 import re
@@ -26,38 +29,51 @@ GRACE_SECONDS = 60  # for jobs that have been told to stop, as training saves it
 VALUES_TAKEN = {"-V": 0, "-pe": 2}  # every other option takes one value
 
 
-class Job(NamedTuple):
-    log: Path
-    command: str
+class Request(NamedTuple):
+    options: dict[str, str]
+    variable: str | None
+    numbers: range
+    log: str
+    command: list[str]
+
+    def for_job(self, text, number):
+        return text.replace(self.variable, str(number)) if self.variable else text
+
+    def logs(self):
+        return {number: Path(self.for_job(self.log, number)) for number in self.numbers}
 
 
-def parse(words):
-    """The jobs, and how many may run at once."""
-    limit, variable, numbers = os.cpu_count() or 1, None, [1]
+def parse(words, usage):
+    """What a command line asks for. A mistake in it is a ValueError."""
+    options, variable, numbers = {}, None, range(1, 2)
     while len(words) >= 2:
-        if found := JOB_RANGE.fullmatch(words[0]):
-            variable = found[1]
-            numbers = range(int(found[2]), int(found[3] or found[2]) + 1)
+        word, *rest = words
+        if found := JOB_RANGE.fullmatch(word):
+            variable, numbers = found[1], range(int(found[2]), int(found[3] or found[2]) + 1)
             if not numbers or numbers[0] < 1:
-                sys.exit(f"run.pl: invalid job range {words[0]}. Write it as JOB=1:N.")
-            words = words[1:]
-        elif words[0].startswith("-"):
-            if words[0] in ("--max-jobs-run", "-tc"):
-                if not words[1].isdecimal() or int(words[1]) < 1:
-                    sys.exit(f"run.pl: {words[0]} must be 1 or more, not {words[1]}.")
-                limit = int(words[1])
-            words = words[1 + VALUES_TAKEN.get(words[0], 1) :]
+                raise ValueError(f"invalid job range {word}. Write it as JOB=1:N.")
+            words = rest
+        elif word.startswith("-"):
+            flag, equals, value = word.partition("=")
+            taken = 0 if equals else VALUES_TAKEN.get(flag, 1)
+            name = "max_jobs_run" if flag == "-tc" else flag.lstrip("-").replace("-", "_")
+            options[name], words = value or " ".join(rest[:taken]), rest[taken:]
         else:
             break
     if len(words) < 2:
-        sys.exit(__doc__)
-    log, command = words[0], " ".join(map(quote, words[1:]))
-    if variable is None:
-        return [Job(Path(log), command)], limit
-    if len(numbers) > 1 and variable not in log:
-        sys.exit(f"run.pl: the jobs would all write to {log}. Put {variable} in its name.")
-    jobs = [(log.replace(variable, str(n)), command.replace(variable, str(n))) for n in numbers]
-    return [Job(Path(log), command) for log, command in jobs], limit
+        sys.exit(usage)
+    limit = options.get("max_jobs_run", "1")
+    if not limit.isdecimal() or int(limit) < 1:
+        raise ValueError(f"--max-jobs-run must be 1 or more, not {limit}.")
+    if len(numbers) > 1 and variable not in words[0]:
+        raise ValueError(f"the jobs would all write to {words[0]}. Put {variable} in its name.")
+    return Request(options, variable, numbers, words[0], words[1:])
+
+
+def on_stop(handler):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handler)
 
 
 def quote(word):
@@ -67,16 +83,16 @@ def quote(word):
     return f"'{word}'" if '"' in word else f'"{word}"'
 
 
-def run(job, running, stops):
+def run(command, path, running, stops):
     if stops:
         return 1
-    job.log.parent.mkdir(parents=True, exist_ok=True)
-    job.log.write_bytes(os.fsencode(f"# {job.command}\n# Started at {time.ctime()}\n#\n"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(os.fsencode(f"# {command}\n# Started at {time.ctime()}\n#\n"))
     start = time.monotonic()
-    with job.log.open("a") as log:
+    with path.open("a") as log:
         # A process group of its own, so that a whole pipeline can be stopped.
         process = subprocess.Popen(
-            ["bash", "-c", job.command], stdout=log, stderr=log, start_new_session=True
+            ["bash", "-c", command], stdout=log, stderr=log, start_new_session=True
         )
         running.add(process)
         if stops:
@@ -93,7 +109,8 @@ def run(job, running, stops):
 
 
 def main():
-    jobs, limit = parse(sys.argv[1:])
+    request = parse(sys.argv[1:], __doc__)
+    command, logs = " ".join(map(quote, request.command)), request.logs()
     running, stops = set(), []
 
     def stop(number, _frame):
@@ -103,19 +120,20 @@ def main():
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, stop)
-    with ThreadPoolExecutor(limit) as pool:
-        statuses = list(pool.map(lambda job: run(job, running, stops), jobs))
+    on_stop(stop)
+    with ThreadPoolExecutor(int(request.options.get("max_jobs_run", os.cpu_count() or 1))) as pool:
+        jobs = {
+            log: pool.submit(run, request.for_job(command, number), log, running, stops)
+            for number, log in logs.items()
+        }
     if stops:
         sys.exit(128 + stops[0])
-    if failed := [job.log for job, status in zip(jobs, statuses, strict=True) if status != 0]:
+    if failed := [log for log, job in jobs.items() if job.result() != 0]:
         sys.exit(f"run.pl: {len(failed)} / {len(jobs)} failed, log is in {failed[0]}")
 
 
 if __name__ == "__main__":
     try:
         main()
-    except OSError as error:
+    except (OSError, ValueError) as error:
         sys.exit(f"run.pl: {error}")

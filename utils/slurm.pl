@@ -10,57 +10,29 @@ run at once.
 """
 
 # This is Python under Kaldi's name, so that a cmd.sh that says slurm.pl works as it is.
+# It needs run.pl beside it, and like that it keeps to Python 3.9.
 
 import os
 import re
+import runpy
 import shlex
-import signal
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 UTILS = Path(__file__).resolve().parent
-JOB_RANGE = re.compile(r"([A-Za-z_]\w*)=(\d+)(?::(\d+))?")
+RUN_PL = str(UTILS / "run.pl")
 CONF_LINE = re.compile(r"(option|default)\s+([\w-]+)=(\S+)\s*(.*)")
 # How long a job's files may take to show on a network file system after it has left the queue.
 LATE_FILE_SECONDS = 75
 
 
-class Request(NamedTuple):
-    options: dict[str, str]
-    variable: str | None
-    numbers: range
-    log: str
-    command: list[str]
-
-    def log_of(self, number: int) -> Path:
-        return Path(self.log.replace(self.variable, str(number)) if self.variable else self.log)
-
-
 def fail(message: str) -> NoReturn:
     sys.exit(f"slurm.pl: {message}")
-
-
-def parse(words: list[str]) -> Request:
-    options, variable, numbers = {}, None, range(1, 2)
-    while len(words) >= 2:
-        if found := JOB_RANGE.fullmatch(words[0]):
-            variable, numbers = found[1], range(int(found[2]), int(found[3] or found[2]) + 1)
-            if not numbers or numbers[0] < 1:
-                fail(f"invalid job range {words[0]}. Write it as JOB=1:N.")
-            words = words[1:]
-        elif words[0].startswith("--"):
-            options[words[0][2:].replace("-", "_")], words = words[1], words[2:]
-        else:
-            break
-    if len(words) < 2:
-        sys.exit(__doc__)
-    if variable and len(numbers) > 1 and variable not in words[0]:
-        fail(f"the jobs would all write to {words[0]}. Put {variable} in its name.")
-    return Request(options, variable, numbers, words[0], words[1:])
 
 
 def sbatch_command(options: dict[str, str]) -> list[str]:
@@ -88,10 +60,10 @@ def sbatch_command(options: dict[str, str]) -> list[str]:
     return command
 
 
-def submit(request: Request, folder: Path) -> str:
+def submit(request, folder: Path) -> str:
     """Each task runs its job through run.pl, and leaves the exit status in the folder."""
     job = f'{request.variable}="$SLURM_ARRAY_TASK_ID"' if request.variable else ""
-    run = shlex.join([sys.executable, str(UTILS / "run.pl")])
+    run = shlex.join([sys.executable, RUN_PL])
     status = f'{shlex.quote(str(folder))}/"$SLURM_ARRAY_TASK_ID"'
     script = (
         "#!/bin/sh\ntrap : TERM\n"  # so that a job which is told to stop has time to save
@@ -154,17 +126,16 @@ def succeeded(folder: Path, number: int, log: Path) -> bool:
 
 
 def main() -> None:
-    request, stops = parse(sys.argv[1:]), []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda number, _: stops.append(number))
-    logs = {number: request.log_of(number) for number in request.numbers}
+    run_pl = runpy.run_path(RUN_PL)
+    request, stops = run_pl["parse"](sys.argv[1:], __doc__), []
+    run_pl["on_stop"](lambda number, _: stops.append(number))
+    logs = request.logs()
     for log in logs.values():
         log.unlink(missing_ok=True)
     home = logs[request.numbers[0]].absolute().parent
     home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".slurm", dir=home, ignore_cleanup_errors=True) as name:
-        folder = Path(name)
+    folder = Path(tempfile.mkdtemp(prefix=".slurm", dir=home))
+    try:
         job_id = submit(request, folder)
         wait(job_id, [folder / f"{number}.status" for number in logs], stops)
         if stops:
@@ -172,6 +143,8 @@ def main() -> None:
             sys.exit(128 + stops[0])
         if failed := [log for number, log in logs.items() if not succeeded(folder, number, log)]:
             fail(f"{len(failed)} / {len(logs)} failed, log is in {failed[0]}")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def run_pl(tmp_path):
 
 
 def test_jobs_are_numbered_and_bash_reads_pipes(run_pl, tmp_path):
-    queue_options = ["--mem", "4G", "-pe", "smp", "2", "-V"]
+    queue_options = ["--mem", "4G", "-pe", "smp", "2", "-V", "--gpu=0"]
     command = ["echo", "a  JOB", 'say "b"', "|", "tr", "a", "A", ">", "outJOB"]
     assert run_pl(*queue_options, "JOB=2:3", "my logs/x.JOB.log", *command).returncode == 0
     outputs = {path.name: path.read_text() for path in tmp_path.glob("out*")}
