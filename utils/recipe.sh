@@ -193,7 +193,7 @@ finish_recipe() {
   [ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
   drop_stale_results
   if [ "$stop_stage" -lt 9 ]; then
-    printf '\nStopped after stage %d. Run again without --stop-stage to go on.\n' "$stop_stage" >&2
+    printf '\nStopped after stage %s. Run again without --stop-stage to go on.\n' "$stop_stage" >&2
     return
   elif [ ! -s "$work_dir/RESULTS" ]; then
     printf '\nNo system has a current score. Run again without --stage to make one.\n' >&2
