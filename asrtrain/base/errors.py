@@ -10,6 +10,12 @@ class UserError(Exception):
     exit_status = 1
 
 
+class UsageError(UserError):
+    """A command line that cannot be parsed."""
+
+    exit_status = 2
+
+
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest known word, or nothing if none is near."""
     nearest = difflib.get_close_matches(word, list(known), n=1)

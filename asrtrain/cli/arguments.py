@@ -8,15 +8,11 @@ from typing import Any, NoReturn, get_origin
 import configargparse
 
 from asrtrain.base.conf_files import standard_key
-from asrtrain.base.errors import UserError, suggest
+from asrtrain.base.errors import UsageError, suggest
 from asrtrain.base.options import Option, declared
 from asrtrain.steps.step import Step
 
-_COMMON_KEYS = ("help", "config", "log-level", "log-file")
-
-
-class UsageError(UserError):
-    exit_status = 2
+COMMON_KEYS = ("help", "config", "log-level", "log-file")
 
 
 class _Parser(configargparse.ArgumentParser):
@@ -56,8 +52,8 @@ def _separate(
             continue
         given, equals, value = word[2:].partition("=")
         key = standard_key(given)
-        if key not in options and key not in _COMMON_KEYS:
-            hint = suggest(key, [*options, *_COMMON_KEYS], "--")
+        if key not in options and key not in COMMON_KEYS:
+            hint = suggest(key, [*options, *COMMON_KEYS], "--")
             raise UsageError(f"Unknown option --{key}.{hint} See asrtrain {name} --help.")
         if key == "help":
             return ["--help"], []

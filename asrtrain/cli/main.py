@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import asrtrain
-from asrtrain.base.errors import UserError, suggest
+from asrtrain.base.errors import UsageError, UserError, suggest
 from asrtrain.steps import COMMANDS
 
 log = logging.getLogger(__name__)
@@ -51,10 +51,11 @@ def _dispatch(words: list[str]) -> None:
     elif name in COMMANDS:
         _run(name, words[1:])
     else:
-        raise UserError(f"Unknown command {name!r}.{suggest(name, COMMANDS)} See asrtrain --help.")
+        raise UsageError(f"Unknown command {name!r}.{suggest(name, COMMANDS)} See asrtrain --help.")
 
 
 def _run(name: str, words: list[str]) -> None:
+    # Imported here, so that the overview and --version are quick.
     from asrtrain.base.logs import start_logging
     from asrtrain.cli.arguments import parse_command_line
 

@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints, overload
 
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.errors import UserError
@@ -26,7 +26,7 @@ class Step(Generic[R]):
 
     def __init__(self, function: Callable[..., R]) -> None:
         functools.update_wrapper(self, function)
-        self.run = function
+        self._function = function
         self.arguments = get_type_hints(function)
         self.arguments.pop("return")
         self.defaults = self.arguments.pop("options")()
@@ -39,17 +39,22 @@ class Step(Generic[R]):
             ]
         )
 
+    @overload
+    def __call__(self: "Step[Iterator[str]]", *arguments: Any, **keywords: Any) -> list[str]: ...
+    @overload
+    def __call__(self, *arguments: Any, **keywords: Any) -> R: ...
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         result = self.start(*arguments, **keywords)
         return list(result) if isinstance(result, Iterator) else result
 
     def start(self, *arguments: Any, **keywords: Any) -> R:
+        """A call whose iterator stays lazy, so that the command line prints as results come."""
         given = self.__signature__.bind(*arguments, **keywords)
         given.apply_defaults()
         values = given.arguments
         options = resolve(self.defaults, _convert(list[Path], values["config"]), values["options"])
         converted = [_convert(kind, values[name]) for name, kind in self.arguments.items()]
-        return self.run(*converted, options)
+        return self._function(*converted, options)
 
 
 def _convert(kind: Any, given: Any) -> Any:
@@ -61,4 +66,4 @@ def _convert(kind: Any, given: Any) -> Any:
     if given == "":
         # Path("") is the working directory, which an unset shell variable never means.
         raise UserError("An argument is empty. Check the variables in the command line.")
-    return kind("none" if given is None else os.fspath(given))
+    return kind(os.fspath(given))
