@@ -1,33 +1,84 @@
 """Speech recognition recipes in Kaldi's style.
 
 Each command is a function here: `asrtrain make-fbank --num-mel-bins=40 data/train` is
-`asrtrain.make_fbank("data/train", num_mel_bins=40)`. Submodules are private.
+`asrtrain.make_fbank("data/train", num_mel_bins=40)`. Submodules are private: docs/api.md lists
+what is public.
 """
 
-from importlib import import_module
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING
 
-from asrtrain.base.errors import UserError
-from asrtrain.steps import COMMANDS
+from asrtrain import steps
+from asrtrain.base.errors import UserError as UserError
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that `import asrtrain` does not wait for torch.
-_HOMES = {
-    "Recogniser": "asrtrain.recognition.recogniser",
-    "fit": "asrtrain.training.api",
-    **{command.function: command.module for command in COMMANDS.values()},
-}
+# Editors and type checkers read the first branch. At run time a name is imported on first use, so
+# that `import asrtrain` does not wait for torch. A test checks that the two agree.
+if TYPE_CHECKING:
+    from asrtrain.recognition.recogniser import Recogniser as Recogniser
+    from asrtrain.recognition.transcripts import Transcript as Transcript
+    from asrtrain.scoring.comparison import Comparison as Comparison
+    from asrtrain.scoring.errors import ErrorCounts as ErrorCounts
+    from asrtrain.scoring.scores import Score as Score
+    from asrtrain.scoring.scores import ScoredUtterance as ScoredUtterance
+    from asrtrain.search.decoding.word_times import TimedWord as TimedWord
+    from asrtrain.steps.ali_to_pdf import ali_to_pdf as ali_to_pdf
+    from asrtrain.steps.align import align as align
+    from asrtrain.steps.compare import compare as compare
+    from asrtrain.steps.copy_feats import copy_feats as copy_feats
+    from asrtrain.steps.decode import decode as decode
+    from asrtrain.steps.evaluate import Evaluation as Evaluation
+    from asrtrain.steps.evaluate import evaluate as evaluate
+    from asrtrain.steps.export_model import export_model as export_model
+    from asrtrain.steps.force_align import force_align as force_align
+    from asrtrain.steps.forward import forward as forward
+    from asrtrain.steps.import_corpus import import_corpus as import_corpus
+    from asrtrain.steps.import_nnet1 import import_nnet1 as import_nnet1
+    from asrtrain.steps.init import init as init
+    from asrtrain.steps.make_fbank import make_fbank as make_fbank
+    from asrtrain.steps.make_graph import make_graph as make_graph
+    from asrtrain.steps.make_mfcc import make_mfcc as make_mfcc
+    from asrtrain.steps.nbest import nbest as nbest
+    from asrtrain.steps.prepare_lang import prepare_lang as prepare_lang
+    from asrtrain.steps.pretrain import pretrain as pretrain
+    from asrtrain.steps.report import report as report
+    from asrtrain.steps.rescore import rescore as rescore
+    from asrtrain.steps.score import score as score
+    from asrtrain.steps.split_data import split_data as split_data
+    from asrtrain.steps.train_ctc import train_ctc as train_ctc
+    from asrtrain.steps.train_dnn import train_dnn as train_dnn
+    from asrtrain.steps.train_lm import train_lm as train_lm
+    from asrtrain.steps.train_mono import train_mono as train_mono
+    from asrtrain.steps.train_rnnlm import train_rnnlm as train_rnnlm
+    from asrtrain.steps.train_tri import train_tri as train_tri
+    from asrtrain.steps.transcribe import transcribe as transcribe
+    from asrtrain.steps.tune_weights import tune_weights as tune_weights
+    from asrtrain.steps.update_vocabulary import update_vocabulary as update_vocabulary
+    from asrtrain.steps.validate_data import validate_data as validate_data
+    from asrtrain.training.api import fit as fit
+    from asrtrain.training.status import TrainingResult as TrainingResult
+else:
+    _HOMES = {
+        "Comparison": "asrtrain.scoring.comparison",
+        "ErrorCounts": "asrtrain.scoring.errors",
+        "Evaluation": "asrtrain.steps.evaluate",
+        "Recogniser": "asrtrain.recognition.recogniser",
+        "Score": "asrtrain.scoring.scores",
+        "ScoredUtterance": "asrtrain.scoring.scores",
+        "TimedWord": "asrtrain.search.decoding.word_times",
+        "TrainingResult": "asrtrain.training.status",
+        "Transcript": "asrtrain.recognition.transcripts",
+        "fit": "asrtrain.training.api",
+        **{command.function: command.module for command in steps.COMMANDS.values()},
+    }
 
-__all__ = ["UserError"]
-__all__ += sorted(_HOMES)
+    __all__ = sorted(["UserError", *_HOMES])
 
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'asrtrain' has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name]), name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'asrtrain' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
