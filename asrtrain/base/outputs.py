@@ -5,8 +5,10 @@ import itertools
 import json
 import logging
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +60,16 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str
     return [f"--{key} was {before[key]} and is now {after[key]}" for key in changed]
 
 
+def first_free_name(stem: Path) -> Path:
+    """The first of STEM.1, STEM.2 and so on that does not exist."""
+    names = (stem.with_name(f"{stem.name}.{number}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
 def move_aside(directory: Path, reason: str) -> None:
     """Move a directory's contents to the first free NAME.stale.N beside it."""
     directory = Path(os.path.abspath(directory))  # noqa: PTH100 (a symlink keeps its own name)
-    names = (directory.with_name(f"{directory.name}.stale.{n}") for n in itertools.count(1))
-    kept = next(name for name in names if not name.exists())
+    kept = first_free_name(directory.with_name(f"{directory.name}.stale"))
     directory.rename(kept)
     log.warning("%s is stale: %s. It is kept as %s.", directory, reason, kept)
 
@@ -86,7 +93,7 @@ class Output:
         self._record = directory / f".{command}.json"
         self._unfinished = directory / f".{command}.unfinished"
         self._options = to_record(options, result_only=True)
-        self._nj = to_record(options).get("nj")
+        self._num_jobs = _num_jobs(options)
         self._inputs = {name: fingerprint(source) for name, source in inputs.items()}
         self._patterns = products
 
@@ -123,7 +130,7 @@ class Output:
     @contextmanager
     def _attempt(self) -> Iterator[bool]:
         def progress() -> str:
-            work = json.dumps([self._options, self._inputs, self._nj or os.cpu_count()])
+            work = json.dumps([self._options, self._inputs, self._num_jobs])
             return fingerprint(work, *self._products())
 
         going_on = self._unfinished.is_file() and self._unfinished.read_text().strip() == progress()
@@ -154,3 +161,11 @@ class Output:
             if fingerprint(self.directory / name) != digest:
                 reasons.append(f"{name} is missing or was altered")
         return first_few(reasons, separator="; ") or None
+
+
+def _num_jobs(options: Any) -> int | None:
+    """As settled by the `JobOptions` among these groups: auto depends on the machine."""
+    if hasattr(options, "nj"):
+        return options.count(sys.maxsize)
+    groups = filter(is_dataclass, vars(options).values())
+    return next(filter(None, map(_num_jobs, groups)), None)

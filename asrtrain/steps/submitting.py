@@ -1,6 +1,5 @@
 """A training command that hands itself to a runner, as one job."""
 
-import itertools
 import logging
 import os
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import asrtrain
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import to_record
+from asrtrain.base.outputs import first_free_name
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
 
@@ -27,8 +27,7 @@ def submit(function: str, inputs: Sequence[Any], exp: Path, options: Any) -> dic
     job = {"function": function, "arguments": [*inputs, exp], "options": record | {"cmd": ""}}
     logs, name = exp.resolve().parent / "log", exp.resolve().name
     if (earlier := logs / f"{name}.1.log").exists():
-        names = (logs / f"{earlier.name}.{number}" for number in itertools.count(1))
-        earlier.rename(next(each for each in names if not each.exists()))
+        earlier.rename(first_free_name(earlier))
     log.info("%s trains through %s, and logs to %s/%s.1.log.", exp, record["cmd"], logs, name)
     return run_jobs(training_job, [job], JobOptions(cmd=record["cmd"]), logs, name)[0]
 

@@ -2,7 +2,8 @@ import pytest
 
 from asrtrain import UserError
 from asrtrain.base.files import atomic_write, locked, read_json, write_json
-from asrtrain.base.outputs import Output
+from asrtrain.base.outputs import JobsFailed, Output
+from asrtrain.steps.decode import DecodeOptions
 from tests.base.test_options import Inner
 
 
@@ -34,6 +35,17 @@ def test_a_failed_step_is_not_current(tmp_path):
     for _ in range(2):
         with pytest.raises(FileNotFoundError):
             make(tmp_path)
+
+
+def test_failed_jobs_go_on_only_if_the_work_is_split_as_before(tmp_path, monkeypatch):
+    def goes_on_with(cores):
+        monkeypatch.setattr("asrtrain.jobs.options.usable_cores", lambda: cores)
+        output = Output(tmp_path, "make", DecodeOptions(), {}, [])
+        with pytest.raises(JobsFailed), output.rebuilding() as going_on:
+            raise JobsFailed("A job failed.")
+        return going_on
+
+    assert list(map(goes_on_with, [2, 2, 3])) == [False, True, False]
 
 
 def test_a_stale_model_is_kept(tmp_path, caplog):
