@@ -5,18 +5,13 @@ import numpy as np
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
 
-SELF_LOOP_SCALE = 0.1
-
 
 def add_transitions(fst: ArrayFst, transitions: TransitionModel) -> ArrayFst:
     """Add transition costs, and each HMM state's self-loop after the arc that leaves it.
 
     That order is Kaldi's. This uses up `fst`.
     """
-    loop_of, leaving_costs = _self_loops(transitions)
-    # The share of an arc's cost that is due to the self-loop is scaled as the loop's own is.
-    costs = -transitions.log_probs - (1 - SELF_LOOP_SCALE) * leaving_costs
-    costs[0] = 0
+    loop_of, costs = _self_loops(transitions), transitions.costs()
     fst.arcs["weight"] += costs[fst.arcs["ilabel"]]
     loop_at, onward = _separate_loops(fst, loop_of[fst.arcs["ilabel"]])
 
@@ -27,7 +22,7 @@ def add_transitions(fst: ArrayFst, transitions: TransitionModel) -> ArrayFst:
     is_loop[offsets[:-1][loop_at > 0]] = True
     loops, old = loop_at[loop_at > 0], offsets[fst.num_states]
     arcs["ilabel"][is_loop] = loops
-    arcs["weight"][is_loop] = -SELF_LOOP_SCALE * transitions.log_probs[loops]
+    arcs["weight"][is_loop] = costs[loops]
     arcs["nextstate"][is_loop] = np.flatnonzero(loop_at)
     arcs[:old][~is_loop[:old]] = fst.arcs
     arcs["nextstate"][old:][~is_loop[old:]] = onward
@@ -52,11 +47,9 @@ def _separate_loops(fst: ArrayFst, needed: np.ndarray) -> tuple[np.ndarray, np.n
     return np.append(loop_at, (pairs & 0xFFFFFFFF).astype(np.int32)), (pairs >> 32).astype(np.int32)
 
 
-def _self_loops(transitions: TransitionModel) -> tuple[np.ndarray, np.ndarray]:
-    """For each transition id, its HMM state's self-loop (or 0), and the cost of not taking it."""
+def _self_loops(transitions: TransitionModel) -> np.ndarray:
+    """For each transition id, its HMM state's self-loop, or 0."""
     loops = np.flatnonzero(transitions.is_self_loop)
     loop_of_state = np.zeros(len(transitions.tied_states) + 1, np.int32)  # the last is id 0's
     loop_of_state[transitions.tied_state_of[loops]] = loops
-    loop_of = loop_of_state[transitions.tied_state_of]
-    staying = np.where(loop_of > 0, np.exp(transitions.log_probs[loop_of]), 0)
-    return loop_of, -np.log(np.maximum(1 - staying, 1e-10)).astype(np.float32)
+    return loop_of_state[transitions.tied_state_of]
