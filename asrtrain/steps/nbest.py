@@ -8,8 +8,9 @@ from pathlib import Path
 from asrtrain.base.files import atomic_write
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
+from asrtrain.base.wording import counted
 from asrtrain.search.decoding.decode_dir import DecodeDir
-from asrtrain.search.decoding_options import Weights
+from asrtrain.search.decoding_options import RankingOptions
 from asrtrain.search.destinations import refuse_input_dir
 from asrtrain.search.lattices.nbest import best_hypotheses
 from asrtrain.steps.step import Step
@@ -24,20 +25,7 @@ class NbestOptions:
     """N-best lists."""
 
     n: int = option(10, "the most hypotheses for an utterance", at_least=1, below=2**31)
-    lm_weight: float | None = option(
-        None,
-        "LM weight to rank by; auto is decode's",
-        at_least=0.01,
-        at_most=1000,
-        unset="auto",
-    )
-    word_penalty: float | None = option(
-        None,
-        "word penalty to rank by; auto is decode's",
-        at_least=-100,
-        at_most=100,
-        unset="auto",
-    )
+    ranking: RankingOptions = RankingOptions()
 
 
 @Step
@@ -50,11 +38,7 @@ def nbest(decode_dir: Path, out: Path, options: NbestOptions) -> None:
     """
     decoded = DecodeDir(decode_dir)
     refuse_input_dir(out, "num_jobs")
-    used = decoded.weights
-    weights = Weights(
-        used.lm_weight if options.lm_weight is None else options.lm_weight,
-        used.word_penalty if options.word_penalty is None else options.word_penalty,
-    )
+    weights = options.ranking.settled(decoded.weights)
     output = Output(out, "nbest", options, {"the decode dir": decoded.fingerprint}, _PRODUCTS)
     if output.is_current():
         return
@@ -70,4 +54,4 @@ def nbest(decode_dir: Path, out: Path, options: NbestOptions) -> None:
                     line = " ".join([f"{key}-{rank}", *fields])
                     stream.write(f"{line}\n".encode(errors="surrogateescape"))
                 total += 1
-    log.info("%s has %d hypotheses.", out / "text", total)
+    log.info("%s has %s.", out / "text", counted(total, "hypothesis", "hypotheses"))

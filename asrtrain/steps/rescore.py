@@ -1,7 +1,6 @@
 """rescore: the best of each n-best list under a recurrent language model and the n-gram."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +11,16 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, Output
-from asrtrain.base.text_files import read_lines
+from asrtrain.base.wording import counted
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.lang.words import RESERVED, lower_if_special
 from asrtrain.scoring.errors import ErrorCounts, count_errors
-from asrtrain.search.decoding.decode_dir import DecodeDir
-from asrtrain.search.decoding_options import Weights
+from asrtrain.search.decoding.decode_dir import DecodeDir, record_data_dir
+from asrtrain.search.decoding_options import GridOptions, RankingOptions, Weights
 from asrtrain.search.destinations import refuse_input_dir
 from asrtrain.search.lattices.lattice import Lattice
 from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
-from asrtrain.steps.tune_weights import TuneWeightsOptions
 from asrtrain.training.options import DeviceOptions
 
 if TYPE_CHECKING:
@@ -43,29 +41,14 @@ class RescoreOptions:
     rnnlm_weight: float = option(
         0.5, "the recurrent model's share of each word's probability", at_least=0, at_most=1
     )
-    lm_weight: float | None = option(
-        None,
-        "weight of the language models; auto is decode's",
-        at_least=0.01,
-        at_most=1000,
-        unset="auto",
-    )
-    word_penalty: float | None = option(
-        None, "cost of each word; auto is decode's", at_least=-100, at_most=100, unset="auto"
-    )
     tune: Path | None = option(
         None,
-        "transcripts of held-out speakers, on which to choose those three weights",
+        "held-out transcripts on which to choose --rnnlm-weight, --lm-weight and --word-penalty",
         affects_result=False,  # its content is fingerprinted instead
     )
+    ranking: RankingOptions = RankingOptions()
+    grid: GridOptions = GridOptions()
     hardware: DeviceOptions = DeviceOptions()
-    grid: TuneWeightsOptions = TuneWeightsOptions()
-
-    def weights(self, used: Weights) -> Weights:
-        return Weights(
-            used.lm_weight if self.lm_weight is None else self.lm_weight,
-            used.word_penalty if self.word_penalty is None else self.word_penalty,
-        )
 
 
 @Step
@@ -101,28 +84,26 @@ def rescore(
     output = Output(out, "rescore", options, inputs, _PRODUCTS)
     if not output.is_current():
         rescorer = Rescorer(decoded, arpa, rnnlm, device)
-        keys = _utterances(decoded, rnnlm)
+        keys = decoded.utterances()
+        _warn_if_trained_on(keys, decoded, rnnlm)
         if references is not None:
             references = _of_utterances(references, keys, options)
         with output.rebuilding():
-            _rescore(rescorer, keys, references, out, options)
-    _link_data_dir(decode_dir, out)
+            _rescore(rescorer, len(keys), references, out, options)
+    if data := decoded.data_dir:
+        record_data_dir(out, data)
     return (out / "tuning.txt").read_text().strip() if options.tune else None
 
 
-def _utterances(decoded: DecodeDir, rnnlm: Path) -> list[str]:
-    """Those in the first pass's text, which also has a line for any that has no lattice."""
+def _warn_if_trained_on(keys: list[str], decoded: DecodeDir, rnnlm: Path) -> None:
     from asrtrain.tasks.rnnlm import training_utterances
 
-    text = decoded.path / "text"
-    keys = list(read_transcripts(text)) if text.exists() else [key for key, _ in decoded.lattices()]
     if seen := sorted(training_utterances(rnnlm).intersection(keys)):
         log.warning(
             "%s was trained on utterances with ids that %s has: %s. If they are the same ones, "
             "the result is too good to be true.",
             rnnlm, decoded.path, first_few(seen),
         )  # fmt: skip
-    return keys
 
 
 def _of_utterances(
@@ -140,31 +121,32 @@ def _of_utterances(
 
 def _rescore(
     rescorer: "Rescorer",
-    keys: list[str],
+    num_utterances: int,
     references: Transcripts | None,
     out: Path,
     options: RescoreOptions,
 ) -> None:
     from asrtrain.tasks.interpolation import Perplexities
 
-    decoded, ranking = rescorer.decoded, options.weights(rescorer.decoded.weights)
+    decoded, ranking = rescorer.decoded, options.ranking.settled(rescorer.decoded.weights)
 
     def lists(share: float) -> Iterable[tuple[str, Lattice]]:
         rescored = rescorer.lists(options.n, ranking, share)
-        return progress(rescored, "Rescoring", "utterances", total=len(keys))
+        return progress(rescored, "Rescoring", "utterances", total=num_utterances)
+
+    def write_text(share: float, weights: Weights) -> dict[str, list[str]]:
+        found = decoded.write_best_words(lists(share), weights, out / "text")
+        log.info("Rescored %s into %s.", counted(len(found), "utterance"), out / "text")
+        return found
 
     if references is None:
-        _write_text(lists(options.rnnlm_weight), ranking, keys, decoded, out)
+        write_text(options.rnnlm_weight, ranking)
         return
     fit = Perplexities.at_best_weight(rescorer.ngram, rescorer.rnnlm, _sentences(references))
     weights = _choose(lists(fit.weight), references, decoded, options.grid)
-    found = _write_text(lists(fit.weight), weights, keys, decoded, out)
+    found = write_text(fit.weight, weights)
     errors = sum((count_errors(words, found[k]) for k, words in references.items()), ErrorCounts())
-    flags = [
-        f"--rnnlm-weight={fit.weight:g}",
-        f"--lm-weight={weights.lm_weight:g}",
-        f"--word-penalty={weights.word_penalty:g}",
-    ]
+    flags = [f"--rnnlm-weight={fit.weight:g}", *weights.flags()]
     write_lines(out / "weights.conf", flags)
     write_lines(out / "tuning.txt", [str(fit), " ".join([errors.line(), *flags])])
 
@@ -179,7 +161,7 @@ def _choose(
     lists: Iterable[tuple[str, Lattice]],
     references: Transcripts,
     decoded: DecodeDir,
-    grid: TuneWeightsOptions,
+    grid: GridOptions,
 ) -> Weights:
     sweep = WeightSweep(grid.lm_weights, grid.word_penalties)
     for key, lattice in lists:
@@ -189,25 +171,3 @@ def _choose(
     for name in sweep.edges(weights):
         log.warning("The best weights are at the edge of the grid. Try a wider --%s.", name)
     return weights
-
-
-def _write_text(
-    lists: Iterable[tuple[str, Lattice]],
-    weights: Weights,
-    keys: list[str],
-    decoded: DecodeDir,
-    out: Path,
-) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {key: [] for key in keys}
-    for key, lattice in lists:
-        found[key] = decoded.spell(lattice.hypothesis(lattice.best_path(weights)).words)
-    write_lines(out / "text", (" ".join([key, *words]) for key, words in sorted(found.items())))
-    log.info("Rescored %d utterances into %s.", len(found), out / "text")
-    return found
-
-
-def _link_data_dir(decode_dir: Path, out: Path) -> None:
-    """Pass on decode's note of where the data is, which reports follow."""
-    if (note := decode_dir / "data_dir").is_file():
-        places = ((decode_dir / line).resolve() for _, line in read_lines(note))
-        write_lines(out / "data_dir", [os.path.relpath(each, out.resolve()) for each in places])

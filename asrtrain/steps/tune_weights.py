@@ -6,38 +6,14 @@ from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import locked, write_lines
-from asrtrain.base.options import option
-from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.scoring.errors import ErrorCounts, count_errors
 from asrtrain.scoring.transcripts import Transcripts, read_texts
 from asrtrain.search.decoding.decode_dir import DecodeDir
-from asrtrain.search.decoding_options import Weights
+from asrtrain.search.decoding_options import GridOptions, Weights
 from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class TuneWeightsOptions:
-    """The grid."""
-
-    lm_weights: tuple[float, ...] = option(
-        (2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 25),
-        "LM weights to try",
-        at_least=0.01,
-        at_most=1000,
-    )
-    word_penalties: tuple[float, ...] = option(
-        (-4, -3, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6),
-        "word penalties to try with each",
-        at_least=-100,
-        at_most=100,
-    )
-
-    def __post_init__(self) -> None:
-        if not self.lm_weights or not self.word_penalties:
-            raise UserError("--lm-weights and --word-penalties each need at least one number.")
 
 
 @dataclass(frozen=True)
@@ -46,11 +22,11 @@ class TunedWeights:
     errors: ErrorCounts
 
     def __str__(self) -> str:
-        return f"{self.errors.line()} {' '.join(_flags(self.weights))}"
+        return f"{self.errors.line()} {' '.join(self.weights.flags())}"
 
 
 @Step
-def tune_weights(decode_dir: Path, ref: str, options: TuneWeightsOptions) -> TunedWeights:
+def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> TunedWeights:
     """Choose the LM weight and word penalty on lattices, without decoding again.
 
     DECODE_DIR holds the lattices of held-out speakers, and REF their transcripts, as score takes
@@ -60,10 +36,10 @@ def tune_weights(decode_dir: Path, ref: str, options: TuneWeightsOptions) -> Tun
     decoded, references = DecodeDir(decode_dir), read_texts(ref)[0]
     with locked(decode_dir):
         weights = _choose(decoded, references, ref, options)
-        hypotheses = _hypotheses(decoded, weights)
-        lines = (" ".join([key, *words]) for key, words in sorted(hypotheses.items()))
-        write_lines(decode_dir / "text_tuned", lines)
-        write_lines(decode_dir / "weights.conf", _flags(weights))
+        hypotheses = decoded.write_best_words(
+            decoded.lattices(), weights, decode_dir / "text_tuned"
+        )
+        write_lines(decode_dir / "weights.conf", weights.flags())
     if absent := [key for key in references if key not in hypotheses]:
         log.warning("%s has utterances that were not decoded: %s.", ref, first_few(absent))
     scored = (key for key in hypotheses if key in references)
@@ -71,9 +47,7 @@ def tune_weights(decode_dir: Path, ref: str, options: TuneWeightsOptions) -> Tun
     return TunedWeights(weights, errors)
 
 
-def _choose(
-    decoded: DecodeDir, references: Transcripts, ref: str, options: TuneWeightsOptions
-) -> Weights:
+def _choose(decoded: DecodeDir, references: Transcripts, ref: str, options: GridOptions) -> Weights:
     sweep = WeightSweep(options.lm_weights, options.word_penalties)
     unknown, num_words, has_choices = [], 0, False
     for key, lattice in decoded.lattices():
@@ -100,18 +74,3 @@ def _choose(
             name,
         )
     return weights
-
-
-def _hypotheses(decoded: DecodeDir, weights: Weights) -> dict[str, list[str]]:
-    """An utterance that has a line in `text` but no lattice stays empty."""
-    text = decoded.path / "text"
-    found: dict[str, list[str]] = (
-        {key: [] for key in read_transcripts(text)} if text.exists() else {}
-    )
-    for key, lattice in decoded.lattices():
-        found[key] = decoded.spell(lattice.hypothesis(lattice.best_path(weights)).words)
-    return found
-
-
-def _flags(weights: Weights) -> list[str]:
-    return [f"--lm-weight={weights.lm_weight:g}", f"--word-penalty={weights.word_penalty:g}"]

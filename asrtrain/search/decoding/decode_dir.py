@@ -1,12 +1,15 @@
 """The directory that `decode` makes, as later commands read it."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import read_json, write_json
+from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import fingerprint
+from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.jobs.archives import numbered_archives
 from asrtrain.search.decoding_options import Weights
 from asrtrain.search.lattices.codec import LATTICE
@@ -15,6 +18,7 @@ from asrtrain.tables.reading import read_archive
 from asrtrain.tables.symbols import SymbolTable
 
 WEIGHTS_RECORD = "decode.json"
+_DATA_NOTE = "data_dir"
 _VERSION = 1
 
 
@@ -43,6 +47,17 @@ class DecodeDir:
         except ValueError as error:
             raise UserError(f"{record} is damaged: {error} Decode again.") from None
 
+    @property
+    def data_dir(self) -> Path | None:
+        note = self.path / _DATA_NOTE
+        lines = read_lines(note) if note.is_file() else ()
+        return next((self.path / line for _, line in lines), None)
+
+    def utterances(self) -> list[str]:
+        """Those in `text`, which also has a line for any that has no lattice."""
+        text = self.path / "text"
+        return list(read_transcripts(text)) if text.exists() else [k for k, _ in self.lattices()]
+
     def lattices(self) -> Iterator[tuple[str, Lattice]]:
         for archive in self._archives:
             yield from read_archive(archive, LATTICE)
@@ -54,6 +69,21 @@ class DecodeDir:
             raise UserError(
                 f"{self.path / 'words.txt'} lacks the lattices' word {error}. Copy the graph's."
             ) from None
+
+    def write_best_words(
+        self, lattices: Iterable[tuple[str, Lattice]], weights: Weights, path: Path
+    ) -> dict[str, list[str]]:
+        """Write a text of the best paths, and return it. An utterance with no lattice is empty."""
+        found: dict[str, list[str]] = {key: [] for key in self.utterances()}
+        for key, lattice in lattices:
+            found[key] = self.spell(lattice.hypothesis(lattice.best_path(weights)).words)
+        write_lines(path, (" ".join([key, *words]) for key, words in sorted(found.items())))
+        return found
+
+
+def record_data_dir(directory: Path, data: Path) -> None:
+    """For reports. It is no output's product, because moving the data changes no result."""
+    write_lines(directory / _DATA_NOTE, [os.path.relpath(data.resolve(), directory.resolve())])
 
 
 def record_weights(directory: Path, weights: Weights) -> None:
