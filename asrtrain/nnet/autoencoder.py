@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asrtrain.base.errors import UserError
-from asrtrain.nnet.model import KIND, VERSION, ModelSpec, NetworkModel
-from asrtrain.nnet.weight_files import read_weights, write_weights
+from asrtrain.nnet.descriptions import KIND, VERSION, read_description
+from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.weight_files import write_weights
 
 
 class Autoencoder(nn.Module):
@@ -49,6 +50,6 @@ class Autoencoder(nn.Module):
 
 def is_pretrained(directory: Path) -> bool:
     try:
-        return bool(read_weights(directory, KIND, VERSION)[1].get("pretrained"))
+        return bool(read_description(directory).get("pretrained"))
     except UserError:
         return False

@@ -13,6 +13,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.loading.options import FrontEndOptions
+from asrtrain.nnet.descriptions import KIND, VERSION, read_description
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import TDNNS, NetworkOptions
 from asrtrain.nnet.own_network import with_absolute_file
@@ -20,8 +21,6 @@ from asrtrain.nnet.splicing import Splicer
 from asrtrain.nnet.weight_files import read_weights, start_from, write_weights
 
 log = logging.getLogger(__name__)
-
-KIND, VERSION = "network", 1
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class ModelSpec:
 
     @classmethod
     def read(cls, directory: Path) -> "ModelSpec":
-        return cls.from_json(read_weights(directory, KIND, VERSION)[1], directory)
+        return cls.from_json(read_description(directory), directory)
 
 
 class NetworkModel(nn.Module):

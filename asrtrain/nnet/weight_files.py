@@ -1,18 +1,17 @@
 """model.safetensors: tensors, with a versioned description of them in the header."""
 
-import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors
 import safetensors.torch
 from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import atomic_write, check_format
+from asrtrain.base.files import atomic_write
 from asrtrain.base.outputs import MODEL_FILE
+from asrtrain.nnet.descriptions import as_header, read_description
 
 log = logging.getLogger(__name__)
 
@@ -24,24 +23,15 @@ def write_weights(
     # Copies, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: each.cpu().contiguous().clone() for name, each in model.state_dict().items()}
     with atomic_write(directory / MODEL_FILE, durable=True) as stream:
-        stream.write(safetensors.torch.save(tensors, {"asrtrain": json.dumps(document)}))
+        stream.write(safetensors.torch.save(tensors, as_header(document)))
 
 
 def read_weights(
     directory: Path, kind: str, newest_version: int
 ) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and their description."""
-    path = directory / MODEL_FILE
-    if not path.is_file():
-        raise UserError(f"{directory} has no {MODEL_FILE}. Name the directory of a trained {kind}.")
-    try:
-        with safetensors.safe_open(path, "pt") as stored:
-            document = json.loads((stored.metadata() or {}).get("asrtrain", "null"))
-            names = stored.keys()
-            tensors = {name: stored.get_tensor(name) for name in names}
-    except (safetensors.SafetensorError, ValueError) as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it or train again.") from None
-    return tensors, check_format(document, path, kind, newest_version)
+    description = read_description(directory, kind, newest_version)
+    return safetensors.torch.load_file(directory / MODEL_FILE), description
 
 
 def start_from(model: nn.Module, tensors: Mapping[str, Tensor], origin: Path) -> None:

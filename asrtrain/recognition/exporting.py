@@ -6,13 +6,11 @@ import logging
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-from safetensors import safe_open
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write, copy_file
 from asrtrain.base.outputs import MODEL_FILE, Output
+from asrtrain.nnet.descriptions import as_header, read_description
 from asrtrain.recognition.model_folder import (
     GRAPH,
     LANG,
@@ -75,22 +73,15 @@ def write_model(
         for name, path in files.items():
             copy_file(path, folder / name)
         if own_network:
-            _point_at_own_copy(folder / NETWORK / MODEL_FILE)
+            _point_at_own_copy(folder / NETWORK)
         _copy_gzipped(arpa, folder / LM)
         settings.write(folder)
         (folder / _UNFINISHED).unlink()
     log.info("Wrote the model %s.", folder)
 
 
-def _read_header(weights: Path) -> tuple[dict[str, str], dict[str, Any]]:
-    """A safetensors file's metadata, and asrtrain's description within it."""
-    with safe_open(weights, "np") as stored:
-        metadata = stored.metadata()
-    return metadata, json.loads(metadata["asrtrain"])
-
-
 def _own_network_file(network: Path) -> Path | None:
-    name = _read_header(network / MODEL_FILE)[1]["network"]["network"]
+    name = read_description(network)["network"]["network"]
     home = name.rpartition(":")[0]
     if home.endswith(".py"):
         return network / home
@@ -99,13 +90,13 @@ def _own_network_file(network: Path) -> Path | None:
     return None
 
 
-def _point_at_own_copy(weights: Path) -> None:
+def _point_at_own_copy(network: Path) -> None:
     from safetensors.torch import load_file, save
 
-    metadata, description = _read_header(weights)
+    weights, description = network / MODEL_FILE, read_description(network)
     class_name = description["network"]["network"].rpartition(":")[2]
     description["network"]["network"] = f"{OWN_NETWORK}:{class_name}"
-    content = save(load_file(weights), {**metadata, "asrtrain": json.dumps(description)})
+    content = save(load_file(weights), as_header(description))
     with atomic_write(weights) as stream:
         stream.write(content)
 

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 import threading
 import uuid
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import copy_file, write_lines
+from asrtrain.base.files import copy_file
 from asrtrain.base.options import from_record, option, to_record
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.data_dir import DataDir
@@ -18,7 +17,7 @@ from asrtrain.features.feature_set import FeatureSet, read_frame_shift
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
 from asrtrain.search.ctc_outputs import CtcOutputs
-from asrtrain.search.decoding.decode_dir import record_weights
+from asrtrain.search.decoding.decode_dir import record_data_dir, record_weights
 from asrtrain.search.decoding.results import read_channels
 from asrtrain.search.decoding_jobs import (
     DECODE_FILES,
@@ -35,7 +34,11 @@ from asrtrain.search.destinations import refuse_input_dir
 from asrtrain.search.graph_dir import GraphDir
 from asrtrain.search.model_outputs import ModelOutputs, load_model_outputs
 from asrtrain.search.word_search import WordSearch
-from asrtrain.steps.acoustic_model import load_acoustic_model, model_fingerprint
+from asrtrain.steps.acoustic_model import (
+    load_acoustic_model,
+    model_fingerprint,
+    stream_fingerprints,
+)
 from asrtrain.steps.greedy_decoding import write_greedy_text
 from asrtrain.steps.step import Step
 from asrtrain.tables.specifiers import parse_rspecifier
@@ -136,8 +139,7 @@ def _output(
     out: Path,
     options: DecodeOptions,
 ) -> Output:
-    # For reports. It is no product, because moving the data changes no result.
-    write_lines(out / "data_dir", [os.path.relpath(corpus.path.resolve(), out.resolve())])
+    record_data_dir(out, corpus.path)
     if features is None:
         # A stream cannot be known without reading it, so it is always decoded again.
         never_seen = {"the log-likelihoods": uuid.uuid4().hex}
@@ -150,6 +152,7 @@ def _output(
         "the model": fingerprint(model_fingerprint(outputs.path), *model_files),
         "the features": features.fingerprint,
         "the data dir": fingerprint(*spans, channels, str(features.frame_shift)),
+        **stream_fingerprints(outputs.path, corpus.path),
     }
     return Output(out, "decode", options, inputs, DECODE_FILES)
 

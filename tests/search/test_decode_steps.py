@@ -7,12 +7,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
+from asrtrain.nnet.descriptions import KIND, VERSION, as_header
 from asrtrain.steps import decode as decode_module
 from asrtrain.steps.decode import decode
 from asrtrain.steps.make_graph import make_graph
@@ -230,3 +233,16 @@ def test_nbest_ranks_by_the_weights_of_the_decoding(system, tmp_path):
     assert float(column("lm_cost")[0]) - float(column("lm_cost")[1]) == pytest.approx(2.303, 1e-3)
     nbest(system.out, tmp_path / "nbest", n=1, lm_weight=10)
     assert column("text") == ["COT", "COT"]
+
+
+def test_a_changed_stream_is_decoded_again(system):
+    description = {"format": f"asrtrain {KIND}", "version": VERSION, "streams": {"ivector": 1}}
+    safetensors.numpy.save_file({}, system.model / MODEL_FILE, as_header(description))
+
+    def record_after_decoding_with(value):
+        with TableWriter(f"ark,scp:{system.data}/iv,{system.data}/ivector.scp", MATRIX) as table:
+            table.write("s", np.full((1, 1), value))
+        system.decode()
+        return system.read(".decode.json")
+
+    assert record_after_decoding_with(1.0) != record_after_decoding_with(2.0)

@@ -9,7 +9,8 @@ import torch
 import asrtrain
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.options import to_record
-from asrtrain.nnet.model import KIND, VERSION, NetworkModel
+from asrtrain.nnet.descriptions import KIND, VERSION
+from asrtrain.nnet.model import NetworkModel
 from asrtrain.nnet.weight_files import write_weights
 from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tasks.frame_options import FrameOptions
