@@ -8,6 +8,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.outputs import fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.ngrams import NgramModel
@@ -60,8 +61,8 @@ class CtcOutputs:
             )
         if names:
             log.warning(
-                "%d words of %s need %s that %s lacks: %s.",
-                len(names), lang.path, self.tokens.units, table, first_few(names),
+                "%s lacks the %s for %s: %s.",
+                table, self.tokens.units, counted(len(names), "word"), first_few(names),
             )  # fmt: skip
         return usable
 

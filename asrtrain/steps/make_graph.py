@@ -8,12 +8,13 @@ from asrtrain.base.files import copy_file, write_json, write_lines
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.texts import refuse_pipes
 from asrtrain.search.destinations import refuse_input_dir
 from asrtrain.search.graph_dir import GRAPH_VERSION
 from asrtrain.search.graphs.building import unpronounced_words
-from asrtrain.search.graphs.fst_arrays import write_fst
-from asrtrain.search.model_outputs import load_model_outputs
+from asrtrain.search.graphs.fst_arrays import ArrayFst, write_fst
+from asrtrain.search.model_outputs import ModelOutputs, load_model_outputs
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,6 @@ def make_graph(lang: Path, arpa: Path, model: Path, graph: Path, options: MakeGr
     refuse_pipes(arpa)
     refuse_input_dir(graph, "num_jobs", "tokens.txt", own_mark="HCLG.fst")
     tables, outputs = LangDir.load(lang), load_model_outputs(model)
-    facts = {**outputs.graph_facts(), "oov": tables.words.symbol_of(tables.oov_id)}
     tables = outputs.pronounceable(tables)
     inputs: dict[str, Path | str] = {
         "the lang dir": fingerprint(tables.fingerprint, lang / "L_disambig.fst", tables.case),
@@ -53,9 +53,17 @@ def make_graph(lang: Path, arpa: Path, model: Path, graph: Path, options: MakeGr
     lm = read_arpa(arpa)
     hclg = outputs.build_graph(tables, lm)
     with output.rebuilding():
-        write_fst(hclg, graph / "HCLG.fst")
-        for name in _COPIED:
-            copy_file(lang / name, graph / name)
-        write_lines(graph / "missing_words.txt", unpronounced_words(tables, lm))
-        write_json(graph / "graph.json", "graph", GRAPH_VERSION, facts)
+        write_graph(graph, hclg, tables, lm, outputs)
     log.info("%s has %d states and %d arcs.", graph / "HCLG.fst", hclg.num_states, len(hclg.arcs))
+
+
+def write_graph(
+    graph: Path, hclg: ArrayFst, lang: LangDir, lm: NgramModel, outputs: ModelOutputs
+) -> None:
+    """The files of a graph dir. `hclg` is what `outputs` built from `lang` and `lm`."""
+    write_fst(hclg, graph / "HCLG.fst")
+    for name in _COPIED:
+        copy_file(lang.path / name, graph / name)
+    write_lines(graph / "missing_words.txt", unpronounced_words(lang, lm))
+    facts = {**outputs.graph_facts(), "oov": lang.words.symbol_of(lang.oov_id)}
+    write_json(graph / "graph.json", "graph", GRAPH_VERSION, facts)

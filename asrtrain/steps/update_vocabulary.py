@@ -7,6 +7,7 @@ from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.options import option
+from asrtrain.base.wording import counted
 from asrtrain.lang.arpa import read_arpa, write_arpa
 from asrtrain.lang.kneser_ney import estimate
 from asrtrain.lang.lang_dir import LangDir
@@ -18,7 +19,7 @@ from asrtrain.recognition.exporting import check_destination, write_model
 from asrtrain.recognition.model_folder import GRAPH, LANG, LM, NETWORK, ModelSettings
 from asrtrain.recognition.new_vocabulary import extended_lexicon, spellings, with_words, write_lang
 from asrtrain.search.model_outputs import load_model_outputs
-from asrtrain.steps.make_graph import make_graph
+from asrtrain.steps.make_graph import write_graph
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -74,12 +75,14 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
     with tempfile.TemporaryDirectory() as scratch:
         new_lang, arpa, graph = (Path(scratch, name) for name in (LANG, LM, GRAPH))
         write_lang(new_lang, lexicon, lang)
-        usable = set(filter(outputs.pronounceable(LangDir.load(new_lang)).find, words))
+        tables = outputs.pronounceable(LangDir.load(new_lang))
+        usable = set(filter(tables.find, words))
         _check_pronounced(asked & words or words, usable, model, settings.spells_words)
         write_arpa(with_words(lm, usable - listed), arpa)
-        make_graph(new_lang, arpa, model / NETWORK, graph)
+        lm = read_arpa(arpa)  # rounded as the folder keeps it
+        write_graph(graph, outputs.build_graph(tables, lm), tables, lm, outputs)
         write_model(new_model, settings, model / NETWORK, graph, new_lang, arpa)
-    return f"{new_model} recognises {len(usable)} words."
+    return f"{new_model} recognises {counted(len(usable), 'word')}."
 
 
 def _check_arguments(model: Path, new_model: Path, options: UpdateVocabularyOptions) -> None:
@@ -114,7 +117,7 @@ def _check_pronounced(wanted: set[str], usable: set[str], model: Path, spells: b
     cure = f"Give them in a --lexicon, with the phones of {model / LANG / 'lexiconp.txt'}."
     if spells:
         cure = "Write them with the letters that the model was trained on."
-    message = f"{len(missing)} words have no pronunciation: {first_few(missing)}. {cure}"
+    message = f"No pronunciation for {counted(len(missing), 'word')}: {first_few(missing)}. {cure}"
     if wanted.isdisjoint(usable):
         raise UserError(message)
     log.warning("%s", message)
