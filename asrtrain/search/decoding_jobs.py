@@ -9,6 +9,7 @@ import numpy as np
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import atomic_write, write_lines
 from asrtrain.base.logs import progress
+from asrtrain.base.wording import counted
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.jobs.arrays import split_evenly, while_wanted
@@ -25,11 +26,11 @@ log = logging.getLogger(__name__)
 
 DECODE_FILES = ("lat.*.gz", ".results.*", "num_jobs", "words.txt", "text", "ctm", WEIGHTS_RECORD)
 _WARNINGS = {
-    "unscored": "No frames, so the text is empty, for %d utterances: %s.",
-    "no path": "No path through the graph, so the text is empty, for %d utterances: %s.",
-    "partial": "No final state was reached, so the result is partial, for %d utterances: %s. "
-    "If they are not cut off in mid-word, try a wider --beam.",
-    "foreign": "The log-likelihoods of %d utterances that the data dir lacks are left out: %s.",
+    "unscored": "No frames, so the text is empty, for %s: %s.",
+    "no path": "No path through the graph, so the text is empty, for %s: %s.",
+    "partial": "No final state was reached, so the result is partial, for %s: %s. "
+    "Unless the speech is cut off in mid-word, try a wider --beam.",
+    "foreign": "The log-likelihoods of %s that the data dir lacks are left out: %s.",
 }
 
 Scores = Iterable[tuple[str, np.ndarray]]
@@ -103,9 +104,9 @@ def report_outcomes(corpus: DataDir, outcomes: Mapping[str, str], out: Path) -> 
     outcomes = {**dict.fromkeys(corpus.utterances, "unscored"), **outcomes}
     for kind, message in _WARNINGS.items():
         if keys := [key for key, outcome in outcomes.items() if outcome == kind]:
-            log.warning(message, len(keys), first_few(keys, 10))
+            log.warning(message, counted(len(keys), "utterance"), first_few(keys, 10))
     count = sum(outcome in ("decoded", "partial") for outcome in outcomes.values())
-    log.info("Decoded %d utterances into %s.", count, out)
+    log.info("Decoded %s into %s.", counted(count, "utterance"), out)
 
 
 def _part(out: Path, job: int) -> Path:

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from asrtrain.base.wording import counted
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import INT_VECTOR
@@ -29,4 +30,4 @@ def ali_to_pdf(ali: Path, wspecifier: str, options: AliToPdfOptions) -> None:
         for key, pdfs in alignments.pdfs():
             writer.write(key, pdfs)
             count += 1
-    log.info("Wrote the pdf ids of %d utterances.", count)
+    log.info("Wrote the pdf ids of %s.", counted(count, "utterance"))

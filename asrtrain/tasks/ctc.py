@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from asrtrain.base.outputs import fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
 from asrtrain.loading.plans import Batching
@@ -75,11 +76,11 @@ def _new_model(
     else:
         start_from(model, tokens, init)
     log.info(
-        "The network is %s with %d outputs for %s. Training has %d utterances and %s frames.",
+        "The network is %s with %d outputs for %s. Training has %s and %s frames.",
         spec.network.network,
         spec.outputs,
         tokens.units,
-        len(train.keys),
+        counted(len(train.keys), "utterance"),
         f"{train.frames:,}",
     )
     return model

@@ -10,6 +10,7 @@ import torch
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
@@ -107,10 +108,10 @@ def _new_model(spec: ModelSpec, train: Examples, options: FrameOptions) -> Netwo
     if options.init is not None:
         model.start_from(options.init)
     log.info(
-        "The network is %s with %d pdfs. Training has %d utterances and %s frames.",
+        "The network is %s with %d pdfs. Training has %s and %s frames.",
         spec.network.network,
         spec.outputs,
-        len(train.keys),
+        counted(len(train.keys), "utterance"),
         f"{train.frames:,}",
     )
     return model

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 from torch.nn.utils.rnn import pad_sequence
 
 from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.wording import counted
 from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN
 from asrtrain.nnet.word_lstm import BOUNDARY_ID, UNKNOWN_ID, WordLstm
@@ -114,5 +115,6 @@ class Perplexities:
     def __str__(self) -> str:
         return (
             f"Perplexity: n-gram {self.ngram:.2f}, recurrent {self.rnnlm:.2f}, interpolated "
-            f"{self.interpolated:.2f} ({self.tokens} tokens, without {self.left_out} unknown words)"
+            f"{self.interpolated:.2f} ({counted(self.tokens, 'token')}, "
+            f"without {counted(self.left_out, 'unknown word')})"
         )

@@ -97,7 +97,7 @@ def test_tuning_and_its_conf(inputs, tmp_path, caplog):
     best = min(np.arange(101) / 100, key=perplexity)
     assert printed.splitlines() == [
         f"Perplexity: n-gram {perplexity(0):.2f}, recurrent {perplexity(1):.2f}, "
-        f"interpolated {perplexity(best):.2f} (7 tokens, without 1 unknown words)",
+        f"interpolated {perplexity(best):.2f} (7 tokens, without 1 unknown word)",
         f"%WER 40.00 [ 2 / 5, 0 ins, 2 del, 0 sub ] --rnnlm-weight={best} "
         "--lm-weight=10 --word-penalty=0",
     ]
