@@ -1,0 +1,71 @@
+"""The code blocks of the README and the docs, and which of them are not run."""
+
+import re
+import textwrap
+from typing import NamedTuple
+
+from tests.conftest import ROOT
+
+PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+OUTPUT = "output, which varies"
+NOTATION = "a sample or a notation, not a command"
+OWN_RECIPE = "tests/recipes/test_whole_recipes.py runs it"
+BENCHMARK = "a benchmark, which needs a real corpus"
+
+# Each block is named by its page and its first characters.
+NOT_RUN = {
+    ("README", "recipes/demo/run.sh"): ".ci/run runs the demo and the tests",
+    ("README", "On synthetic speech"): OUTPUT,
+    ("architecture", "audio + text"): NOTATION,
+    ("clusters", "CMD JOB="): NOTATION,
+    ("clusters", "recipes/custom/run.sh"): "needs a cluster with GPUs",
+    ("data", "path;speaker"): NOTATION,
+    ("data", "zoe-talk"): NOTATION,
+    ("decoding", "asrtrain decode --log-likelihoods"): "its rspecifier is only a sketch",
+    ("own-recipe", "#!/usr/bin/env bash"): OWN_RECIPE,
+    ("own-recipe", "with_nbest="): OWN_RECIPE,
+    ("own-recipe", "if stage 13"): OWN_RECIPE,
+    ("performance", "python -m benchmarks.speed"): BENCHMARK,
+    ("performance", "python benchmarks/large_vocabulary.py"): BENCHMARK,
+    ("recipes", "%WER"): NOTATION,
+    ("results", "recipes/custom/run.sh"): "needs speechocean762",
+    ("results", "benchmarks/kaldi_recipe.sh"): BENCHMARK,
+    ("rnnlm", "new graph cost"): NOTATION,
+    ("scoring", "result = "): "it lacks its import",
+    ("tutorial", "modèle français/data/all:"): OUTPUT,
+    ("tutorial", "nouveau.mp3\t"): OUTPUT,
+    ("tutorial", "marchand.wav\t"): OUTPUT,
+}
+
+_FENCED = r"^ *```(?P<language>\w*)\n(?P<fenced>(?:.*\n)*?) *```$"
+_INDENTED = r"(?<=\n\n)(?P<indented>(?:    .*\n|\n(?=    ))+)"
+
+
+class Block(NamedTuple):
+    page: str
+    line: int
+    language: str
+    text: str
+
+    def is_named_by(self, page, start):
+        return self.page == page and self.text.startswith(start)
+
+    @property
+    def runs(self):
+        return not any(self.is_named_by(*name) for name in NOT_RUN)
+
+
+def blocks_of(page):
+    """Fenced and indented blocks, apart from those marked as plain text."""
+    source = PAGES[page].read_text()
+    return [
+        Block(
+            page,
+            source.count("\n", 0, found.start()) + 1,
+            found["language"] or "sh",
+            textwrap.dedent(found["fenced"] or found["indented"]),
+        )
+        for found in re.finditer(f"{_FENCED}|{_INDENTED}", source, re.MULTILINE)
+        if found["language"] != "text"
+    ]
