@@ -47,6 +47,7 @@ def stats_path(archive: str) -> Path:
 
 def write_shards(
     shards: Mapping[str, Sequence[Sequence[Any]]],
+    show_bar: bool,
     kind: str,
     options: Mapping[str, Any],
     compress: bool,
@@ -56,8 +57,8 @@ def write_shards(
     extractor = Extractor(from_record(OPTIONS_OF_KIND[kind], options))
     codec = MatrixCodec(compression_method=1 if compress else None)
     outcomes = []
-    for archive, rows in progress(shards.items(), "Features", "archives"):
-        cuts = [Cut(*row) for row in rows]
+    for archive in progress(shards, "Features", "archives") if show_bar else shards:
+        cuts = [Cut(*row) for row in shards[archive]]
         with writing_archive(Path(archive), codec) as writer:
             for cut in cuts:
                 outcome = _write_features(cut, extractor, writer, min_duration)

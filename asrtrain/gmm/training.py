@@ -20,6 +20,7 @@ from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
 from asrtrain.gmm.model import GmmModel
 from asrtrain.gmm.passes import Stats, Workspace, open_examples, read_arrays, run_pass
 from asrtrain.hmm.tree import Tree
+from asrtrain.jobs.arrays import jobs_as_processes
 from asrtrain.search.alignment.jobs import (
     ALIGNMENT_FILES,
     CorpusAlignmentOptions,
@@ -86,6 +87,7 @@ def begin(speech: Speech, model: GmmModel, tree: Tree, work: Workspace) -> None:
     work.write_model(1, model.mixtures, model.transitions)
 
 
+@jobs_as_processes()
 def train(
     speech: Speech,
     passes: Sequence[Pass],
@@ -95,7 +97,7 @@ def train(
 ) -> None:
     """Fill the exp dir with the model and with the alignments of the last pass, which realigns."""
     exp = work.exp
-    examples = open_examples(speech, exp)  # once, before threads race to
+    examples = open_examples(speech, exp)  # once, for all local jobs
     first, mixtures, log_probs = work.read_model()
     transitions = examples.transitions.with_log_probs(log_probs)
     for number, plan in enumerate(progress(passes[first - 1 :], "Training", "passes"), first):

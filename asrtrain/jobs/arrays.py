@@ -7,17 +7,21 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from asrtrain.jobs.forks import Forks, can_fork
 from asrtrain.jobs.options import JobOptions, usable_cores
 from asrtrain.jobs.runners import run_with_runner
 
 T = TypeVar("T")
 
 _this_job = threading.local()
+_forks: ContextVar[Forks | None] = ContextVar("forks", default=None)
 
 
 class _Abandoned(Exception):
@@ -61,7 +65,21 @@ def run_jobs(
     with threadpool_limits(1, user_api="blas"):
         if len(jobs) == 1:
             return _through_json([worker(**jobs[0])])
-        return _through_json(_run_in_threads(worker, jobs))
+        count, forks = min(len(jobs), usable_cores()), _forks.get()
+        if count > 1 and forks is not None and can_fork():
+            return _through_json(forks.run(worker, jobs, count))
+        return _through_json(_run_in_threads(worker, jobs, count))
+
+
+@contextmanager
+def jobs_as_processes() -> Iterator[None]:
+    """Local jobs that start in this block are processes, where that is safe. None may use torch."""
+    with closing(Forks()) as forks:
+        token = _forks.set(forks)
+        try:
+            yield
+        finally:
+            _forks.reset(token)
 
 
 def while_wanted(items: Iterable[T]) -> Iterator[T]:
@@ -73,7 +91,9 @@ def while_wanted(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-def _run_in_threads(worker: Callable[..., Any], jobs: Sequence[Mapping[str, Any]]) -> list[Any]:
+def _run_in_threads(
+    worker: Callable[..., Any], jobs: Sequence[Mapping[str, Any]], count: int
+) -> list[Any]:
     waiting = deque(range(len(jobs)))
     results: list[Any] = [None] * len(jobs)
     errors: dict[int, BaseException] = {}
@@ -95,7 +115,6 @@ def _run_in_threads(worker: Callable[..., Any], jobs: Sequence[Mapping[str, Any]
                 stop.set()
 
     # Daemons, unlike a ThreadPoolExecutor's threads, let Ctrl-C end the process at once.
-    count = min(len(jobs), usable_cores())
     threads = [threading.Thread(target=take_jobs, daemon=True) for _ in range(count)]
     try:
         for thread in threads:

@@ -37,7 +37,7 @@ class JobOptions:
     )
     cmd: str = option(
         "",
-        "a runner with run.pl's calling convention; without one, jobs are threads",
+        "a runner with run.pl's calling convention; without one, jobs run on this machine",
         affects_result=False,
     )
 

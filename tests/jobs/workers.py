@@ -1,11 +1,13 @@
 import logging
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.files import atomic_write
 
 
 def describe(text, numbers):
@@ -33,3 +35,24 @@ def blas_threads():
 
 def sleep():
     time.sleep(600)
+
+
+def own_id():
+    return os.getpid()
+
+
+def divide(number):
+    return 1 / number
+
+
+def write_for_ever(path, fails):
+    """One job is slow to write a file, and the other fails once that has begun."""
+    partial = Path(path).with_name(".slow.partial")
+    while fails and not partial.exists():
+        time.sleep(0.01)
+    if fails:
+        raise UserError("the real fault")
+    with atomic_write(Path(path)) as stream:
+        stream.write(str(os.getpid()).encode())
+        stream.flush()
+        time.sleep(600)
