@@ -11,7 +11,7 @@ from torch import Tensor
 from asrtrain.loading.chunks import Chunk
 from asrtrain.loading.plans import Minibatch
 from asrtrain.nnet.augmenting import distorted
-from asrtrain.nnet.splicing import Splicer
+from asrtrain.nnet.splicing import SplicedFrames, Splicing
 
 
 class Cut(NamedTuple):
@@ -33,10 +33,9 @@ class Carrier:
         self._side = _side_stream(self._main.device) if self._main else None
 
     def carry(self, chunk: Chunk) -> list[Tensor]:
-        """The inputs, each window's start, length, first and last row, and any targets."""
+        """The inputs, the bounds, each window's start, length and utterance, and any targets."""
         starts, lengths, utterances = chunk.windows
-        first, last = chunk.bounds[utterances], chunk.bounds[utterances + 1] - 1
-        arrays = (chunk.inputs, starts[:, None], lengths, first[:, None, None], last[:, None, None])
+        arrays = (chunk.inputs, chunk.bounds, starts[:, None], lengths, utterances[:, None])
         if self._side:
             torch.cuda.set_device(self._side.device)  # every new thread starts on GPU 0
         with torch.cuda.stream(self._side) if self._side else nullcontext():
@@ -65,17 +64,21 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 class DeviceChunk:
     """A chunk that has moved to the device, once."""
 
-    def __init__(self, chunk: Chunk, splicer: Splicer, carrier: Carrier) -> None:
-        self.chunk, self._splicer = chunk, splicer
-        tensors = carrier.carry(chunk)
-        self._inputs, self._starts, self._lengths, self._first, self._last, *self.targets = tensors
+    def __init__(self, chunk: Chunk, splicing: Splicing, carrier: Carrier) -> None:
+        self.chunk, self._splicing = chunk, splicing
+        self._inputs, self._bounds, *others = carrier.carry(chunk)
+        self._starts, self._lengths, self._utterances, *self.targets = others
+
+    @functools.cached_property
+    def _frames(self) -> SplicedFrames:
+        """Made on first use, so that the chunks which wait in the queue stay small."""
+        return SplicedFrames(self._inputs, self._bounds.diff(), self._splicing)
 
     def cut(self, minibatch: Minibatch) -> Cut:
         """Windows are padded with what follows them in their utterance, then its last frame."""
         chosen = minibatch.windows
-        rows, last = self._starts[chosen], self._last[chosen]
+        rows, utterances = self._starts[chosen], self._utterances[chosen]
         if minibatch.padded_length > 1:
             steps = torch.arange(minibatch.padded_length, device=rows.device)
-            rows = torch.minimum(rows + steps, last[:, 0])
-        inputs = self._splicer.gather(self._inputs, rows, self._first[chosen], last)
-        return Cut(inputs, rows, self._lengths[chosen])
+            rows = torch.minimum(rows + steps, self._bounds[utterances + 1] - 1)
+        return Cut(self._frames.take(rows, utterances), rows, self._lengths[chosen])

@@ -17,7 +17,7 @@ from asrtrain.nnet.descriptions import KIND, VERSION, read_description
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import TDNNS, NetworkOptions
 from asrtrain.nnet.own_network import with_absolute_file
-from asrtrain.nnet.splicing import Splicer
+from asrtrain.nnet.splicing import Splicing
 from asrtrain.nnet.weight_files import read_weights, start_from, write_weights
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,9 @@ class ModelSpec:
         planes = (sum(self.network.context) + 1) * (self.front_end.delta_order + 1)
         return InputLayout(planes, self.feature_dim, sum(self.streams.values()))
 
-    def splicer(self, device: torch.device) -> Splicer:
-        return Splicer(self.network.context, self.layout.extra, device)
+    @property
+    def splicing(self) -> Splicing:
+        return Splicing(*self.network.context, self.layout.extra)
 
     def to_json(self) -> dict[str, Any]:
         network = replace(self.network.settled(), network=with_absolute_file(self.network.network))
@@ -96,9 +97,9 @@ class NetworkModel(nn.Module):
 
     def standardise(self, mean: np.ndarray, deviation: np.ndarray) -> None:
         """Set the global transform from the statistics of unspliced inputs."""
-        splicer = self.spec.splicer(torch.device("cpu"))
-        self.shift.copy_(splicer.whole(torch.from_numpy(-mean)[None]).flatten())
-        self.scale.copy_(splicer.whole(torch.from_numpy(1 / deviation)[None]).flatten())
+        splice = self.spec.splicing.whole
+        self.shift.copy_(splice(torch.from_numpy(-mean)[None]).flatten())
+        self.scale.copy_(splice(torch.from_numpy(1 / deviation)[None]).flatten())
 
     def start_from(self, directory: Path) -> None:
         """Take another model's transform, and those of its layers that fit."""

@@ -29,7 +29,6 @@ class NetworkScorer:
         self.counts = self.model.counts.numpy()
         self._log_priors = log_priors(self.counts)
         self._device = device
-        self._splicer = self.spec.splicer(device)
         self._rspecifiers = stream_rspecifiers or {}
         self._streams: dict[Path | None, Streams] = {}
         self._opening = threading.Lock()
@@ -65,7 +64,7 @@ class NetworkScorer:
             return np.zeros((0, self.num_pdfs), np.float32)
         with torch.inference_mode(), _one_thread():
             matrix = torch.tensor(inputs, dtype=torch.float32, device=self._device)
-            logits = self.model(self._splicer.whole(matrix))[0]
+            logits = self.model(self.spec.splicing.whole(matrix))[0]
             steps = (logits.log_softmax(dim=1) if softmax else logits).cpu().numpy()
         if not np.isfinite(steps).all():
             raise UserError(

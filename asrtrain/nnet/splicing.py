@@ -1,31 +1,47 @@
 """Splicing frames, on the device that trains."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 
-class Splicer:
-    """Gives each frame its neighbours' features by a gather, so no spliced copy is ever stored.
+class Splicing(NamedTuple):
+    """The neighbours that a frame is given. The last `extra` columns are streams, and get none."""
 
-    The last `extra` columns are streams: they are taken from the frame itself alone.
-    """
-
-    def __init__(self, context: tuple[int, int], extra: int, device: torch.device) -> None:
-        self._offsets = torch.arange(-context[0], context[1] + 1, device=device)
-        self._extra = extra
-
-    def gather(
-        self, matrix: Tensor, rows: Tensor, first: Tensor | int, last: Tensor | int
-    ) -> Tensor:
-        """Splice `rows` [windows, frames]. As in Kaldi, rows `first` and `last` repeat outwards."""
-        neighbours = (rows[..., None] + self._offsets).clamp_(first, last)  # type: ignore[arg-type]
-        features = matrix[:, : matrix.shape[1] - self._extra]
-        spliced = features.index_select(0, neighbours.view(-1)).view(*rows.shape, -1)
-        if not self._extra:
-            return spliced
-        return torch.cat([spliced, matrix[:, -self._extra :][rows]], dim=2)
+    left: int
+    right: int
+    extra: int
 
     def whole(self, matrix: Tensor) -> Tensor:
         """One utterance, as a batch of one."""
-        rows = torch.arange(len(matrix), device=matrix.device)[None]
-        return self.gather(matrix, rows, 0, len(matrix) - 1)
+        rows = torch.arange(len(matrix), device=matrix.device)
+        return SplicedFrames(matrix, rows.new_tensor([len(matrix)]), self).take(rows[None], 0)
+
+
+class SplicedFrames:
+    """Utterances laid end to end. Frames are spliced as they are taken, so none is stored so.
+
+    As in Kaldi, each utterance's first and last frames repeat outwards. Any frame and its
+    neighbours then lie together in memory, and one copy takes them all.
+    """
+
+    def __init__(self, matrix: Tensor, lengths: Tensor, splicing: Splicing) -> None:
+        self._margin = margin = splicing.left + splicing.right
+        dim = matrix.shape[1] - splicing.extra
+        features, self._streams = matrix[:, :dim], matrix[:, dim:]
+        if margin:
+            total, ends = len(matrix) + margin * len(lengths), lengths.cumsum(0)
+            owners = torch.repeat_interleave(lengths + margin, output_size=total)
+            rows = torch.arange(total, device=matrix.device) - owners * margin - splicing.left
+            rows.clamp_((ends - lengths)[owners], ends[owners] - 1)
+            features = features.index_select(0, rows).view(-1).unfold(0, (margin + 1) * dim, dim)
+        self._overlapping = features
+
+    def take(self, rows: Tensor, utterances: Tensor | int) -> Tensor:
+        """The frames at `rows` [windows, frames], given the utterance [windows, 1] of each."""
+        places = torch.add(rows, utterances, alpha=self._margin).view(-1)
+        spliced = self._overlapping.index_select(0, places).view(*rows.shape, -1)
+        if not self._streams.shape[1]:
+            return spliced
+        return torch.cat([spliced, self._streams[rows]], dim=2)

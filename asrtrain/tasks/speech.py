@@ -42,9 +42,9 @@ class ChunkBatches(ABC):
         return self._loader.num_minibatches(epoch)
 
     def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
-        splicer, carrier = self._spec.splicer(device), Carrier(device)
+        splicing, carrier = self._spec.splicing, Carrier(device)
         read = self._loader.chunks(epoch, start, defer=device.type == "cuda")
-        moved = (DeviceChunk(chunk, splicer, carrier) for chunk in read)
+        moved = (DeviceChunk(chunk, splicing, carrier) for chunk in read)
         with prefetched(moved, self._loader.options.queued_chunks) as chunks:
             for on_device in chunks:
                 yield from self._cut(on_device.chunk, on_device)

@@ -9,7 +9,7 @@ from asrtrain.nnet.device_chunks import Carrier, DeviceChunk
 from asrtrain.nnet.model import ModelSpec, NetworkModel
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import BUILT_IN, NetworkOptions
-from asrtrain.nnet.splicing import Splicer
+from asrtrain.nnet.splicing import Splicing
 
 CPU = torch.device("cpu")
 CASES = [("mlp", 1)] + [(name, n) for name in BUILT_IN if name != "mlp" for n in (1, 2, 3)]
@@ -45,7 +45,7 @@ def outputs_with_fixed_weights(name):
     for number, (_, weights) in enumerate(sorted(model.named_parameters())):
         weights.data = (torch.arange(weights.numel()).double() ** 2 + number).sin().view_as(weights)
     frames = (torch.arange(41 * 11).double() ** 2).cos().view(41, 11)
-    return model(spec.splicer(CPU).whole(frames))[0].mean(0).tolist()
+    return model(spec.splicing.whole(frames))[0].mean(0).tolist()
 
 
 RELEASED_OUTPUTS = {
@@ -74,7 +74,7 @@ def test_splicing_repeats_edge_frames_and_never_reaches_the_next_utterance(windo
     ]
     windows, minibatches = plan_minibatches(lengths, Batching(window, 24), np.random.default_rng(0))
     chunk = Chunk(np.arange(4), bounds, inputs, None, windows, minibatches)
-    on_device = DeviceChunk(chunk, Splicer((2, 1), extra=1, device=CPU), Carrier(CPU))
+    on_device = DeviceChunk(chunk, Splicing(2, 1, extra=1), Carrier(CPU))
     for minibatch in minibatches:
         cut = on_device.cut(minibatch)
         assert cut.inputs.tolist() == [[expected[row] for row in rows] for rows in cut.rows]
