@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 from asrtrain.base.outputs import fingerprint
@@ -45,11 +46,14 @@ def _warn_of_no_cache() -> None:
 
 
 class _Cache(FunctionCache):
-    """What `cache=True` gives, except that it notices changes outside the kernel's own file."""
+    """What `cache=True` gives, but quicker to load, and aware of changes in other files."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # numba would first import all that it needs to compile, which takes half a second.
+            rtsys.initialize(target_context)
+            with self._guard_against_spurious_io_errors():
+                return self._load_overload(sig, target_context)
         except (ImportError, AttributeError, EOFError, pickle.UnpicklingError):
             # It is damaged, or names an argument's type that has since moved.
             self.flush()
