@@ -56,13 +56,19 @@ class Sound(copies.SequentialFile):
                 run_up = min(first, _MP3_RUN_UP * self.samplerate) if self.format == "MP3" else 0
                 self.seek(first - run_up)
                 self.read(run_up)
-            while len(block := self.read(int(min(size, count)), "float32", always_2d=True)):
+            while count and len(block := self._scaled_block(int(min(size, count)))):
                 count -= len(block)
-                if not np.abs(block).max() < 2.0**31:
-                    raise UserError(f"{self.source} has NaN or infinite samples. Export it again.")
-                yield (block[:, 0] if self.channels == 1 else block.mean(axis=1)) * INT16_SCALE
+                yield block[:, 0] if block.shape[1] == 1 else block.mean(axis=1)
         except soundfile.LibsndfileError as error:
             raise copies.damage(self.source, error) from None
+
+    def _scaled_block(self, size: int) -> np.ndarray:
+        if self.subtype == "PCM_16":  # libsndfile is several times slower to give floats
+            return self.read(size, "int16", always_2d=True).astype(np.float32)
+        block = self.read(size, "float32", always_2d=True)
+        if not np.abs(block).max(initial=0) < 2.0**31:
+            raise UserError(f"{self.source} has NaN or infinite samples. Export it again.")
+        return block * INT16_SCALE
 
 
 def read_audio(
@@ -92,7 +98,7 @@ def read_audio(
                     f"{source} is longer than {MAX_SECONDS_IN_MEMORY // 3600} hours, the limit "
                     "for one utterance. Cut it into segments."
                 )
-        return np.concatenate(blocks), rate
+        return blocks[1] if len(blocks) == 2 else np.concatenate(blocks), rate
 
 
 def stream_audio(
@@ -139,9 +145,9 @@ def open_audio(
 def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Copier:
     """The open file, or the way to make a copy that can be opened."""
     try:
-        if path.exists() and not path.is_file():
+        if not path.is_file() and path.exists():
             raise UserError(f"{path} is not a file. Check the path.")
-        stream = stack.enter_context(path.open("rb"))
+        stream = stack.enter_context(path.open("rb", buffering=0))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeEncodeError:

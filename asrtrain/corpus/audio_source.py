@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
@@ -85,4 +86,4 @@ def _sample_file(path: Path) -> str:
             samples = [os.pread(stream.fileno(), _SAMPLED_BYTES, offset) for offset in offsets]
     except OSError:
         return "unreadable"
-    return fingerprint(str(size), *(sample.hex() for sample in samples))
+    return f"{size} {zlib.crc32(b''.join(samples))}"

@@ -132,7 +132,7 @@ def _names_in(source: AudioSource) -> list[str]:
 def _anchored(source: AudioSource, base: Path) -> AudioSource:
     """The source in a form that works from any working directory."""
     if source.path is not None:
-        return replace(source, path=base / source.path)
+        return source if source.path.is_absolute() else replace(source, path=base / source.path)
     relative = (name for name in _names_in(source) if not name.startswith("/"))
     if not str(source.command).startswith("cd ") and any(is_file(base / name) for name in relative):
         return AudioSource(command=f"cd {shlex.quote(str(base))} && {source.command}")

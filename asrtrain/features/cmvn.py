@@ -1,6 +1,7 @@
 """Statistics for mean and variance normalisation."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -43,7 +44,12 @@ class CmvnStats:
         return CmvnStats(self.matrix * (count / self.count))
 
     def apply(self, features: np.ndarray, norm_vars: bool = False) -> np.ndarray:
-        centred = features.astype(np.float32, copy=False) - self.mean.astype(np.float32)
+        mean, std = self._in_single_precision
+        centred = features.astype(np.float32, copy=False) - mean
         if norm_vars:
-            centred /= self.std.astype(np.float32)
+            centred /= std
         return centred
+
+    @cached_property
+    def _in_single_precision(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.mean.astype(np.float32), self.std.astype(np.float32)

@@ -49,7 +49,7 @@ class Extractor:
     def _pieces(self, blocks: Iterable[np.ndarray], key: str) -> Iterator[np.ndarray]:
         """Dithered samples, in pieces small enough for their spectra to stay in the cache."""
         options = self.options
-        seed = int(seeded(options.seed, "dither", key).bit_generator.random_raw())
+        seed = _dither_seed(options.seed, key) if options.dither else 0
         size = max(1, _VALUES_AT_ONCE // self._framer.fft_size) * options.shift_samples
         position = 0
         for block in blocks:
@@ -66,6 +66,10 @@ class Extractor:
         if isinstance(options, MfccOptions):
             return _mfcc(mel, log_energy, options)
         return _fbank(mel, log_energy, options)
+
+
+def _dither_seed(seed: int, key: str) -> int:
+    return int(seeded(seed, "dither", key).bit_generator.random_raw())
 
 
 def _log(values: np.ndarray, floor: float = 0) -> np.ndarray:

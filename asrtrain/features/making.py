@@ -15,6 +15,7 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import declared, to_record
 from asrtrain.base.outputs import Output
+from asrtrain.base.wording import counted
 from asrtrain.corpus.audio import probe_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.cmvn import CmvnStats
@@ -29,7 +30,7 @@ from asrtrain.features.shards import (
     sum_by_speaker,
     write_shards,
 )
-from asrtrain.jobs.arrays import run_jobs, split_evenly
+from asrtrain.jobs.arrays import jobs_as_processes, run_jobs, split_evenly
 from asrtrain.tables.codecs import DOUBLE_MATRIX
 from asrtrain.tables.objects import writing_object
 from asrtrain.tables.reading import read_archive
@@ -82,11 +83,11 @@ def make_features(data_dir: Path, features: Features, options: MakingOptions) ->
         locations = (f"{each.key} {each.archive}:{each.offset}" for each in made)
         write_lines(directory / "feats.scp", locations)  # last: it says that the rest is there
     if resampled := sum(each.resampled for each in made):
-        log.info("Resampled %d utterances to %d Hz.", resampled, features.sample_rate)
+        log.info("Resampled %s to %d Hz.", counted(resampled, "utterance"), features.sample_rate)
     log.info(
-        "%s: %d-dimensional %s features at %d Hz for %d utterances, %d frames in all.",
+        "%s: %d-dimensional %s features at %d Hz for %s, %d frames in all.",
         *(data_dir, dim, features.kind, features.sample_rate),
-        *(len(made), sum(each.frames for each in made)),
+        *(counted(len(made), "utterance"), sum(each.frames for each in made)),
     )
 
 
@@ -158,8 +159,10 @@ def _run_jobs(
         "min_duration": options.min_duration,
     }
     # Dealt in turn, so that a stretch of long utterances does not fall to one job.
-    jobs = [{"shards": dict(shards[first::count]), **common} for first in range(count)]
-    results = run_jobs(write_shards, jobs, options.jobs, directory / "log", f"make_{features.kind}")
+    jobs = [{"shards": dict(shards[n::count]), "show_bar": n == 0, **common} for n in range(count)]
+    logs, name = directory / "log", f"make_{features.kind}"
+    with jobs_as_processes():
+        results = run_jobs(write_shards, jobs, options.jobs, logs, name)
     return sorted(Outcome(*row) for result in results for row in result)
 
 
