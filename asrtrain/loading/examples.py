@@ -9,6 +9,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.outputs import fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.loading import augment, front_end
 from asrtrain.loading.labels import Labels, Targets
@@ -138,7 +139,7 @@ class Examples:
             for key, frames in zip(self.keys, self.lengths, strict=True)
         )
         if trimmed:
-            log.info("%s: %d utterances are trimmed to their labels' length.", self.name, trimmed)
+            log.info("%s: trimmed %s to the labels.", self.name, counted(trimmed, "utterance"))
         if not self.skipped:
             return
         reasons = first_few([f"{key} ({why})" for key, why in self.skipped.items()], limit=10)

@@ -14,6 +14,7 @@ from asrtrain.base.files import locked
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.base.text_files import read_lines
+from asrtrain.base.wording import counted
 from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
 from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
 from asrtrain.corpus.ids import tidy
@@ -34,10 +35,10 @@ class ForceAlignOptions:
     """Forced alignment."""
 
     transcript: Path | None = option(
-        None, "The text of SOURCE, if that is one audio file; else NAME.txt or .lab beside it"
+        None, "the text of SOURCE, if that is one audio file; else NAME.txt or .lab beside it"
     )
-    encoding: str = option("utf-8", "Of the transcripts or the manifest, such as cp1252")
-    allow_commands: bool = option(True, "Run the commands in a Kaldi data dir's wav.scp")
+    encoding: str = option("utf-8", "of the transcripts or the manifest, such as cp1252")
+    allow_commands: bool = option(True, "run the commands in a Kaldi data dir's wav.scp")
     hardware: DeviceOptions = DeviceOptions("cpu")
 
 
@@ -60,11 +61,12 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
         recordings = _by_recording(each for each in listing.candidates if not each.fault)
         for name, utterances in progress(recordings.items(), "Aligning", "recordings"):
             _align_recording(aligner, name, utterances, files, options.allow_commands)
-    log.info("Aligned %d utterances into %s. See %s.", len(files.misfits), out, out / FIT_FILE)
+    aligned = counted(len(files.misfits), "utterance")
+    log.info("Aligned %s into %s. See %s.", aligned, out, out / FIT_FILE)
     if files.unknown:
         log.warning(
-            "%d words have no pronunciation, and were aligned as any sound: %s. See %s.",
-            len(files.unknown), first_few(list(files.unknown)), out / UNKNOWN_FILE,
+            "Found no pronunciation for %s, aligned as any sound: %s. See %s.",
+            counted(len(files.unknown), "word"), first_few(list(files.unknown)), out / UNKNOWN_FILE,
         )  # fmt: skip
     yield from map(str, files.misfits[:_WORST_SHOWN])
     if files.failures:

@@ -34,14 +34,14 @@ class PrepareLangOptions:
     """Words and pronunciations."""
 
     lexicon: Path | None = option(
-        None, "Pronunciations in the format of Kaldi, CMUdict or MFA; with none, words are spelt"
+        None, "pronunciations in the format of Kaldi, CMUdict or MFA; with none, words are spelt"
     )
     vocabulary: tuple[Path, ...] = option(
-        (), "A word list or plain text with more words to recognise", repeated=True
+        (), "a word list or plain text with more words to recognise", repeated=True
     )
-    lm: Path | None = option(None, "An ARPA language model with more words to recognise")
+    lm: Path | None = option(None, "an ARPA language model with more words to recognise")
     phones: Path | None = option(
-        None, "The phones.txt of a trained model, to give that model a new vocabulary"
+        None, "the phones.txt of a trained model, to give that model a new vocabulary"
     )
 
 

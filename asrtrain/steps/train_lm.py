@@ -18,13 +18,13 @@ from asrtrain.steps.step import Step
 class TrainLmOptions:
     """Language model."""
 
-    order: int = option(3, "The length of the longest n-grams", at_least=1, at_most=10)
+    order: int = option(3, "the length of the longest n-grams", at_least=1, at_most=10)
     vocabulary: tuple[Path, ...] = option(
-        (), "A word list or plain text with more words, each of which gets a small probability",
+        (), "a word list or plain text with more words, each of which gets a small probability",
         repeated=True,
     )  # fmt: skip
     cv: Path | None = option(
-        None, "A data dir or plain text on which to report perplexity and OOV rate"
+        None, "a data dir or plain text on which to report perplexity and OOV rate"
     )
 
 

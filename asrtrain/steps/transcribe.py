@@ -9,6 +9,7 @@ from typing import Literal
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
+from asrtrain.base.wording import counted
 from asrtrain.recognition.audio_inputs import audio_files, output_names
 from asrtrain.recognition.recogniser import Recogniser
 from asrtrain.recognition.transcripts import Transcript, on_one_line
@@ -28,15 +29,15 @@ class TranscribeOptions:
         "text", "json and ctm have each word's times and confidence; srt is subtitles"
     )
     output_dir: Path | None = option(
-        None, "Write NAME.txt, .json, .ctm or .srt here for each file, and print only its text"
+        None, "write NAME.txt, .json, .ctm or .srt here for each file, and print only its text"
     )
     lm_weight: float | None = option(
-        None, "As in decode; auto is the model's", at_least=0.01, at_most=1000, unset="auto"
+        None, "as in decode; auto is the model's", at_least=0.01, at_most=1000, unset="auto"
     )
     word_penalty: float | None = option(
-        None, "As in decode; auto is the model's", at_least=-100, at_most=100, unset="auto"
+        None, "as in decode; auto is the model's", at_least=-100, at_most=100, unset="auto"
     )
-    beam: float | None = option(None, "As in decode; auto is the model's", above=0, unset="auto")
+    beam: float | None = option(None, "as in decode; auto is the model's", above=0, unset="auto")
     hardware: DeviceOptions = DeviceOptions("cpu")
 
 
@@ -70,7 +71,9 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
         raise UserError(faults[0])
     if faults:
         listed = first_few(faults, separator="\n  ")
-        raise UserError(f"Transcribed {done} files, and failed on {len(faults)}:\n  {listed}")
+        raise UserError(
+            f"Transcribed {counted(done, 'file')}, and failed on {len(faults)}:\n  {listed}"
+        )
 
 
 def _deliver(transcript: Transcript, file: Path, name: str, options: TranscribeOptions) -> str:

@@ -30,16 +30,16 @@ class UpdateVocabularyOptions:
     """New words and language."""
 
     lexicon: Path | None = option(
-        None, "Pronunciations to add or replace; without --text or --lm, its words join the LM"
+        None, "pronunciations to add or replace; without --text or --lm, its words join the LM"
     )
     vocabulary: tuple[Path, ...] = option(
-        (), "A word list or plain text with words to add to the language model", repeated=True
+        (), "a word list or plain text with words to add to the language model", repeated=True
     )
     text: tuple[Path, ...] = option(
-        (), "Plain text or a data dir, from which to estimate a new language model", repeated=True
+        (), "plain text or a data dir, from which to estimate a new language model", repeated=True
     )
-    order: int = option(3, "The longest n-grams of that model", at_least=1, at_most=10)
-    lm: Path | None = option(None, "An ARPA language model to use instead of the old one")
+    order: int = option(3, "the longest n-grams of that model", at_least=1, at_most=10)
+    lm: Path | None = option(None, "an ARPA language model to use instead of the old one")
 
     def __post_init__(self) -> None:
         if self.text and self.lm:

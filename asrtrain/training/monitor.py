@@ -169,7 +169,7 @@ class _TensorBoard:
         try:
             from torch.utils.tensorboard import SummaryWriter
         except ImportError:
-            raise UserError("--tensorboard needs: pip install 'asrtrain[tensorboard]'") from None
+            raise UserError("--tensorboard needs: pip install tensorboard") from None
         shutil.rmtree(directory, ignore_errors=True)
         self._writer = SummaryWriter(str(directory))
         self._rows = 0
