@@ -28,7 +28,11 @@ from asrtrain.search.alignment.jobs import (
     using_speech,
     write_alignments,
 )
-from asrtrain.steps.acoustic_model import load_acoustic_model, model_fingerprint
+from asrtrain.steps.acoustic_model import (
+    load_acoustic_model,
+    model_fingerprint,
+    stream_fingerprints,
+)
 from asrtrain.steps.step import Step
 
 
@@ -53,6 +57,9 @@ def align(lang: Path, model: Path, data: list[Path], ali: Path, options: AlignOp
     _check_directories(model, ali)
     with using_speech(data, lang) as speech, threadpool_limits(1, user_api="blas"):
         inputs = {**speech.inputs(), "the model": model_fingerprint(model)}
+        for number, directory in enumerate(data, 1):
+            streams = stream_fingerprints(model, directory)
+            inputs |= {f"{name} of data dir {number}": each for name, each in streams.items()}
         output = Output(ali, "align", options, inputs, GMM_FILES)
         if output.is_current():
             return
