@@ -20,9 +20,9 @@ from asrtrain.steps.align import align
 from asrtrain.steps.train_dnn import train_dnn
 from asrtrain.steps.train_mono import train_mono
 from asrtrain.steps.train_tri import train_tri
-from asrtrain.tables.codecs import INT_VECTOR, MATRIX
+from asrtrain.tables.codecs import INT_VECTOR, MATRIX, VECTOR
 from asrtrain.tables.reading import read_archive, read_table
-from asrtrain.tables.writing import writing_archive
+from asrtrain.tables.writing import TableWriter, writing_archive
 from tests.gmm import toy_speech
 
 RUN_PL = Path(__file__).resolve().parents[2] / "utils/run.pl"
@@ -154,6 +154,26 @@ def test_mistakes_are_named_and_lose_nothing(toy, tmp_path):
         with pytest.raises(UserError, match=message):
             call()
     assert (contents(toy.tri), contents(toy.lang)) == before
+
+
+def test_a_network_aligns_again_when_a_stream_has_changed(toy, tmp_path):
+    data = toy_speech.write_data(tmp_path / "data", toy.made)
+
+    def write_stream(value):
+        with TableWriter(f"ark,scp:{data}/hint.ark,{data}/hint.scp", VECTOR) as table:
+            for key in toy.made:
+                table.write(key, [value])
+
+    def fits():
+        align(toy.lang, tmp_path / "dnn", data, tmp_path / "ali")
+        return (tmp_path / "ali/fit.json").read_text()
+
+    write_stream(0.0)
+    tiny = {"network": "mlp", "layers": 1, "width": 8, "max_epochs": 1}
+    train_dnn(data, None, toy.mono, tmp_path / "dnn", stream=f"hint=scp:{data}/hint.scp", **tiny)
+    before = fits()
+    write_stream(9.0)
+    assert fits() != before
 
 
 def aligner_and_model(toy):
