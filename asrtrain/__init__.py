@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from asrtrain import steps
 from asrtrain.base.errors import UserError as UserError
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
 
 # Editors and type checkers read the first branch. At run time a name is imported on first use, so
 # that `import asrtrain` does not wait for torch. A test checks that the two agree.

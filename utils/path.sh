@@ -22,17 +22,17 @@ find_installed_python() {
   return 1
 }
 
-# make_venv DIR, with the first Python that is new enough.
+# make_venv DIR, with the first Python that suits.
 make_venv() {
   local candidate
   for candidate in python3 python3.11 python3.12 python3.13 python3.14 python; do
-    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    if "$candidate" -c 'import sys; sys.exit(not 11 <= sys.version_info[1] <= 14)' 2>/dev/null; then
       "$candidate" -m venv "$1" && return
       echo "$candidate cannot make a virtual environment. On Debian, install python3-venv." >&2
       return 1
     fi
   done
-  echo "asrtrain needs Python 3.11 or newer, and there is none on the PATH. Install one." >&2
+  echo "asrtrain needs Python 3.11 to 3.14, and there is none on the PATH. Install one." >&2
   return 1
 }
 

@@ -62,12 +62,12 @@ train_triphones() {
   align_with "$exp/tri"
 }
 
-# align_with MODEL: alignments of train and cv, in MODEL_ali.
+# align_with EXP: alignments of train and cv, in MODEL_ali.
 align_with() {
   asrtrain align "${jobs[@]}" "$data/lang" "$1" "$data/train" "$data/cv" "$1_ali"
 }
 
-# make_graphs_for MODEL [CONDITION]: one for the test set and one for cv.
+# make_graphs_for EXP [CONDITION]: one for the test set and one for cv.
 make_graphs_for() {
   asrtrain make-graph "$data/lang" "$data/lm/test${2:-}.arpa" "$1" "$1/graph${2:-}"
   asrtrain make-graph "$data/lang" "$data/lm/cv${2:-}.arpa" "$1" "$1/graph_cv${2:-}"
@@ -138,7 +138,7 @@ export_model() {
     "$final" "$exp/tri/graph" "$data/lang" "$data/lm/test.arpa" "$data/train" "$work_dir/model"
 }
 
-# tune_and_test first|last MODEL GRAPHS [CONDITION]: choose the weights on cv, decode the test set
+# tune_and_test first|last EXP GRAPHS [CONDITION]: choose the weights on cv, decode the test set
 # with a graph under GRAPHS, and put its score first or last in RESULTS. A CONDITION such as
 # _trigram ends the graph and decode names.
 tune_and_test() {
@@ -156,7 +156,7 @@ score_test() {
   local place=$1 decode=$2 file sources=()
   shift 2
   asrtrain score --details "$decode/scoring" "$data/test/text" "$decode/text"
-  for file in "$decode/text" "$data/test/text" "$data/test/.make-fbank.json" "$@"; do
+  for file in "$decode/text" "$data/test/text" "$data/test/.features.json" "$@"; do
     sources+=("${file#"$work_dir"/}")
   done
   # Without compute-wer's [PARTIAL]: what has no hypothesis is counted, as deletions.

@@ -12,6 +12,10 @@ from typing import Any, BinaryIO
 from asrtrain.base.errors import UserError
 
 
+class NewerFormat(UserError):
+    """A later release wrote this file. Unlike a damaged one, it must not be replaced."""
+
+
 @contextmanager
 def atomic_write(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
     """Write beside `path`, then rename. With `durable` the file also survives a power cut."""
@@ -67,7 +71,7 @@ def check_format(document: Any, path: Path, kind: str, newest_version: int) -> d
     if not marked or document.get("format") != f"asrtrain {kind}":
         raise UserError(f"{path} is not an asrtrain {kind}. Check the path.")
     if document["version"] > newest_version:
-        raise UserError(
+        raise NewerFormat(
             f"{path} has format version {document['version']}, and this asrtrain reads up to "
             f"{newest_version}. Upgrade asrtrain."
         )

@@ -21,6 +21,10 @@ class _Console(logging.Handler):
         tqdm.write(label + self.format(record), file=sys.stderr)
 
 
+class _Bar(tqdm):
+    monitor_interval = 0  # or tqdm would leave a thread running, and jobs could not be forked
+
+
 def start_logging(level: str, log_file: Path | None) -> None:
     _package_log.setLevel(level.upper())
     _package_log.handlers = [_Console()]
@@ -35,4 +39,4 @@ def progress(items: Iterable[T] | None, title: str, unit: str, **bar_options: An
     """A bar that shows on a terminal and stays out of log files."""
     hidden = None if _package_log.isEnabledFor(logging.INFO) else True
     bar_options |= {"desc": title, "unit": f" {unit}", "leave": False, "disable": hidden}
-    return cast("tqdm[T]", tqdm(items, **bar_options))
+    return cast("tqdm[T]", _Bar(items, **bar_options))

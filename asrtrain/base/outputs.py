@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import locked, read_json, write_json, write_lines
+from asrtrain.base.files import NewerFormat, locked, read_json, write_json, write_lines
 from asrtrain.base.options import to_record
 
 log = logging.getLogger(__name__)
@@ -151,6 +151,8 @@ class Output:
     def _why_stale(self) -> str | None:
         try:
             record = read_json(self._record, "output record", _RECORD_VERSION)
+        except NewerFormat:
+            raise
         except UserError:
             return "nothing records how it was made"
         reasons = differences(record["options"], self._options)

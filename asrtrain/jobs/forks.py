@@ -22,10 +22,7 @@ _package_log = logging.getLogger("asrtrain")
 
 def can_fork() -> bool:
     """macOS's libraries do not survive a fork, and another thread might be holding a lock."""
-    return (
-        sys.platform == "linux"
-        and sum(type(t).__name__ != "TMonitor" for t in threading.enumerate()) == 1
-    )
+    return sys.platform == "linux" and threading.active_count() == 1
 
 
 class Forks:

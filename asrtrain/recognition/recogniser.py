@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,9 @@ class Recogniser:
     Keywords such as `lm_weight` and `beam` override the search options stored in the model.
     """
 
-    def __init__(self, model: str | os.PathLike[str], device: str = "cpu", **search: Any) -> None:
+    def __init__(
+        self, model: str | os.PathLike[str], *, device: str = "cpu", **search: Any
+    ) -> None:
         folder = Path(model)
         settings = ModelSettings.read(folder)
         options = resolve(settings.search, (), search)
@@ -104,7 +107,7 @@ class Recogniser:
             return
         for word in self._decode(self._acoustics.score_phrase(phrase.features)):
             first, count = phrase.unbroken(int(word.start), int(word.duration))
-            yield word._replace(start=first * self._frame_shift, duration=count * self._frame_shift)
+            yield replace(word, start=first * self._frame_shift, duration=count * self._frame_shift)
 
     def _decode(self, scores: Iterable[np.ndarray]) -> list[TimedWord]:
         """The words, timed in rows of the scores."""
@@ -112,7 +115,7 @@ class Recogniser:
         if (decoded := self._search.decode(matrix)) is None:
             return []
         return [
-            word._replace(duration=min(word.duration, len(matrix) - word.start))
+            replace(word, duration=min(word.duration, len(matrix) - word.start))
             for word in self._search.times(decoded, frame_shift=1)
             if not is_pause(word.word)
         ]

@@ -47,27 +47,27 @@ class AlignOptions:
 
 
 @Step
-def align(lang: Path, model: Path, data: list[Path], ali: Path, options: AlignOptions) -> None:
+def align(lang: Path, exp: Path, data: list[Path], ali: Path, options: AlignOptions) -> None:
     """Align transcripts to frames with a GMM or a network.
 
-    LANG is a lang dir with the model's phones, and MODEL the exp dir of train-mono, train-tri or
+    LANG is a lang dir with the model's phones, and EXP the directory of train-mono, train-tri or
     train-dnn. Each DATA is a data dir with features and text. ALI receives the alignments of them
     all, each utterance's fit in fit.json, and in failed.txt those that could not be aligned.
     """
-    _check_directories(model, ali)
+    _check_directories(exp, ali)
     with using_speech(data, lang) as speech, threadpool_limits(1, user_api="blas"):
-        inputs = {**speech.inputs(), "the model": model_fingerprint(model)}
+        inputs = {**speech.inputs(), "the model": model_fingerprint(exp)}
         for number, directory in enumerate(data, 1):
-            streams = stream_fingerprints(model, directory)
+            streams = stream_fingerprints(exp, directory)
             inputs |= {f"{name} of data dir {number}": each for name, each in streams.items()}
         output = Output(ali, "align", options, inputs, GMM_FILES)
         if output.is_current():
             return
-        speech.check_phones(model)
+        speech.check_phones(exp)
         speech.check_vocabulary()
         shards = speech.shards(speech.keys)
         search = to_record(options.alignment.search)
-        arguments = {"model": model, "device": options.device, "ali": ali, "search": search}
+        arguments = {"exp": exp, "device": options.device, "ali": ali, "search": search}
         # A final.mdl that align did not copy here may be the only one of its kind.
         foreign_model = None if (ali / ".align.json").exists() else "final.mdl"
         with output.rebuilding(model_file=foreign_model):
@@ -76,17 +76,17 @@ def align(lang: Path, model: Path, data: list[Path], ali: Path, options: AlignOp
             report.finish(ali, len(shards), options.alignment.max_failed)
             copy_file(lang / "phones.txt", ali / "phones.txt")
             for name in ("tree", FRONT_END_FILE, "final.mdl"):
-                if (model / name).exists():
-                    copy_file(model / name, ali / name)
+                if (exp / name).exists():
+                    copy_file(exp / name, ali / name)
 
 
-def _check_directories(model: Path, ali: Path) -> None:
-    if ali.resolve() == model.resolve():
-        raise UserError(f"{ali} holds the model. Name another ALI, such as {model}_ali.")
+def _check_directories(exp: Path, ali: Path) -> None:
+    if ali.resolve() == exp.resolve():
+        raise UserError(f"{ali} holds the model. Name another ALI, such as {exp}_ali.")
     check_destination(ali)
-    if not (model / "final.mdl").is_file() or not (model / "tree").is_file():
+    if not (exp / "final.mdl").is_file() or not (exp / "tree").is_file():
         raise UserError(
-            f"{model} lacks final.mdl or tree. Name the exp dir of a GMM, or of a network that "
+            f"{exp} lacks final.mdl or tree. Name the exp dir of a GMM, or of a network that "
             "was trained on an alignment dir."
         )
 
@@ -95,16 +95,16 @@ def align_job(
     data: list[str],
     lang: str,
     shards: list[list[Any]],
-    model: str,
+    exp: str,
     device: str,
     ali: str,
     search: dict[str, Any],
 ) -> dict[str, Any]:
-    speech, exp = open_speech(data, lang), Path(model)
-    scorer = load_acoustic_model(exp, device)
-    transitions = TransitionModel.read(exp / "final.mdl")
+    speech, folder = open_speech(data, lang), Path(exp)
+    scorer = load_acoustic_model(folder, device)
+    transitions = TransitionModel.read(folder / "final.mdl")
     options = from_record(AlignmentOptions, search)
-    aligner = Aligner(speech.lang, Tree.read(exp / "tree"), transitions, options)
+    aligner = Aligner(speech.lang, Tree.read(folder / "tree"), transitions, options)
 
     def align_one(key: str) -> tuple[np.ndarray, Fit]:
         features, words = speech.features_of(key), speech.word_ids(key)

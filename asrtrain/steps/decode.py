@@ -54,7 +54,7 @@ class DecodeOptions:
 
     search: SearchOptions = SearchOptions()
     log_likelihoods: str | None = option(
-        None, "an rspecifier of frames x pdfs scores to decode, in one job, in place of MODEL's"
+        None, "an rspecifier of frames x pdfs scores to decode, in one job, in place of EXP's"
     )
     device: str = option(
         "auto", "where a network runs: auto, cpu, cuda or cuda:N", affects_result=False
@@ -69,20 +69,20 @@ class DecodeOptions:
 
 
 @Step
-def decode(graph: Path | None, model: Path, data: Path, out: Path, options: DecodeOptions) -> None:
+def decode(graph: Path | None, exp: Path, data: Path, out: Path, options: DecodeOptions) -> None:
     """Decode a data dir to lattices, text and word times.
 
     GRAPH is a directory with HCLG.fst and words.txt, made by make-graph or by Kaldi, or none to
-    decode a CTC network greedily, to text alone. MODEL is the directory of a GMM or a network; with
+    decode a CTC network greedily, to text alone. EXP is the directory of a GMM or a network; with
     --log-likelihoods it needs only final.mdl. DATA is a data dir with features. OUT is the
     directory to make, with text, ctm and the lattices lat.J.gz.
     """
     refuse_input_dir(out)
-    model = _directory_of(model, "final.mdl")
+    exp = _directory_of(exp, "final.mdl")
     if graph is None:
-        _decode_greedily(load_model_outputs(model), data, out, options)
+        _decode_greedily(load_model_outputs(exp), data, out, options)
     else:
-        _decode_with_graph(_directory_of(graph, "HCLG.fst"), model, data, out, options)
+        _decode_with_graph(_directory_of(graph, "HCLG.fst"), exp, data, out, options)
 
 
 def _directory_of(path: Path, name: str) -> Path:
@@ -91,9 +91,9 @@ def _directory_of(path: Path, name: str) -> Path:
 
 
 def _decode_with_graph(
-    graph: Path, model: Path, data: Path, out: Path, options: DecodeOptions
+    graph: Path, exp: Path, data: Path, out: Path, options: DecodeOptions
 ) -> None:
-    graph_dir, corpus, outputs = GraphDir(graph), DataDir.load(data), load_model_outputs(model)
+    graph_dir, corpus, outputs = GraphDir(graph), DataDir.load(data), load_model_outputs(exp)
     outputs.check_graph(graph_dir)
     has_times = outputs.word_finder(graph_dir) is not None
     channels = read_channels(data / "reco2file_and_channel")
@@ -106,7 +106,7 @@ def _decode_with_graph(
     else:
         shares = share_out(corpus, features, options.jobs)
     with output.rebuilding():
-        outcomes = _run(shares, graph, model, data, out, options)
+        outcomes = _run(shares, graph, exp, data, out, options)
         if outcomes.keys().isdisjoint(corpus.utterances):
             source = options.log_likelihoods or data / "feats.scp"
             raise UserError(f"{source} has no frames for any utterance of {data}. Check both.")
@@ -158,9 +158,9 @@ def _output(
 
 
 def _run(
-    shares: list[list[str]], graph: Path, model: Path, data: Path, out: Path, options: DecodeOptions
+    shares: list[list[str]], graph: Path, exp: Path, data: Path, out: Path, options: DecodeOptions
 ) -> Outcomes:
-    common = {"graph": graph, "model": model, "data": data, "out": out}
+    common = {"graph": graph, "exp": exp, "data": data, "out": out}
     jobs = [
         {**common, "record": to_record(options), "job": job, "keys": keys}
         for job, keys in enumerate(shares, 1)
@@ -173,11 +173,11 @@ def _run(
 
 
 def decode_job(
-    graph: str, model: str, data: str, out: str, record: dict[str, Any], job: int, keys: list[str]
+    graph: str, exp: str, data: str, out: str, record: dict[str, Any], job: int, keys: list[str]
 ) -> Outcomes:
     with _loading:  # Jobs that are threads share one graph and one model.
         options = from_record(DecodeOptions, record)
-        system = _load_system(Path(graph), Path(model), Path(data), options)
+        system = _load_system(Path(graph), Path(exp), Path(data), options)
     scores = system.scores(keys)
     return decode_share(system.search, scores, keys, system.frame_shift, Path(out), job)
 
@@ -185,15 +185,15 @@ def decode_job(
 class _System:
     """A search, and the source of a data dir's scores."""
 
-    def __init__(self, graph: Path, model: Path, data: Path, options: DecodeOptions) -> None:
+    def __init__(self, graph: Path, exp: Path, data: Path, options: DecodeOptions) -> None:
         self._rspecifier = options.log_likelihoods
         if self._rspecifier is not None:
             self.frame_shift = read_frame_shift(data)
         else:
             self._features = FeatureSet(data)
             self.frame_shift = self._features.frame_shift
-            self._model = load_acoustic_model(model, options.device)
-        self.search = WordSearch(GraphDir(graph), load_model_outputs(model), options.search)
+            self._model = load_acoustic_model(exp, options.device)
+        self.search = WordSearch(GraphDir(graph), load_model_outputs(exp), options.search)
 
     def scores(self, keys: list[str]) -> Scores:
         if self._rspecifier is not None:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from asrtrain.loading.options import StreamOptions
 from asrtrain.steps.step import Step
@@ -19,7 +18,8 @@ class EvaluateOptions:
     streams: StreamOptions = StreamOptions()
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True)
+class Evaluation:
     """The loss is in nats for each frame, and the accuracy is a fraction."""
 
     loss: float

@@ -42,7 +42,7 @@ class ForwardOptions:
     prior_scale: float = option(1.0, "weight of the log priors; 0 gives log posteriors", at_least=0)
     prior_floor: float = option(1e-10, "a pdf with a lower prior is ruled out", at_least=0, below=1)
     no_softmax: bool = option(False, "start from logits, which differ by a constant in each frame")
-    normalised: bool | None = option(
+    cmvn_applied: bool | None = option(
         None,
         "whether an rspecifier's features have been through apply-cmvn; if not, each utterance "
         "is normalised by itself",
@@ -71,7 +71,7 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
         counts = read_counts(options.class_frame_counts, scorer.num_pdfs)
     priors = options.prior_scale * log_priors(counts, options.prior_floor)
     if is_specifier(data):
-        utterances = _from_table(scorer, data, options.normalised)
+        utterances = _from_table(scorer, data, options.cmvn_applied)
     else:
         features = FeatureSet(Path(data))
         keys = progress(features.keys, "Scoring", "utterances")
@@ -82,7 +82,7 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
 
 
 def _from_table(
-    scorer: "NetworkScorer", rspecifier: str, normalised: bool | None
+    scorer: "NetworkScorer", rspecifier: str, cmvn_applied: bool | None
 ) -> Iterator[tuple[str, np.ndarray]]:
     spec = scorer.spec
     dim_with_deltas = spec.feature_dim * (spec.front_end.delta_order + 1)
@@ -95,9 +95,9 @@ def _from_table(
         if matrix.shape[1] == dim_with_deltas:
             matrix = matrix[:, : spec.feature_dim]  # add-deltas has run; ours are the same
         scorer.check_dim(matrix.shape[1], f"{rspecifier}: {key}")
-        if normalised is None:
-            normalised = not _looks_raw(scorer, matrix, rspecifier)
-        if not normalised:
+        if cmvn_applied is None:
+            cmvn_applied = not _looks_raw(scorer, matrix, rspecifier)
+        if not cmvn_applied:
             matrix = front_end.normalise(matrix, spec.front_end, None)
         matrix = front_end.with_deltas(matrix, spec.front_end)
         yield key, scorer.streams(None).append_to(matrix, key, key)
@@ -113,7 +113,7 @@ def _looks_raw(scorer: "NetworkScorer", matrix: np.ndarray, rspecifier: str) -> 
     if raw:
         log.warning(
             "The features of %s look raw, so each utterance is normalised by itself. A data dir or "
-            "apply-cmvn would use speakers' statistics. To prevent this, add --normalised.",
+            "apply-cmvn would use speakers' statistics. To prevent this, add --cmvn-applied.",
             rspecifier,
         )
     return bool(raw)

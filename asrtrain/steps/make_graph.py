@@ -29,23 +29,23 @@ class MakeGraphOptions:
 
 
 @Step
-def make_graph(lang: Path, arpa: Path, model: Path, graph: Path, options: MakeGraphOptions) -> None:
+def make_graph(lang: Path, arpa: Path, exp: Path, graph: Path, options: MakeGraphOptions) -> None:
     """Build the decoding graph HCLG.fst.
 
-    LANG is a lang dir, and ARPA a language model, which may be gzipped. MODEL is the directory of
-    a GMM or a network, with its tree and final.mdl, or of a CTC network. LANG and MODEL may be
+    LANG is a lang dir, and ARPA a language model, which may be gzipped. EXP is the directory of
+    a GMM or a network, with its tree and final.mdl, or of a CTC network. LANG and EXP may be
     Kaldi's. GRAPH is the directory to make. Its missing_words.txt lists the words of ARPA that
     cannot be pronounced.
     """
     refuse_pipes(arpa)
     refuse_input_dir(graph, "num_jobs", "tokens.txt", own_mark="HCLG.fst")
-    tables, outputs = LangDir.load(lang), load_model_outputs(model)
+    tables, outputs = LangDir.load(lang), load_model_outputs(exp)
     tables = outputs.pronounceable(tables)
     inputs: dict[str, Path | str] = {
         "the lang dir": fingerprint(tables.fingerprint, lang / "L_disambig.fst", tables.case),
         "the training text": lang / "word_counts.int",
         "the language model": arpa,
-        "the model": fingerprint(*(model / name for name in outputs.files)),
+        "the model": fingerprint(*(exp / name for name in outputs.files)),
     }
     output = Output(graph, "make-graph", options, inputs, _PRODUCTS)
     if output.is_current():

@@ -56,7 +56,7 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
     _protect_transcripts(files, options)
     given = {name: getattr(options, name) for name in _SEARCH_OPTIONS}
     search = {name: value for name, value in given.items() if value is not None}
-    recogniser, done = Recogniser(model, options.hardware.device, **search), 0
+    recogniser, done = Recogniser(model, device=options.hardware.device, **search), 0
     for file, name in zip(files, names, strict=True):
         try:
             transcript = recogniser.transcribe(file)

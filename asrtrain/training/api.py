@@ -30,6 +30,11 @@ from asrtrain.training.task import Batch, Objective, Outcome, Task
 Measure = Callable[[Any, Tensor], Any]
 PathName = str | os.PathLike[str]
 
+# Not every key of a parameter group: torch adds some as it grows, and a run must still resume.
+_OPTIMISER_SETTINGS = (
+    *("lr", "weight_decay", "momentum", "dampening", "nesterov", "betas", "eps", "amsgrad"),
+    *("alpha", "centered", "rho", "lr_decay", "maximize"),
+)
 _PLAIN_TRAINING = {
     "schedule": "constant",
     "final_model": "last",
@@ -142,7 +147,7 @@ def _task(
 
 def _settings(optimiser: torch.optim.Optimizer) -> list[dict[str, Any]]:
     groups = optimiser.param_groups
-    return [{key: value for key, value in group.items() if key != "params"} for group in groups]
+    return [{key: group[key] for key in _OPTIMISER_SETTINGS if key in group} for group in groups]
 
 
 def _train_unsaved(task: Task, options: TrainingOptions, record: dict[str, Any]) -> TrainingResult:

@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import torch
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import locked
+from asrtrain.base.files import NewerFormat, locked
 from asrtrain.base.options import to_record, with_values
 from asrtrain.base.outputs import MODEL_FILE, differences, fingerprint, move_aside
 from asrtrain.base.seeds import seeded
@@ -85,9 +85,7 @@ def _open(
 ) -> TrainingResult | dict[str, Any] | None:
     """Lock the directory. Returns its finished run, or else any checkpoint to go on from."""
     lock.enter_context(locked(exp))
-    status = None
-    with suppress(UserError):
-        status = read_status(exp)
+    status = _earlier_status(exp)
     checkpoints = Checkpoints(exp / "checkpoints")
     done = status and _is_done(status, exp, options) and not _changes(status, identity, options)
     if status and done and not _can_mend(status, exp, checkpoints):
@@ -111,6 +109,15 @@ def _open(
     move_aside(exp, "; ".join(changes))
     lock.close()
     return _open(exp, lock, identity, options, ranks)
+
+
+def _earlier_status(exp: Path) -> dict[str, Any] | None:
+    try:
+        return read_status(exp)
+    except NewerFormat:
+        raise
+    except UserError:
+        return None
 
 
 def _check_ranks(checkpoint: dict[str, Any], exp: Path, ranks: int) -> None:

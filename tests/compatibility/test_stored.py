@@ -139,6 +139,8 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
         ("exp/tri/front_end.json", "decode exp/tri/graph exp/tri data/cv new"),
         ("exp/dnn/decode_cv/decode.json", "nbest exp/dnn/decode_cv new"),
         ("exp/rnnlm/model.safetensors", "rescore exp/dnn/decode_cv data/lm.arpa exp/rnnlm new"),
+        ("exp/fit/status.json", "fit exp/fit --config=conf/fit.conf"),
+        ("data/lang/.prepare-lang.json", "prepare-lang data/train data/lang"),
         ("stopped/fit/checkpoints/*.pt", "fit stopped/fit --config=conf/fit.conf"),
     ],
 )

@@ -62,7 +62,7 @@ def test_an_imported_network_gives_what_nnet_forward_does(kaldi, tmp_path, activ
     asrtrain.import_nnet1(tmp_path / "nnet", tmp_path / "exp")
     for data in (corpus.cv, f"ark:{tmp_path}/piped.ark"):
         asrtrain.forward(
-            tmp_path / "exp", data, f"ark:{tmp_path}/ours.ark", normalised=True, **flags
+            tmp_path / "exp", data, f"ark:{tmp_path}/ours.ark", cmvn_applied=True, **flags
         )
         ours = dict(read_table(f"ark:{tmp_path}/ours.ark", MATRIX))
         assert list(ours) == list(expected) and len(ours) == 6

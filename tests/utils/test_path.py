@@ -81,5 +81,5 @@ def test_the_users_own_environment_is_never_deleted(set_up, checkout):
 
 def test_a_python_that_is_too_old_is_named_and_leaves_no_harm(set_up):
     done, _ = set_up(TOO_OLD="1")
-    assert done.returncode == 1 and "Python 3.11 or newer" in done.stderr
+    assert done.returncode == 1 and "Python 3.11 to 3.14" in done.stderr
     assert set_up()[0].returncode == 0

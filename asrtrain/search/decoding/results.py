@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,7 +14,7 @@ from asrtrain.search.decoding.word_times import TimedWord
 
 
 def write_result(stream: BinaryIO, key: str, words: list[str], timed: list[TimedWord]) -> None:
-    stream.write(f"{json.dumps([key, words, timed])}\n".encode())
+    stream.write(f"{json.dumps([key, words, list(map(astuple, timed))])}\n".encode())
 
 
 class Results:
@@ -40,7 +41,7 @@ class Results:
 
         for track, keys in itertools.groupby(sorted(data.utterances, key=track_of), track_of):
             words = [
-                word._replace(start=word.start + (data.utterances[key].start or 0.0))
+                replace(word, start=word.start + (data.utterances[key].start or 0.0))
                 for key in keys
                 for word in self._read(key)[1]
             ]

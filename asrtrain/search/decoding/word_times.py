@@ -1,13 +1,14 @@
 """Words with times and confidences, and the CTM format."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from asrtrain.search.decoding.decoder import Decoded
 from asrtrain.tables.symbols import SymbolTable
 
 
-class TimedWord(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class TimedWord:
     word: str
     start: float  # seconds
     duration: float
