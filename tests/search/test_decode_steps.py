@@ -237,7 +237,9 @@ def test_nbest_ranks_by_the_weights_of_the_decoding(system, tmp_path):
 
 def test_a_changed_stream_is_decoded_again(system):
     description = {"format": f"asrtrain {KIND}", "version": VERSION, "streams": {"ivector": 1}}
-    safetensors.numpy.save_file({}, system.model / MODEL_FILE, as_header(description))
+    safetensors.numpy.save_file(
+        {"unused": np.zeros(1)}, system.model / MODEL_FILE, as_header(description)
+    )
 
     def record_after_decoding_with(value):
         with TableWriter(f"ark,scp:{system.data}/iv,{system.data}/ivector.scp", MATRIX) as table:

@@ -38,9 +38,9 @@ def toy(tmp_path_factory):
     return SimpleNamespace(train=train, cv=cv, lang=lang, exp=root / "exp", result=result)
 
 
-def error_rate(data, text):
+def error_rate(data, text, split=list):
     references, found = read_transcripts(data / "text"), read_transcripts(text)
-    counts = [count_errors(words, found[key]) for key, words in references.items()]
+    counts = [count_errors(split(references[key]), split(found[key])) for key in references]
     return sum(each.errors for each in counts) / sum(each.words for each in counts)
 
 
@@ -61,7 +61,7 @@ def test_letters_are_learnt_from_a_flat_start_and_decoded_greedily(toy, tmp_path
     assert errors[0] > 0.5 and min(errors) < 0.1
     assert f"CER {min(errors):.2%} [" in str(toy.result)
     decode("none", toy.exp, toy.cv, tmp_path)
-    assert error_rate(toy.cv, tmp_path / "text") < 0.4
+    assert error_rate(toy.cv, tmp_path / "text", lambda words: list(" ".join(words))) < 0.1
 
 
 def test_the_usual_commands_decode_with_a_graph(toy, tmp_path):
