@@ -67,7 +67,7 @@ class DeviceChunk:
     def __init__(self, chunk: Chunk, splicing: Splicing, carrier: Carrier) -> None:
         self.chunk, self._splicing = chunk, splicing
         self._inputs, self._bounds, *others = carrier.carry(chunk)
-        self._starts, self._lengths, self._utterances, *self.targets = others
+        self.starts, self._lengths, self._utterances, *self.targets = others
 
     @functools.cached_property
     def _frames(self) -> SplicedFrames:
@@ -77,7 +77,7 @@ class DeviceChunk:
     def cut(self, minibatch: Minibatch) -> Cut:
         """Windows are padded with what follows them in their utterance, then its last frame."""
         chosen = minibatch.windows
-        rows, utterances = self._starts[chosen], self._utterances[chosen]
+        rows, utterances = self.starts[chosen], self._utterances[chosen]
         if minibatch.padded_length > 1:
             steps = torch.arange(minibatch.padded_length, device=rows.device)
             rows = torch.minimum(rows + steps, self._bounds[utterances + 1] - 1)

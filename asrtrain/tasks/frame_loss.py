@@ -26,13 +26,17 @@ class FrameBatches(ChunkBatches):
     def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
         all_pdfs, all_weights = on_device.targets
         all_pdfs = all_pdfs.long()
+        # For windows of one frame, these are all the targets, and already in their order.
+        first_pdfs, first_weights = all_pdfs[on_device.starts], all_weights[on_device.starts]
         for minibatch in chunk.minibatches:
             inputs, rows, lengths = on_device.cut(minibatch)
-            weights = all_weights[rows]
-            if minibatch.padded_length > 1:
+            if minibatch.padded_length == 1:
+                pdfs, weights = first_pdfs[minibatch.windows], first_weights[minibatch.windows]
+            else:
                 steps = torch.arange(minibatch.padded_length, device=rows.device)
-                weights *= (steps < lengths[:, None])[..., None]
-            yield Batch(inputs, FrameTargets(all_pdfs[rows], weights, lengths), minibatch.frames)
+                pdfs = all_pdfs[rows]
+                weights = all_weights[rows] * (steps < lengths[:, None])[..., None]
+            yield Batch(inputs, FrameTargets(pdfs, weights, lengths), minibatch.frames)
 
 
 @dataclass(frozen=True)
