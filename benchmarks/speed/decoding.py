@@ -8,7 +8,7 @@ from benchmarks.speed.processes import ASRTRAIN, quoted, run
 from benchmarks.speed.replicas import FRAMES_AN_HOUR, read_index, replicate
 from benchmarks.speed.table import Check, Row, speed_up
 
-HOURS = 0.2
+HOURS = 0.03  # Kaldi takes minutes even over this
 SEARCH = "--beam=15 --max-active=7000"
 # Our flags, Kaldi's, and the target. Kaldi's decoder is at its fastest with the least lattice.
 MODES = {
