@@ -32,7 +32,6 @@ NOT_RUN = {
     ("results", "recipes/custom/run.sh"): "needs speechocean762",
     ("results", "benchmarks/kaldi_recipe.sh"): BENCHMARK,
     ("rnnlm", "new graph cost"): NOTATION,
-    ("scoring", "result = "): "it lacks its import",
     ("tutorial", "modèle français/data/all:"): OUTPUT,
     ("tutorial", "nouveau.mp3\t"): OUTPUT,
     ("tutorial", "marchand.wav\t"): OUTPUT,
