@@ -103,12 +103,13 @@ def train(
     for number, plan in enumerate(progress(passes[first - 1 :], "Training", "passes"), first):
         report, stats = _gather(speech, plan, number, number == len(passes), work, options)
         frames = stats.transitions.sum()
+        if frames:
+            log.info(
+                "Pass %d of %d: %d Gaussians, log-likelihood %.3f a frame over %d frames.",
+                number, len(passes), len(mixtures.weights), stats.log_likelihood / frames, frames,
+            )  # fmt: skip
         if not frames or number == len(passes):
             report.finish(exp, len(plan.shards), options.max_failed)
-        log.info(
-            "Pass %d of %d: %d Gaussians, log-likelihood %.3f a frame over %d frames.",
-            number, len(passes), len(mixtures.weights), stats.log_likelihood / frames, frames,
-        )  # fmt: skip
         random = seeded(seed, "splitting", number)
         mixtures = reestimated(mixtures, stats.gaussians, plan.num_gaussians, random)
         transitions = transitions.reestimated(stats.transitions)

@@ -68,7 +68,7 @@ def _discounts(tallies: np.ndarray, order: int) -> np.ndarray:
         estimates = [k - (k + 1) * ratio * seen[k + 1] / seen[k] for k in (1, 2, 3)]
         if min(estimates) > 0:
             return np.array([0.0, *estimates])[np.minimum(tallies, 3)]
-    log.info("The text is too small or regular to estimate %d-gram discounts: fixing them.", order)
+    log.info("The %d-grams get standard discounts: there are too few to estimate any.", order)
     return np.array(_FIXED_DISCOUNTS)[np.minimum(tallies, 3)]
 
 
