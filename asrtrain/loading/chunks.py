@@ -47,7 +47,7 @@ class ChunkLoader:
     ) -> None:
         self.examples, self.options = examples, options
         self.load_seconds = 0.0
-        self._batching, self._seed = batching, seed
+        self.batching, self._seed = batching, seed
         self._augment = augment if augment is not None and augment.augment else None
         self._rank, self._ranks = 0, 1
 
@@ -59,7 +59,7 @@ class ChunkLoader:
 
     def num_minibatches(self, epoch: int) -> int:
         lengths, chunks = self._plan(epoch)
-        return sum(plans.count_minibatches(lengths[each], self._batching) for _, each in chunks)
+        return sum(plans.count_minibatches(lengths[each], self.batching) for _, each in chunks)
 
     def chunks(self, epoch: int, start: int = 0, defer: bool = False) -> Iterator[Chunk]:
         """The epoch from its minibatch number `start` on. Earlier chunks are not read.
@@ -70,7 +70,7 @@ class ChunkLoader:
         for index, numbers in chunks:
             began = time.perf_counter()
             rng = self._rng("chunk", epoch, index)
-            windows, minibatches = plans.plan_minibatches(lengths[numbers], self._batching, rng)
+            windows, minibatches = plans.plan_minibatches(lengths[numbers], self.batching, rng)
             if start < len(minibatches):
                 bounds = np.concatenate([[0], np.cumsum(lengths[numbers])])
                 inputs, targets, distortion = self._read(numbers, lengths, rng, defer)

@@ -43,11 +43,14 @@ class ChunkBatches(ABC):
 
     def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
         splicing, carrier = self._spec.splicing, Carrier(device)
+        batching = self._loader.batching
         read = self._loader.chunks(epoch, start, defer=device.type == "cuda")
         moved = (DeviceChunk(chunk, splicing, carrier) for chunk in read)
         with prefetched(moved, self._loader.options.queued_chunks) as chunks:
             for on_device in chunks:
-                yield from self._cut(on_device.chunk, on_device)
+                for batch in self._cut(on_device.chunk, on_device):
+                    is_remnant = batching.window == 1 and batch.size < batching.frames
+                    yield batch._replace(remnant=True) if is_remnant else batch
 
     @abstractmethod
     def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]: ...

@@ -157,7 +157,8 @@ class Learner:
             group["lr"] = own
 
     def _forward(self, batch: Batch) -> Outcome:
-        with self._autocast:
+        # For each size that it meets in mixed precision, a CPU keeps megabytes of kernels.
+        with nullcontext() if batch.remnant and batch.inputs.is_cpu else self._autocast:
             outcome = self._score(batch)
         self.stopwatch.lap("forward")
         return outcome

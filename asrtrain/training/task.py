@@ -11,11 +11,15 @@ from torch import Tensor, nn
 
 
 class Batch(NamedTuple):
-    """`size` counts the frames or tokens that the loss covers, without asking the device."""
+    """`size` counts the frames or tokens that the loss covers, without asking the device.
+
+    A `remnant` is what was left over at the end of a chunk, and so may have any size.
+    """
 
     inputs: Tensor
     targets: Any
     size: int
+    remnant: bool = False
 
 
 class Outcome(NamedTuple):

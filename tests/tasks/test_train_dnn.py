@@ -115,6 +115,20 @@ def test_a_network_of_ones_own(corpus, tmp_path, monkeypatch):
     assert asrtrain.evaluate(exp, corpus.cv, corpus.ali).accuracy > 0.6
 
 
+def test_a_cpu_meets_one_size_of_shuffled_frames_in_mixed_precision(corpus, tmp_path):
+    sizes = {torch.bfloat16: set(), torch.float32: set()}
+
+    def note(module, inputs, outputs):
+        if isinstance(module, torch.nn.Linear) and module.training:
+            sizes[outputs.dtype].add(len(outputs))
+
+    options = {"network": "mlp", "minibatch_size": 100, "chunk_bytes": 20_000, "max_epochs": 1}
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        train(corpus, tmp_path, precision="bfloat16", device="cpu", **options)
+    assert sizes[torch.bfloat16] == {100}
+    assert len(sizes[torch.float32]) > 1
+
+
 def test_a_stream_tells_what_the_features_cannot(corpus, tmp_path):
     rng = np.random.default_rng(0)
     pdfs = {key: rng.integers(PDFS) for key in corpus.labels}
