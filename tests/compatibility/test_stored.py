@@ -33,7 +33,8 @@ def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("releases")
     for release in PLANS:
         with tarfile.open(RELEASES / f"{release}.tar.xz") as archive:
-            archive.extractall(folder / release, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
+            archive.extractall(folder / release)
     return folder
 
 
