@@ -79,7 +79,7 @@ def test_an_epoch_has_each_pair_of_neighbours_once_even_in_a_very_long_line(seed
     ids = [vocabulary.ids(["</s>", *line, "</s>"]) for line in lines]
     source, found = WordBatches(TokenText(lines, vocabulary), 200, seed), Counter()
     batches = list(source.batches(1, 0, torch.device("cpu")))
-    for inputs, (positions, following), size in batches:
+    for inputs, (positions, following), size, _ in batches:
         assert inputs.numel() <= 200
         assert size == len(following)
         found.update(zip(inputs.flatten()[positions].tolist(), following.tolist(), strict=True))

@@ -73,7 +73,7 @@ def test_optimisers_match_a_bare_loop_across_an_undone_step(model, values, kind,
 
 
 def test_uneven_batches_accumulate_to_the_gradient_of_their_union(model):
-    inputs, targets, _ = zip(*BATCHES, strict=True)
+    inputs, targets, *_ = zip(*BATCHES, strict=True)
     union = Batch(torch.cat(inputs), torch.cat(targets), 40)
     torch.testing.assert_close(one_step(model, BATCHES), gradient(model, union))
 
