@@ -62,17 +62,19 @@ def command_line(command, *flags):
 
 
 def child(work, words, kill_at, changes):
-    """Run a command, and die just before its `kill_at`-th change to the disk."""
-    numbers = itertools.count(1)
+    """Run a command, and die just before the `kill_at`-th change that it or a job makes to disk."""
+    command = os.getpid()
 
     def audit(event, arguments):
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
         if writes or event in ("os.rename", "os.remove", "os.rmdir"):
-            changes.value = number = next(numbers)
+            with changes.get_lock():
+                changes.value = number = changes.value + 1
             if number == kill_at:
                 if event == "os.rename" and str(arguments[0]).endswith(".partial"):
                     os.truncate(arguments[0], Path(arguments[0]).stat().st_size // 2)
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(command, signal.SIGKILL)
+                os.kill(os.getpid(), signal.SIGKILL)  # a job would outlive it for a moment
 
     os.chdir(work)
     sys.addaudithook(audit)
@@ -82,7 +84,7 @@ def child(work, words, kill_at, changes):
 def launch(work, words, kill_at=None):
     """The exit status, and the number of changes to the disk."""
     context = multiprocessing.get_context("fork")
-    changes = context.RawValue("i")
+    changes = context.Value("i")
     process = context.Process(target=child, args=(work, words, kill_at, changes), daemon=True)
     process.start()
     process.join()
