@@ -32,4 +32,4 @@ def encode(array: np.ndarray) -> memoryview:
     """The record of a float32 or float64 matrix or vector, from its tag onwards."""
     record = io.BytesIO()
     matio.write_array(record, array)
-    return record.getbuffer()[len(BINARY_MARK) :]
+    return memoryview(record.getvalue())[len(BINARY_MARK) :]

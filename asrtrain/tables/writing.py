@@ -45,7 +45,7 @@ class ArchiveWriter(Generic[T]):
         except UserError as error:
             raise UserError(f"Key {key}: {error}") from None
         self._size += record.tell()
-        _write_all(self._stream, record.getbuffer())
+        _write_all(self._stream, memoryview(record.getvalue()))
         return offset
 
 

@@ -42,8 +42,8 @@ class Checkpoints:
         torch.save({"format": "asrtrain checkpoint", "version": _VERSION, **state}, body)
         try:
             with atomic_write(path, durable=True) as stream:
-                stream.write(body.getbuffer())
-                stream.write(_checksum(body.getbuffer()))
+                stream.write(body.getvalue())
+                stream.write(_checksum(body.getvalue()))
         except OSError as error:
             message = "Cannot write %s: %s. A rerun would fall back to %s."
             log.warning(message, path, error.strerror, _newest(earlier))
