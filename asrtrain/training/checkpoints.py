@@ -57,7 +57,7 @@ class Checkpoints:
         return sorted(numbered, key=lambda path: int(path.stem))
 
 
-def _checksum(body: bytes | memoryview) -> bytes:
+def _checksum(body: bytes) -> bytes:
     return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little")
 
 
