@@ -1,7 +1,8 @@
 """Named inputs beside the features, such as a vector for each speaker."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -80,3 +81,9 @@ def parse_stream_flags(flags: Sequence[str]) -> dict[str, str]:
             raise UserError(f"--stream names {parts[1]} twice. Give each stream its own name.")
         rspecifiers[parts[1]] = parts[2]
     return rspecifiers
+
+
+def streams_in(data: Path, names: Iterable[str]) -> dict[str, str]:
+    """The rspecifiers of those streams that a data dir has, as NAME.scp."""
+    indexes = {name: data / f"{name}.scp" for name in names}
+    return {name: f"scp:{index}" for name, index in indexes.items() if index.is_file()}

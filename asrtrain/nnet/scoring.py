@@ -11,7 +11,7 @@ import torch
 from asrtrain.base.errors import UserError
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.loading import front_end
-from asrtrain.loading.streams import Streams
+from asrtrain.loading.streams import Streams, streams_in
 from asrtrain.nnet.model import ModelSpec, NetworkModel
 from asrtrain.nnet.priors import log_priors
 
@@ -77,12 +77,12 @@ def _open_streams(
     spec: ModelSpec, exp: Path, rspecifiers: Mapping[str, str], data: Path | None
 ) -> Streams:
     """The model's streams. One that is not given is looked for in the data dir, as NAME.scp."""
-    found = {}
+    found, in_data = {}, {} if data is None else streams_in(data, spec.streams)
     for name in spec.streams:
         if name in rspecifiers:
             found[name] = rspecifiers[name]
-        elif data is not None and (data / f"{name}.scp").is_file():
-            found[name] = f"scp:{data / name}.scp"
+        elif name in in_data:
+            found[name] = in_data[name]
         else:
             raise UserError(
                 f"The network in {exp} needs the stream {name}. Put {name}.scp in the data dir, "

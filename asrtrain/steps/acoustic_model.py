@@ -8,7 +8,7 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.loading.streams import Stream
+from asrtrain.loading.streams import Stream, streams_in
 from asrtrain.nnet.descriptions import read_description
 from asrtrain.training.options import check_device_name
 from asrtrain.training.status import STATUS_FILE
@@ -56,7 +56,6 @@ def stream_fingerprints(exp: Path, data: Path) -> dict[str, str]:
     """Of the streams that a network finds in a data dir. Scoring reports any that are missing."""
     names = read_description(exp)["streams"] if is_network(exp) else ()
     return {
-        f"the stream {name}": Stream(name, f"scp:{data / name}.scp").fingerprint
-        for name in names
-        if (data / f"{name}.scp").is_file()
+        f"the stream {name}": Stream(name, rspecifier).fingerprint
+        for name, rspecifier in streams_in(data, names).items()
     }
