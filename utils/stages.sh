@@ -62,7 +62,7 @@ train_triphones() {
   align_with "$exp/tri"
 }
 
-# align_with EXP: alignments of train and cv, in MODEL_ali.
+# align_with EXP: alignments of train and cv, in EXP_ali.
 align_with() {
   asrtrain align "${jobs[@]}" "$data/lang" "$1" "$data/train" "$data/cv" "$1_ali"
 }

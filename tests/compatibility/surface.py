@@ -17,8 +17,8 @@ from asrtrain.nnet.options import BUILT_IN
 from asrtrain.search.decoding_options import SearchOptions
 from asrtrain.steps import COMMANDS
 from asrtrain.training.api import FitOptions
+from tests.conftest import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 RECORD = Path(__file__).with_name("surface.txt")
 API_PAGE = ROOT / "docs/api.md"
 

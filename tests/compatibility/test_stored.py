@@ -15,6 +15,7 @@ import torch
 
 import asrtrain
 from tests.compatibility.stored import RELEASES, history, outcome, run
+from tests.compatibility.surface import API_PAGE
 
 PLANS = {path.stem: json.loads(path.read_text()) for path in sorted(RELEASES.glob("*.json"))}
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
@@ -121,7 +122,7 @@ def write_document(path, document):
 def test_the_api_page_lists_each_format_with_its_version(plan):
     files = (path for kind in ("json", "pt", "safetensors") for path in Path().rglob(f"*.{kind}"))
     stored = {(each["format"], each["version"]) for each in map(read_document, files)}
-    page = (RELEASES.parents[2] / "docs/api.md").read_text()
+    page = API_PAGE.read_text()
     rows = re.findall(r"^\| ([\w ]+) \| (\d+) \|", page, re.MULTILINE)
     assert stored == {(f"asrtrain {kind}", int(version)) for kind, version in rows}
 

@@ -8,6 +8,7 @@ import pytest
 import asrtrain
 from asrtrain.steps import COMMANDS
 from tests.compatibility import surface
+from tests.docs.blocks import PAGES
 
 
 def test_all_that_was_public_still_is():
@@ -57,7 +58,7 @@ def test_the_api_page_lists_the_public_names_and_no_others():
 
 
 def test_the_docs_examples_use_only_public_names():
-    for page in [surface.ROOT / "README.md", *surface.ROOT.glob("docs/*.md")]:
+    for page in PAGES.values():
         text = page.read_text("utf-8")
         assert not re.search(r"(from|import) asrtrain\.", text), page
         assert set(re.findall(r"\basrtrain\.([\w.]+)\(", text)) <= set(asrtrain.__all__), page

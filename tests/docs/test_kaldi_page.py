@@ -11,8 +11,8 @@ import pytest
 import asrtrain
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table
+from tests.conftest import ROOT
 
-ROOT = Path(__file__).parents[2]
 OURS = f"export PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH\n"
 
 pytestmark = pytest.mark.slow
