@@ -77,18 +77,15 @@ def _open_streams(
     spec: ModelSpec, exp: Path, rspecifiers: Mapping[str, str], data: Path | None
 ) -> Streams:
     """The model's streams. One that is not given is looked for in the data dir, as NAME.scp."""
-    found, in_data = {}, {} if data is None else streams_in(data, spec.streams)
+    in_data = {} if data is None else streams_in(data, spec.streams)
+    available = {**in_data, **rspecifiers}
     for name in spec.streams:
-        if name in rspecifiers:
-            found[name] = rspecifiers[name]
-        elif name in in_data:
-            found[name] = in_data[name]
-        else:
+        if name not in available:
             raise UserError(
                 f"The network in {exp} needs the stream {name}. Put {name}.scp in the data dir, "
                 f"or give --stream {name}=RSPECIFIER to forward or evaluate."
             )
-    streams = Streams(found | dict(rspecifiers))
+    streams = Streams({name: available[name] for name in spec.streams} | dict(rspecifiers))
     if streams.dims != spec.streams:
         raise UserError(
             f"The network in {exp} takes the streams and dimensions {spec.streams}, "

@@ -26,7 +26,7 @@ class DecodeDir:
     """One of Kaldi's will do, once the graph's words.txt is copied into it."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._text = path, path / "text"
+        self.path = path
         self._archives = numbered_archives(path, "lat", "decode")
         if not (path / "words.txt").is_file():
             raise UserError(f"{path} has no words.txt. Copy the graph's into it.")
@@ -55,7 +55,7 @@ class DecodeDir:
 
     def utterances(self) -> list[str]:
         """Those in `text`, which also has a line for any that has no lattice."""
-        text = self._text
+        text = self.path / "text"
         return list(read_transcripts(text)) if text.exists() else [k for k, _ in self.lattices()]
 
     def lattices(self) -> Iterator[tuple[str, Lattice]]:
@@ -74,7 +74,8 @@ class DecodeDir:
         self, lattices: Iterable[tuple[str, Lattice]], weights: Weights, path: Path
     ) -> dict[str, list[str]]:
         """Write a text of the best paths, and return it. An utterance with no lattice is empty."""
-        listed = read_transcripts(self._text) if self._text.exists() else ()
+        text = self.path / "text"
+        listed = read_transcripts(text) if text.exists() else ()
         found: dict[str, list[str]] = {key: [] for key in listed}
         for key, lattice in lattices:
             found[key] = self.spell(lattice.hypothesis(lattice.best_path(weights)).words)
