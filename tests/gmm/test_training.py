@@ -1,6 +1,5 @@
 import re
 import shutil
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,9 +22,10 @@ from asrtrain.steps.train_tri import train_tri
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX, VECTOR
 from asrtrain.tables.reading import read_archive, read_table
 from asrtrain.tables.writing import TableWriter, writing_archive
+from tests.conftest import ROOT
 from tests.gmm import toy_speech
 
-RUN_PL = Path(__file__).resolve().parents[2] / "utils/run.pl"
+RUN_PL = ROOT / "utils/run.pl"
 MONO, TRI = {"num_passes": 8}, {"num_passes": 6, "num_leaves": 60}
 
 

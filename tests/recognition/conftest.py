@@ -14,9 +14,10 @@ import pytest
 import soundfile
 
 import asrtrain
+from tests.conftest import ROOT
 
 RATE = 16000
-DEMO = Path(__file__).resolve().parents[2] / "recipes/demo/local"
+DEMO = ROOT / "recipes/demo/local"
 
 
 class Said(NamedTuple):

@@ -1,6 +1,5 @@
 import signal
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +17,10 @@ from asrtrain.tasks.frame_options import FrameOptions
 from asrtrain.tasks.frames import frame_task
 from asrtrain.tasks.pretrain_options import PretrainOptions
 from asrtrain.training.signals import Interrupted
+from tests.conftest import ROOT
 from tests.tasks.frame_corpus import PDFS, make_frame_corpus
 
-CONF = Path(__file__).parents[2] / "conf"
+CONF = ROOT / "conf"
 SHAPE = {"layers": 3, "width": 16, "left_context": 1, "right_context": 1, "threads": 1}
 
 

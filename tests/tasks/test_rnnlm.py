@@ -3,7 +3,6 @@ import random
 import signal
 from collections import Counter
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 import torch
@@ -15,6 +14,7 @@ from asrtrain.tasks import rnnlm
 from asrtrain.tasks.rnnlm_options import RnnlmOptions
 from asrtrain.tasks.word_batches import TokenText, WordBatches
 from asrtrain.training.signals import Interrupted
+from tests.conftest import ROOT
 from tests.lang.builders import data_dir, write
 
 TINY = {"width": 16, "minibatch_size": 96, "max_epochs": 2, "threads": 1}
@@ -130,5 +130,5 @@ def test_too_little_text(tmp_path, text, message):
 
 
 def test_the_conf_shows_the_defaults(tmp_path):
-    shown = (Path(__file__).parents[2] / "conf/rnnlm.conf").read_text().replace("# --", "--")
+    shown = (ROOT / "conf/rnnlm.conf").read_text().replace("# --", "--")
     assert resolve(RnnlmOptions(), [write(tmp_path / "conf", shown)], {}) == RnnlmOptions()

@@ -1,7 +1,6 @@
 import logging
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,9 +14,10 @@ from asrtrain.nnet.model import NetworkModel
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX, VECTOR
 from asrtrain.tables.reading import read_table
 from asrtrain.tasks.frame_options import FrameOptions
+from tests.conftest import ROOT
 from tests.tasks.frame_corpus import PDFS, TINY, make_frame_corpus, write_data_dir, write_table
 
-CONF = Path(__file__).parents[2] / "conf"
+CONF = ROOT / "conf"
 OWN_NETWORK = """
 import torch
 

@@ -1,14 +1,13 @@
 """The confs of the earlier trainers."""
 
-from pathlib import Path
-
 import pytest
 
 import asrtrain
 from asrtrain.training.status import read_status
+from tests.conftest import ROOT
 from tests.tasks.frame_corpus import TINY, make_frame_corpus
 
-CONF = Path(__file__).parents[2] / "conf"
+CONF = ROOT / "conf"
 
 
 @pytest.mark.parametrize(
