@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,14 +43,23 @@ class JobOptions:
     )
 
     def __post_init__(self) -> None:
-        try:
-            shlex.split(self.cmd)
-        except ValueError:
-            raise UserError(f"--cmd {self.cmd} has an open quote. Close it.") from None
+        runner_words(self.cmd)
 
     def count(self, num_items: int) -> int:
         """The number of jobs for this many items: at least one, and no more than the items."""
         return max(1, min(self.nj or usable_cores(), num_items))
+
+
+def runner_words(cmd: str) -> list[str]:
+    """Split as a shell would, unless the whole is a program's path, which may hold spaces."""
+    if shutil.which(cmd):
+        return [cmd]
+    try:
+        return shlex.split(cmd)
+    except ValueError:
+        raise UserError(
+            f"--cmd {cmd} has an open quote. Close it, or quote the path that holds it."
+        ) from None
 
 
 def usable_cores() -> int:

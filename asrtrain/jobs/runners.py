@@ -8,7 +8,6 @@ import itertools
 import json
 import logging
 import re
-import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +20,7 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import read_json, write_json
 from asrtrain.base.outputs import FINISHED_JOBS, JobsFailed, fingerprint
 from asrtrain.base.stops import handling_stops
+from asrtrain.jobs.options import runner_words
 
 log = logging.getLogger(__name__)
 
@@ -108,14 +108,15 @@ def _start_runner(cmd: str, stem: str, count: int) -> tuple[int, int]:
     names = ("JOB" + "X" * length for length in itertools.count())
     variable = next(name for name in names if name not in stem + sys.executable)
     job = [sys.executable, "-P", "-m", "asrtrain.jobs", f"{stem}.{variable}"]
-    runner = shlex.split(cmd)
+    runner = runner_words(cmd)
     command = [*runner, f"{variable}=1:{count}", f"{stem}.{variable}.log", *map(_escape, job)]
     try:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=2)
     except OSError as error:
+        quoting = """ If it has a space, quote the path: --cmd "'my utils/run.pl' --mem 4G"."""
         raise JobsFailed(
             f"Cannot start the runner {runner[0]}: {error.strerror}. "
-            "Give --cmd the path of a program such as utils/run.pl."
+            f"Give --cmd the path of a program such as utils/run.pl.{quoting if runner[1:] else ''}"
         ) from None
     received: list[int] = []
 

@@ -87,6 +87,20 @@ def test_a_path_stays_a_path_through_the_runner(name, tmp_path):
     assert [path.name for path in tmp_path.rglob("*")] == [name, "sum.1.log"]
 
 
+@pytest.mark.parametrize("folder", ["my utils", "zoe's"])
+def test_a_runners_path_needs_quotes_only_before_options(folder, tmp_path):
+    (tmp_path / folder).symlink_to(ROOT / "utils")
+    path = str(tmp_path / folder / "run.pl")
+
+    def total(cmd):
+        job = {"text": "x", "numbers": [1, 2]}
+        return run_jobs(workers.describe, [job], JobOptions(cmd=cmd), tmp_path, "sum")[0]["sum"]
+
+    assert total(path) == total(f"{shlex.quote(path)} --mem 1G") == 3
+    with pytest.raises(UserError, match="quote the path"):
+        total(f"{path} --mem 1G")
+
+
 def test_a_crash_shows_its_log(tmp_path):
     with pytest.raises(UserError, match=r"(?s)crash\.1\.log.*last words.*code 7"):
         run_jobs(workers.crash, [{}], RUN_PL, tmp_path, "crash")

@@ -1,7 +1,6 @@
 """utils/slurm.pl on a real Slurm."""
 
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -69,7 +68,7 @@ def test_ctrl_c_in_a_command_cancels_its_jobs(tmp_path):
     script = (
         "from pathlib import Path; from tests.jobs import workers\n"
         "from asrtrain.jobs.arrays import JobOptions, run_jobs\n"
-        f"options = JobOptions(cmd={shlex.quote(str(SLURM_PL))!r})\n"
+        f"options = JobOptions(cmd={str(SLURM_PL)!r})\n"
         "run_jobs(workers.sleep, [{}] * 3, options, Path('log'), 'sleep')"
     )
     command = subprocess.Popen(
