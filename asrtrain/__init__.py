@@ -16,13 +16,13 @@ __version__ = "1.0.0"
 # Editors and type checkers read the first branch. At run time a name is imported on first use, so
 # that `import asrtrain` does not wait for torch. A test checks that the two agree.
 if TYPE_CHECKING:
-    from asrtrain.recognition.recogniser import Recogniser as Recogniser
-    from asrtrain.recognition.transcripts import Transcript as Transcript
+    from asrtrain.decoder.word_times import TimedWord as TimedWord
+    from asrtrain.runtime.recogniser import Recogniser as Recogniser
+    from asrtrain.runtime.transcripts import Transcript as Transcript
     from asrtrain.scoring.comparison import Comparison as Comparison
     from asrtrain.scoring.errors import ErrorCounts as ErrorCounts
     from asrtrain.scoring.scores import Score as Score
     from asrtrain.scoring.scores import ScoredUtterance as ScoredUtterance
-    from asrtrain.search.decoding.word_times import TimedWord as TimedWord
     from asrtrain.steps.ali_to_pdf import ali_to_pdf as ali_to_pdf
     from asrtrain.steps.align import align as align
     from asrtrain.steps.compare import compare as compare
@@ -63,12 +63,12 @@ else:
         "Comparison": "asrtrain.scoring.comparison",
         "ErrorCounts": "asrtrain.scoring.errors",
         "Evaluation": "asrtrain.steps.evaluate",
-        "Recogniser": "asrtrain.recognition.recogniser",
+        "Recogniser": "asrtrain.runtime.recogniser",
         "Score": "asrtrain.scoring.scores",
         "ScoredUtterance": "asrtrain.scoring.scores",
-        "TimedWord": "asrtrain.search.decoding.word_times",
+        "TimedWord": "asrtrain.decoder.word_times",
         "TrainingResult": "asrtrain.training.status",
-        "Transcript": "asrtrain.recognition.transcripts",
+        "Transcript": "asrtrain.runtime.transcripts",
         "fit": "asrtrain.training.api",
         **{command.function: command.module for command in steps.COMMANDS.values()},
     }

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.gmm.alignment_jobs import Speech
 from asrtrain.gmm.estimation import single_gaussians
 from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.mixtures import Mixtures, moment_width, moments_of
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment.jobs import Speech
 
 _EDGE_FRAMES = 3
 _MIN_PAUSE_FRAMES = 15

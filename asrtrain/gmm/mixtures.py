@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from asrtrain.base.compiled import vector_kernel
-from asrtrain.search.alignment.viterbi import Scorer, StateGraph, Trellis, advance
+from asrtrain.decoder.viterbi import Scorer, Trellis, advance
+from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.tables.objects import ObjectReader, ObjectWriter
 
 _SIMD_WIDTH = 16

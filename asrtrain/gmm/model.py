@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from asrtrain.decoder.aligner import Aligner
 from asrtrain.features.feature_set import FeatureSet
+from asrtrain.gmm.alignment_jobs import FIT_STRIDE, Fit
 from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
 from asrtrain.gmm.mixtures import Mixtures, moments_of
 from asrtrain.hmm.transitions import TransitionModel
-from asrtrain.search.alignment.aligner import Aligner
-from asrtrain.search.alignment.jobs import FIT_STRIDE, Fit
 from asrtrain.tables.objects import reading_object, writing_object
 
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asrtrain.base.options import from_record
+from asrtrain.decoder.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.gmm.alignment_jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
 from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.mixtures import Mixtures, moments_of
+from asrtrain.graph.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.jobs.arrays import while_wanted
-from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
-from asrtrain.search.alignment.jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
-from asrtrain.search.alignment.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import writing_archive

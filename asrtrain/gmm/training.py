@@ -15,13 +15,7 @@ from asrtrain.base.logs import progress
 from asrtrain.base.options import to_record
 from asrtrain.base.outputs import JobsFailed
 from asrtrain.base.seeds import seeded
-from asrtrain.gmm.estimation import reestimated
-from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
-from asrtrain.gmm.model import GmmModel
-from asrtrain.gmm.passes import Stats, Workspace, open_examples, read_arrays, run_pass
-from asrtrain.hmm.tree import Tree
-from asrtrain.jobs.arrays import jobs_as_processes
-from asrtrain.search.alignment.jobs import (
+from asrtrain.gmm.alignment_jobs import (
     ALIGNMENT_FILES,
     CorpusAlignmentOptions,
     Report,
@@ -29,6 +23,12 @@ from asrtrain.search.alignment.jobs import (
     Speech,
     run_shards,
 )
+from asrtrain.gmm.estimation import reestimated
+from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
+from asrtrain.gmm.model import GmmModel
+from asrtrain.gmm.passes import Stats, Workspace, open_examples, read_arrays, run_pass
+from asrtrain.hmm.tree import Tree
+from asrtrain.jobs.arrays import jobs_as_processes
 
 log = logging.getLogger(__name__)
 

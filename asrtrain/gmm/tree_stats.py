@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.gmm.alignment_jobs import Speech, open_speech
 from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.mixtures import moments_of
 from asrtrain.gmm.passes import Workspace, read_arrays
@@ -17,7 +18,6 @@ from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.jobs.arrays import run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.alignment.jobs import Speech, open_speech
 
 log = logging.getLogger(__name__)
 

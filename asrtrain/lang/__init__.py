@@ -1,1 +1,1 @@
-"""Lexicons and n-gram language models."""
+"""Lexicons, phone sets and lang dirs."""

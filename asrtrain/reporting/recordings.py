@@ -15,7 +15,7 @@ from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.extraction import Extractor
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
-from asrtrain.search.decoding.results import read_channels
+from asrtrain.runtime.decode_results import read_channels
 
 
 class Spectrogram(NamedTuple):

@@ -11,13 +11,8 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import copy_file
 from asrtrain.base.options import from_record, option, to_record
 from asrtrain.base.outputs import Output
-from asrtrain.gmm.front_end import FRONT_END_FILE
-from asrtrain.gmm.model import GmmModel
-from asrtrain.gmm.training import GMM_FILES
-from asrtrain.hmm.transitions import TransitionModel
-from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment.aligner import Aligner, AlignmentOptions
-from asrtrain.search.alignment.jobs import (
+from asrtrain.decoder.aligner import Aligner, AlignmentOptions
+from asrtrain.gmm.alignment_jobs import (
     CorpusAlignmentOptions,
     Fit,
     Shard,
@@ -28,6 +23,11 @@ from asrtrain.search.alignment.jobs import (
     using_speech,
     write_alignments,
 )
+from asrtrain.gmm.front_end import FRONT_END_FILE
+from asrtrain.gmm.model import GmmModel
+from asrtrain.gmm.training import GMM_FILES
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.tree import Tree
 from asrtrain.steps.acoustic_model import (
     load_acoustic_model,
     model_fingerprint,

@@ -8,18 +8,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from asrtrain.base.destinations import refuse_input_dir
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import copy_file
 from asrtrain.base.options import from_record, option, to_record
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.data_dir import DataDir
+from asrtrain.decoder.graph_dir import GraphDir
+from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.feature_set import FeatureSet, read_frame_shift
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
-from asrtrain.search.ctc_outputs import CtcOutputs
-from asrtrain.search.decoding.decode_dir import record_data_dir, record_weights
-from asrtrain.search.decoding.results import read_channels
-from asrtrain.search.decoding_jobs import (
+from asrtrain.model.ctc.units import CtcOutputs
+from asrtrain.model.units import ModelOutputs, load_model_outputs
+from asrtrain.model.word_search import WordSearch
+from asrtrain.runtime.decode_dir import record_data_dir, record_weights
+from asrtrain.runtime.decode_results import read_channels
+from asrtrain.steps.acoustic_model import (
+    load_acoustic_model,
+    model_fingerprint,
+    stream_fingerprints,
+)
+from asrtrain.steps.decoding_jobs import (
     DECODE_FILES,
     Outcomes,
     Scores,
@@ -28,16 +38,6 @@ from asrtrain.search.decoding_jobs import (
     read_scores,
     report_outcomes,
     share_out,
-)
-from asrtrain.search.decoding_options import SearchOptions
-from asrtrain.search.destinations import refuse_input_dir
-from asrtrain.search.graph_dir import GraphDir
-from asrtrain.search.model_outputs import ModelOutputs, load_model_outputs
-from asrtrain.search.word_search import WordSearch
-from asrtrain.steps.acoustic_model import (
-    load_acoustic_model,
-    model_fingerprint,
-    stream_fingerprints,
 )
 from asrtrain.steps.greedy_decoding import write_greedy_text
 from asrtrain.steps.step import Step

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from asrtrain.loading.options import StreamOptions
 from asrtrain.steps.step import Step
-from asrtrain.tasks.frame_options import WeightOptions
+from asrtrain.tasks.frames.options import WeightOptions
 from asrtrain.training.options import DeviceOptions
 
 
@@ -38,7 +38,7 @@ def evaluate(exp: Path, data: Path, ali: str, options: EvaluateOptions) -> Evalu
     DATA  a data dir with features
     ALI   its labels: an alignment dir, or an rspecifier of pdf ids or posteriors
     """
-    from asrtrain.tasks.frames import evaluate_frames
+    from asrtrain.tasks.frames.task import evaluate_frames
     from asrtrain.training.hardware import choose_device
 
     device = choose_device(options.hardware.device)

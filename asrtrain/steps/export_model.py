@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.decoder.graph_dir import GraphDir
+from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions, MfccOptions
-from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import refuse_pipes
-from asrtrain.recognition.exporting import check_destination, write_model
-from asrtrain.recognition.listening import DigitalSilence
-from asrtrain.recognition.model_folder import ModelSettings
-from asrtrain.recognition.pronouncing import is_spelt
-from asrtrain.search.ctc_outputs import CtcOutputs
-from asrtrain.search.decoding_options import SearchOptions
-from asrtrain.search.graph_dir import GraphDir
-from asrtrain.search.model_outputs import load_model_outputs
+from asrtrain.lm.arpa import read_arpa
+from asrtrain.model.ctc.units import CtcOutputs
+from asrtrain.model.units import load_model_outputs
+from asrtrain.runtime.exporting import check_destination, write_model
+from asrtrain.runtime.listening import DigitalSilence
+from asrtrain.runtime.model_folder import ModelSettings
+from asrtrain.runtime.pronouncing import is_spelt
 from asrtrain.steps.acoustic_model import is_network
 from asrtrain.steps.step import Step
 

@@ -7,8 +7,8 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.search.ctc_outputs import CtcOutputs
-from asrtrain.search.decoding_jobs import report_outcomes
+from asrtrain.model.ctc.units import CtcOutputs
+from asrtrain.steps.decoding_jobs import report_outcomes
 
 
 def write_greedy_text(

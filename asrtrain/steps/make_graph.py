@@ -4,17 +4,17 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from asrtrain.base.destinations import refuse_input_dir
 from asrtrain.base.files import copy_file, write_json, write_lines
 from asrtrain.base.outputs import Output, fingerprint
-from asrtrain.lang.arpa import read_arpa
+from asrtrain.decoder.graph_dir import GRAPH_VERSION
+from asrtrain.graph.building import unpronounced_words
+from asrtrain.graph.fst_arrays import ArrayFst, write_fst
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.texts import refuse_pipes
-from asrtrain.search.destinations import refuse_input_dir
-from asrtrain.search.graph_dir import GRAPH_VERSION
-from asrtrain.search.graphs.building import unpronounced_words
-from asrtrain.search.graphs.fst_arrays import ArrayFst, write_fst
-from asrtrain.search.model_outputs import ModelOutputs, load_model_outputs
+from asrtrain.lm.arpa import read_arpa
+from asrtrain.lm.ngrams import NgramModel
+from asrtrain.model.units import ModelOutputs, load_model_outputs
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)

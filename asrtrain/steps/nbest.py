@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from asrtrain.base.destinations import refuse_input_dir
 from asrtrain.base.files import atomic_write
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
 from asrtrain.base.wording import counted
-from asrtrain.search.decoding.decode_dir import DecodeDir
-from asrtrain.search.decoding_options import RankingOptions
-from asrtrain.search.destinations import refuse_input_dir
-from asrtrain.search.lattices.nbest import best_hypotheses
+from asrtrain.lattice.nbest import best_hypotheses
+from asrtrain.lattice.weights import RankingOptions
+from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)

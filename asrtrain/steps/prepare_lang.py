@@ -11,16 +11,16 @@ from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import Case
+from asrtrain.graph.fst_arrays import write_fst
+from asrtrain.graph.lexicon_fst import build_lexicon_fst
 from asrtrain.lang import vocabulary
-from asrtrain.lang.arpa import read_arpa
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon, read_lexicon
 from asrtrain.lang.phone_set import PhoneSet
 from asrtrain.lang.texts import Spelling, refuse_pipes, text_file
 from asrtrain.lang.words import RESERVED, Coverage
-from asrtrain.search.graphs.fst_arrays import write_fst
-from asrtrain.search.graphs.lexicon_fst import build_lexicon_fst
+from asrtrain.lm.arpa import read_arpa
 from asrtrain.steps.step import Step
 
 _PRODUCTS = (

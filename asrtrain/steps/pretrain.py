@@ -6,7 +6,7 @@ from pathlib import Path
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
-from asrtrain.tasks.pretrain_options import PretrainOptions
+from asrtrain.tasks.pretraining.options import PretrainOptions
 from asrtrain.training.status import TrainingResult
 
 
@@ -31,7 +31,7 @@ def pretrain(
     if options.runner.cmd.strip():
         layers = submit("pretrain", [train, cv], exp, options)["layers"]
         return PretrainingResult([TrainingResult(**each) for each in layers])
-    from asrtrain.tasks.pretraining import pretrain_layers
+    from asrtrain.tasks.pretraining.task import pretrain_layers
     from asrtrain.training.ranks import refuse_ranks
 
     refuse_ranks("pretrain")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from asrtrain.base.destinations import refuse_input_dir
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
@@ -14,17 +15,16 @@ from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.base.wording import counted
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.lang.words import RESERVED, lower_if_special
+from asrtrain.lattice.lattice import Lattice
+from asrtrain.lattice.weight_sweep import WeightSweep
+from asrtrain.lattice.weights import GridOptions, RankingOptions, Weights
+from asrtrain.runtime.decode_dir import DecodeDir, record_data_dir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
-from asrtrain.search.decoding.decode_dir import DecodeDir, record_data_dir
-from asrtrain.search.decoding_options import GridOptions, RankingOptions, Weights
-from asrtrain.search.destinations import refuse_input_dir
-from asrtrain.search.lattices.lattice import Lattice
-from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
 from asrtrain.training.options import DeviceOptions
 
 if TYPE_CHECKING:
-    from asrtrain.tasks.rescoring import Rescorer
+    from asrtrain.tasks.rnnlm.rescoring import Rescorer
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def rescore(
     With --tune, the weights are chosen first and written to OUT/weights.conf, which rescore takes
     with --config. Neither language model may have been trained on those transcripts.
     """
-    from asrtrain.tasks.rescoring import Rescorer
+    from asrtrain.tasks.rnnlm.rescoring import Rescorer
     from asrtrain.training.hardware import choose_device
 
     device = choose_device(options.hardware.device)
@@ -96,7 +96,7 @@ def rescore(
 
 
 def _warn_if_trained_on(keys: list[str], decoded: DecodeDir, rnnlm: Path) -> None:
-    from asrtrain.tasks.rnnlm import training_utterances
+    from asrtrain.tasks.rnnlm.task import training_utterances
 
     if seen := sorted(training_utterances(rnnlm).intersection(keys)):
         log.warning(
@@ -126,7 +126,7 @@ def _rescore(
     out: Path,
     options: RescoreOptions,
 ) -> None:
-    from asrtrain.tasks.interpolation import Perplexities
+    from asrtrain.tasks.rnnlm.interpolation import Perplexities
 
     decoded, ranking = rescorer.decoded, options.ranking.settled(rescorer.decoded.weights)
 

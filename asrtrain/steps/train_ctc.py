@@ -7,7 +7,7 @@ from asrtrain.base.options import to_record
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
-from asrtrain.tasks.ctc_options import CtcOptions
+from asrtrain.tasks.ctc.options import CtcOptions
 from asrtrain.training.status import TrainingResult
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,8 @@ def train_ctc(train: list[Path], cv: Path | None, exp: Path, options: CtcOptions
     """
     if options.runner.cmd.strip():
         return TrainingResult(**submit("train_ctc", [train, cv], exp, options))
-    from asrtrain.tasks.ctc import ctc_task
-    from asrtrain.tasks.ctc_init import with_initial_shape
+    from asrtrain.tasks.ctc.init import with_initial_shape
+    from asrtrain.tasks.ctc.task import ctc_task
     from asrtrain.training import run
     from asrtrain.training.ranks import join
 

@@ -6,7 +6,7 @@ from asrtrain.base.options import to_record
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
-from asrtrain.tasks.frame_options import FrameOptions, with_held_epochs
+from asrtrain.tasks.frames.options import FrameOptions, with_held_epochs
 from asrtrain.training.status import TrainingResult
 
 
@@ -23,7 +23,7 @@ def train_dnn(
     """
     if options.runner.cmd.strip():
         return TrainingResult(**submit("train_dnn", [train, cv, ali], exp, options))
-    from asrtrain.tasks.frames import frame_task
+    from asrtrain.tasks.frames.task import frame_task
     from asrtrain.training import run
     from asrtrain.training.ranks import join
 

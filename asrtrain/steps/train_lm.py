@@ -7,10 +7,10 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.text_files import read_lines
 from asrtrain.base.wording import counted
-from asrtrain.lang.arpa import write_arpa
-from asrtrain.lang.kneser_ney import estimate
-from asrtrain.lang.perplexity import Perplexity
 from asrtrain.lang.texts import Spelling, refuse_pipes
+from asrtrain.lm.arpa import write_arpa
+from asrtrain.lm.kneser_ney import estimate
+from asrtrain.lm.perplexity import Perplexity
 from asrtrain.steps.step import Step
 
 

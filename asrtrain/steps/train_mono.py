@@ -7,6 +7,12 @@ from threadpoolctl import threadpool_limits
 
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
+from asrtrain.gmm.alignment_jobs import (
+    CorpusAlignmentOptions,
+    Speech,
+    check_destination,
+    using_speech,
+)
 from asrtrain.gmm.flat_start import flat_start
 from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.model import GmmModel
@@ -23,12 +29,6 @@ from asrtrain.gmm.training import (
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment.jobs import (
-    CorpusAlignmentOptions,
-    Speech,
-    check_destination,
-    using_speech,
-)
 from asrtrain.steps.step import Step
 
 

@@ -6,7 +6,7 @@ from asrtrain.base.options import to_record
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
-from asrtrain.tasks.rnnlm_options import RnnlmOptions
+from asrtrain.tasks.rnnlm.options import RnnlmOptions
 from asrtrain.training.status import TrainingResult
 
 
@@ -22,7 +22,7 @@ def train_rnnlm(
     """
     if options.runner.cmd.strip():
         return TrainingResult(**submit("train_rnnlm", [text, cv], exp, options))
-    from asrtrain.tasks.rnnlm import rnnlm_task
+    from asrtrain.tasks.rnnlm.task import rnnlm_task
     from asrtrain.training import run
     from asrtrain.training.ranks import join
 

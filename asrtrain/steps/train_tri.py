@@ -9,6 +9,12 @@ from threadpoolctl import threadpool_limits
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
+from asrtrain.gmm.alignment_jobs import (
+    CorpusAlignmentOptions,
+    Speech,
+    check_destination,
+    using_speech,
+)
 from asrtrain.gmm.estimation import single_gaussians
 from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.model import GmmModel
@@ -29,12 +35,6 @@ from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.search.alignment.jobs import (
-    CorpusAlignmentOptions,
-    Speech,
-    check_destination,
-    using_speech,
-)
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)

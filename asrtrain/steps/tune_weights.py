@@ -6,11 +6,11 @@ from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import locked, write_lines
+from asrtrain.lattice.weight_sweep import WeightSweep
+from asrtrain.lattice.weights import GridOptions, Weights
+from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
 from asrtrain.scoring.transcripts import Transcripts, read_texts
-from asrtrain.search.decoding.decode_dir import DecodeDir
-from asrtrain.search.decoding_options import GridOptions, Weights
-from asrtrain.search.lattices.weight_sweep import WeightSweep
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)

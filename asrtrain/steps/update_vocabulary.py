@@ -8,17 +8,17 @@ from pathlib import Path
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.options import option
 from asrtrain.base.wording import counted
-from asrtrain.lang.arpa import read_arpa, write_arpa
-from asrtrain.lang.kneser_ney import estimate
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lexicon import read_lexicon
-from asrtrain.lang.ngrams import NgramModel
 from asrtrain.lang.texts import Spelling, refuse_pipes
 from asrtrain.lang.words import RESERVED, UNKNOWN
-from asrtrain.recognition.exporting import check_destination, write_model
-from asrtrain.recognition.model_folder import GRAPH, LANG, LM, NETWORK, ModelSettings
-from asrtrain.recognition.new_vocabulary import extended_lexicon, spellings, with_words, write_lang
-from asrtrain.search.model_outputs import load_model_outputs
+from asrtrain.lm.arpa import read_arpa, write_arpa
+from asrtrain.lm.kneser_ney import estimate
+from asrtrain.lm.ngrams import NgramModel
+from asrtrain.model.units import load_model_outputs
+from asrtrain.runtime.exporting import check_destination, write_model
+from asrtrain.runtime.model_folder import GRAPH, LANG, LM, NETWORK, ModelSettings
+from asrtrain.runtime.new_vocabulary import extended_lexicon, spellings, with_words, write_lang
 from asrtrain.steps.make_graph import write_graph
 from asrtrain.steps.step import Step
 

@@ -13,8 +13,8 @@ from typing import Literal, get_args, get_origin
 import asrtrain
 from asrtrain.base.options import declared
 from asrtrain.cli.arguments import COMMON_KEYS, usage
+from asrtrain.decoder.options import SearchOptions
 from asrtrain.nnet.options import BUILT_IN
-from asrtrain.search.decoding_options import SearchOptions
 from asrtrain.steps import COMMANDS
 from asrtrain.training.api import FitOptions
 from tests.conftest import ROOT

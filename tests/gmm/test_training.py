@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
+from asrtrain.decoder.aligner import Aligner
 from asrtrain.features.feature_set import FeatureSet
+from asrtrain.gmm.alignment_jobs import Report
 from asrtrain.gmm.model import GmmModel
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.segments import phone_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.alignment.aligner import Aligner
-from asrtrain.search.alignment.jobs import Report
 from asrtrain.steps.ali_to_pdf import ali_to_pdf
 from asrtrain.steps.align import align
 from asrtrain.steps.train_dnn import train_dnn

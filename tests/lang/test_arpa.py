@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.lang.arpa import read_arpa, write_arpa
+from asrtrain.lm.arpa import read_arpa, write_arpa
 from tests.lang.builders import arpa_text, damaged, log_prob, random_ngrams, write
 
 PLAIN = """\\data\\

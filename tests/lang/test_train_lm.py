@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.lang.arpa import read_arpa
-from asrtrain.lang.kneser_ney import estimate
+from asrtrain.lm.arpa import read_arpa
+from asrtrain.lm.kneser_ney import estimate
 from asrtrain.steps.train_lm import train_lm
 from tests.lang.builders import data_dir, write
 

@@ -10,8 +10,8 @@ from asrtrain.loading.plans import Batching
 from asrtrain.loading.streams import Streams
 from asrtrain.nnet.device_chunks import Carrier
 from asrtrain.tables.codecs import MATRIX
-from asrtrain.tasks.frame_options import FrameOptions
-from asrtrain.tasks.frames import frame_task
+from asrtrain.tasks.frames.options import FrameOptions
+from asrtrain.tasks.frames.task import frame_task
 from asrtrain.training.learner import Learner
 from asrtrain.training.passes import Tally
 from tests.tasks.frame_corpus import make_frame_corpus, write_table

@@ -7,7 +7,7 @@ import pytest
 
 import asrtrain
 from asrtrain.corpus.data_dir import read_transcripts
-from asrtrain.lang.arpa import read_arpa
+from asrtrain.lm.arpa import read_arpa
 from tests.conftest import ROOT
 from tests.recipes.shell import run_recipe, run_script, systems
 

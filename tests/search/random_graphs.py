@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from asrtrain.search.decoding.decoder import Decoder
-from asrtrain.search.decoding_options import SearchOptions, Weights
-from asrtrain.search.graphs.fst_arrays import ARC, ArrayFst
+from asrtrain.decoder.decoder import Decoder
+from asrtrain.decoder.options import SearchOptions
+from asrtrain.graph.fst_arrays import ARC, ArrayFst
+from asrtrain.lattice.weights import Weights
 
 NUM_LABELS = 4
 COLUMNS = np.arange(NUM_LABELS + 1) - 1

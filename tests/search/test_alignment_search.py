@@ -3,14 +3,15 @@ import itertools
 import numpy as np
 import pytest
 
+from asrtrain.decoder import viterbi
+from asrtrain.decoder.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.decoder.viterbi import best_path, matrix_scorer
+from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.hmm.segments import phone_segments, word_segments
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.alignment import viterbi
-from asrtrain.search.alignment.aligner import Aligner, AlignmentError, AlignmentOptions
-from asrtrain.search.alignment.viterbi import StateGraph, best_path, matrix_scorer
 from tests.gmm import toy_speech
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.search.ctc_tokens import Tokens, build_table, read_table
-from asrtrain.search.decoding_options import SearchOptions
-from asrtrain.search.graph_dir import GraphDir
-from asrtrain.search.model_outputs import load_model_outputs
-from asrtrain.search.word_search import WordSearch
+from asrtrain.decoder.graph_dir import GraphDir
+from asrtrain.decoder.options import SearchOptions
+from asrtrain.model.ctc.tokens import Tokens, build_table, read_table
+from asrtrain.model.units import load_model_outputs
+from asrtrain.model.word_search import WordSearch
 from asrtrain.steps.make_graph import make_graph
 from asrtrain.steps.prepare_lang import prepare_lang
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.search.decoding import beam_search, determinise
-from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattices.nbest import best_hypotheses
+from asrtrain.decoder import beam_search, determinise
+from asrtrain.lattice.nbest import best_hypotheses
+from asrtrain.lattice.weights import Weights
 from tests.search.random_graphs import (
     brute_force,
     decoder_for,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.search.graphs.fst_arrays import read_fst, write_fst
+from asrtrain.graph.fst_arrays import read_fst, write_fst
 from tests.search.random_graphs import fst_of, random_fst
 
 TEXT = "0 1 3 4 0.5\n0 2 0 0 1\n1 2 1 0 -2\n2 1.5\n"

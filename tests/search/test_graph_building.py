@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
+from asrtrain.graph.building import TIE_PENALTY
+from asrtrain.graph.fst_arrays import read_fst
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import PDF_CLASS, Split, Table, Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.search.graphs.building import TIE_PENALTY
-from asrtrain.search.graphs.fst_arrays import read_fst
 from asrtrain.steps.make_graph import make_graph
 from asrtrain.steps.prepare_lang import prepare_lang
 from asrtrain.tables.codecs import MATRIX

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattices.codec import LATTICE
-from asrtrain.search.lattices.nbest import best_hypotheses
+from asrtrain.lattice.codec import LATTICE
+from asrtrain.lattice.nbest import best_hypotheses
+from asrtrain.lattice.weights import Weights
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import writing_archive
 from tests.search.random_graphs import decoder_for, random_scores, word_loop

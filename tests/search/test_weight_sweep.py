@@ -1,8 +1,8 @@
 import numpy as np
 
-from asrtrain.search.decoding_options import Weights
-from asrtrain.search.lattices.lattice import LATTICE_ARC, Lattice
-from asrtrain.search.lattices.weight_sweep import WeightSweep
+from asrtrain.lattice.lattice import LATTICE_ARC, Lattice
+from asrtrain.lattice.weight_sweep import WeightSweep
+from asrtrain.lattice.weights import Weights
 
 LM_WEIGHTS, PENALTIES = range(4, 17), range(-3, 4)
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from asrtrain.loading.options import FrontEndOptions
+from asrtrain.model.ctc.tokens import Tokens, build_table
 from asrtrain.nnet.model import ModelSpec, NetworkModel
 from asrtrain.nnet.options import NetworkOptions
-from asrtrain.search.ctc_tokens import Tokens, build_table
-from asrtrain.tasks.ctc_loss import CtcLoss, CtcTargets, describe_errors, error_rates
-from asrtrain.tasks.ctc_transcripts import steps_needed
-from asrtrain.tasks.ctc_variants import choose_variants
+from asrtrain.tasks.ctc.loss import CtcLoss, CtcTargets, describe_errors, error_rates
+from asrtrain.tasks.ctc.transcripts import steps_needed
+from asrtrain.tasks.ctc.variants import choose_variants
 from asrtrain.training.task import Batch
 
 BLANK, SPACE, A, B = range(4)

@@ -12,10 +12,10 @@ from asrtrain.base.conf_files import resolve
 from asrtrain.loading.options import FrontEndOptions
 from asrtrain.nnet.autoencoder import Autoencoder
 from asrtrain.nnet.model import ModelSpec
-from asrtrain.tasks import pretraining
-from asrtrain.tasks.frame_options import FrameOptions
-from asrtrain.tasks.frames import frame_task
-from asrtrain.tasks.pretrain_options import PretrainOptions
+from asrtrain.tasks.frames.options import FrameOptions
+from asrtrain.tasks.frames.task import frame_task
+from asrtrain.tasks.pretraining import task as pretraining
+from asrtrain.tasks.pretraining.options import PretrainOptions
 from asrtrain.training.signals import Interrupted
 from tests.conftest import ROOT
 from tests.tasks.frame_corpus import PDFS, make_frame_corpus

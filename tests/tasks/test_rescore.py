@@ -7,19 +7,19 @@ import pytest
 import torch
 
 import asrtrain
-from asrtrain.lang.arpa import read_arpa
-from asrtrain.nnet.word_lstm import Vocabulary, WordLstm
-from asrtrain.search.decoding.decode_dir import DecodeDir
-from asrtrain.search.decoding_options import Weights
-from asrtrain.search.graphs.grammar_fst import build_grammar_fst
-from asrtrain.search.lattices.codec import LATTICE
-from asrtrain.search.lattices.lattice import Hypothesis
-from asrtrain.search.lattices.nbest import best_hypotheses
+from asrtrain.graph.grammar_fst import build_grammar_fst
+from asrtrain.lattice.codec import LATTICE
+from asrtrain.lattice.lattice import Hypothesis
+from asrtrain.lattice.nbest import best_hypotheses
+from asrtrain.lattice.weights import Weights
+from asrtrain.lm.arpa import read_arpa
+from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.symbols import SymbolTable
 from asrtrain.tables.writing import writing_archive
-from asrtrain.tasks.interpolation import MatchedRnnlm
-from asrtrain.tasks.rescoring import Rescorer, as_lattice, cost_in_graph
+from asrtrain.tasks.rnnlm.interpolation import MatchedRnnlm
+from asrtrain.tasks.rnnlm.rescoring import Rescorer, as_lattice, cost_in_graph
+from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from tests.lang.builders import arpa_text, data_dir, random_ngrams, write
 from tests.search.test_graph_building import System
 

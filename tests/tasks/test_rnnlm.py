@@ -9,10 +9,10 @@ import torch
 
 import asrtrain
 from asrtrain.base.conf_files import resolve
-from asrtrain.nnet.word_lstm import Vocabulary, WordLstm
-from asrtrain.tasks import rnnlm
-from asrtrain.tasks.rnnlm_options import RnnlmOptions
-from asrtrain.tasks.word_batches import TokenText, WordBatches
+from asrtrain.tasks.rnnlm import task as rnnlm
+from asrtrain.tasks.rnnlm.options import RnnlmOptions
+from asrtrain.tasks.rnnlm.word_batches import TokenText, WordBatches
+from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from asrtrain.training.signals import Interrupted
 from tests.conftest import ROOT
 from tests.lang.builders import data_dir, write

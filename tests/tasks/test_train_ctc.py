@@ -18,10 +18,10 @@ from asrtrain.steps.nbest import nbest
 from asrtrain.steps.train_ctc import train_ctc
 from asrtrain.steps.train_lm import train_lm
 from asrtrain.steps.tune_weights import tune_weights
-from asrtrain.tasks.ctc import ctc_task
-from asrtrain.tasks.ctc_init import with_initial_shape
-from asrtrain.tasks.ctc_loss import CtcLoss
-from asrtrain.tasks.ctc_options import CtcOptions
+from asrtrain.tasks.ctc.init import with_initial_shape
+from asrtrain.tasks.ctc.loss import CtcLoss
+from asrtrain.tasks.ctc.options import CtcOptions
+from asrtrain.tasks.ctc.task import ctc_task
 from tests.gmm import toy_speech
 
 SMALL = {"network": "tdnn", "layers": 2, "width": 32, "device": "cpu", "precision": "float32"}

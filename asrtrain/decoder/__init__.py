@@ -1,0 +1,1 @@
+"""Viterbi alignment and beam search."""

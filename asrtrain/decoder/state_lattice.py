@@ -1,0 +1,89 @@
+"""What the beam search kept, with labels and costs, ready to be determinised."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asrtrain.base.compiled import kernel
+from asrtrain.decoder.beam_search import Trellis
+from asrtrain.graph.fst_arrays import ArrayFst
+from asrtrain.lattice.weights import Weights
+
+END = -1  # the word of a link that holds a final weight
+
+_LINK = np.dtype(
+    [
+        *[(name, "i4") for name in ("source", "target", "label", "word", "frame")],
+        *[(name, "f4") for name in ("graph", "acoustic", "slack")],
+    ]
+)
+
+
+class StateLattice(NamedTuple):
+    """Token t has the links `links[offsets[t]:offsets[t + 1]]`, which lead to higher tokens.
+
+    Link 0 leads to the start and every path ends with an END link. A link's slack is what taking
+    it adds to the cost of the best way on from its source.
+    """
+
+    offsets: np.ndarray
+    links: np.ndarray
+
+
+def state_lattice(
+    trellis: Trellis,
+    fst: ArrayFst,
+    column_of_label: np.ndarray,
+    log_likelihoods: np.ndarray,
+    weights: Weights,
+) -> StateLattice:
+    links, num_tokens = _labelled_links(trellis, fst), len(trellis.final_costs) + 2
+    _count_frames(links, np.zeros(num_tokens, np.int32))
+    emitting = np.flatnonzero(links["label"])
+    columns = column_of_label[links["label"][emitting]]
+    links["acoustic"][emitting] = -log_likelihoods[links["frame"][emitting], columns]
+    costs = links["graph"] + links["acoustic"].astype(np.float64) / weights.lm_weight
+    costs += weights.word_penalty * (links["word"] > 0)
+    _find_slack(links, costs, np.full(num_tokens, np.inf))
+
+    # Links are in topological order, so a token's last link in ranks it among the others.
+    last_link_in = np.full(num_tokens, -1)
+    np.maximum.at(last_link_in, links["target"], np.arange(len(links)))
+    rank = np.empty(num_tokens, np.int32)
+    rank[np.argsort(last_link_in, kind="stable")] = np.arange(num_tokens)
+    links["source"], links["target"] = rank[links["source"]], rank[links["target"]]
+    links = links.take(np.argsort(links["source"], kind="stable"))
+    return StateLattice(np.searchsorted(links["source"], np.arange(num_tokens + 1)), links)
+
+
+def _labelled_links(trellis: Trellis, fst: ArrayFst) -> np.ndarray:
+    """The trellis's links, after one from a new first token and before those to a new last one."""
+    ends = np.flatnonzero(np.isfinite(trellis.final_costs))
+    links = np.zeros(1 + len(trellis.links) + len(ends), _LINK)
+    links["target"][0] = 1
+    inner, final = links[1 : -len(ends)], links[-len(ends) :]
+    arcs = fst.arcs.take(trellis.links["arc"])
+    inner["source"], inner["target"] = trellis.links["source"] + 1, trellis.links["target"] + 1
+    inner["label"], inner["word"], inner["graph"] = arcs["ilabel"], arcs["olabel"], arcs["weight"]
+    final["source"], final["target"] = ends + 1, len(trellis.final_costs) + 1
+    final["word"], final["graph"] = END, trellis.final_costs[ends]
+    return links
+
+
+@kernel
+def _count_frames(links: np.ndarray, frame_of_token: np.ndarray) -> None:
+    for i in range(len(links)):
+        link = links[i]
+        link["frame"] = frame_of_token[link["source"]]
+        frame_of_token[link["target"]] = link["frame"] + (link["label"] != 0)
+
+
+@kernel
+def _find_slack(links: np.ndarray, costs: np.ndarray, to_end: np.ndarray) -> None:
+    to_end[-1] = 0.0
+    for i in range(len(links) - 1, -1, -1):
+        costs[i] += to_end[links[i]["target"]]
+        if costs[i] < to_end[links[i]["source"]]:
+            to_end[links[i]["source"]] = costs[i]
+    for i in range(len(links)):
+        links[i]["slack"] = costs[i] - to_end[links[i]["source"]]

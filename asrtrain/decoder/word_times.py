@@ -1,0 +1,38 @@
+"""Words with times and confidences, and the CTM format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from asrtrain.decoder.decoder import Decoded
+from asrtrain.tables.symbols import SymbolTable
+
+
+@dataclass(frozen=True, slots=True)
+class TimedWord:
+    word: str
+    start: float  # seconds
+    duration: float
+    confidence: float
+
+    def ctm_line(self, recording: str, channel: str) -> str:
+        # Both ends are rounded, so that words that touch do not come to overlap.
+        start, end = round(self.start, 2), round(self.start + self.duration, 2)
+        times = f"{start:.2f} {end - start:.2f}"
+        return f"{recording} {channel} {times} {self.word} {self.confidence:.3f}"
+
+
+def timed_words(
+    decoded: Decoded, spans: Sequence[tuple[int, int]], symbols: SymbolTable, frame_shift: float
+) -> list[TimedWord]:
+    """The best path's words, given (first frame, frames) for each one in its alignment.
+
+    A partial path can stop in a word that the graph has not named yet, or name one that has not
+    begun. The first is left out, and the second gets the last frame.
+    """
+    last_frame = (len(decoded.alignment) - 1, 1)
+    padded = [*spans, *[last_frame] * len(decoded.best.words)]
+    found = zip(decoded.best.words, padded, decoded.confidences.tolist(), strict=False)
+    return [
+        TimedWord(symbols.symbol_of(word), first * frame_shift, frames * frame_shift, sure)
+        for word, (first, frames), sure in found
+    ]

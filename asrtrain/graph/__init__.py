@@ -1,0 +1,1 @@
+"""FSTs: the lexicon L, the grammar G, the HMMs H, and training graphs."""

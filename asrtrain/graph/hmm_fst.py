@@ -1,0 +1,163 @@
+"""H: replacing each phone in context by the states of its HMM.
+
+A general composition and determinisation would do the same, in several times the time and memory.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from asrtrain.graph.fst_arrays import ARC, ArrayFst
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.tree import Tree
+
+_EXIT = 0
+_LONGEST_SHARED_PREFIX = 4
+
+_Piece = tuple[np.ndarray, np.ndarray]  # arcs, after the state that each leaves
+
+
+class Hmms:
+    """The distinct HMMs of some windows of phones, without their self-loops.
+
+    Their states are numbered together, and those of HMMs that end alike are shared. `labels` has
+    the first state of each window's HMM. A disambiguation symbol, which is a window of one number
+    that is 0 or less, gets a label above every state.
+    """
+
+    def __init__(
+        self, windows: Sequence[Sequence[int]], tree: Tree, transitions: TransitionModel
+    ) -> None:
+        self._transitions = transitions
+        self._numbers: dict[tuple[int, ...], int] = {}
+        self._steps: dict[int, list[tuple[int, int]]] = {_EXIT: [(0, _EXIT)]}
+        self.labels = np.zeros(len(windows), np.int32)
+        disambiguation = []
+        first_states: dict[tuple[int, tuple[int, ...]], int] = {}
+        for label, window in enumerate(windows):
+            if len(window) == 1 and window[0] <= 0:
+                disambiguation.append(label)
+            elif window:
+                phone = window[tree.central_position]
+                classes = range(transitions.topology.num_pdf_classes(phone))
+                key = phone, tuple(tree.pdf(window, each) for each in classes)
+                if key not in first_states:
+                    first_states[key] = self._add(*key)
+                self.labels[label] = first_states[key]
+        self._count = len(self._steps)
+        self.labels[disambiguation] = self._count + np.arange(len(disambiguation))
+        steps = [self._steps[state] for state in range(self._count)]
+        self._fan_out = np.array([len(each) for each in steps], np.int32)
+        self._first_step = np.cumsum(self._fan_out) - self._fan_out
+        self._ids, self._next = np.array([step for each in steps for step in each], np.int32).T
+
+    def expand(self, clg: ArrayFst) -> ArrayFst:
+        """From a graph over `labels` to one over transition ids. This uses up `clg`.
+
+        Until it is expanded, an arc's input label is the HMM state that it has got to.
+        """
+        clg.arcs["ilabel"][clg.arcs["ilabel"] >= self._count] = _EXIT
+        pieces, num_states = [], clg.num_states
+        sources = clg.sources()
+        for _ in range(_LONGEST_SHARED_PREFIX):
+            pieces.append(self._share_a_step(sources, clg.arcs, num_states))
+            num_states += len(pieces[-1][0])
+        tails = self._tails(clg.arcs)
+        inside = np.zeros(len(tails), ARC)
+        inside["nextstate"], inside["ilabel"] = np.divmod(tails, self._count)
+        inner_states = np.arange(num_states, num_states + len(tails), dtype=np.int32)
+        for origins, pending in ((sources, clg.arcs), (inner_states, inside)):
+            pieces.append(self._take_a_step(origins, pending, tails, num_states))
+        finals = np.full(num_states + len(tails), np.inf, np.float32)
+        finals[: clg.num_states] = clg.finals
+        sources, arcs = (np.concatenate(column) for column in zip(*pieces, strict=True))
+        del pieces, inside, pending
+        return ArrayFst.from_arcs(clg.start, finals, sources, arcs)
+
+    def _add(self, phone: int, pdfs: tuple[int, ...]) -> int:
+        states = self._transitions.topology.hmms[phone][:-1]
+        ids = [
+            self._transitions.transition_ids(
+                phone, index, pdfs[state.forward_class], pdfs[state.self_loop_class]
+            )
+            for index, state in enumerate(states)
+        ]
+        is_chain = all(0 <= to - i <= 1 for i, state in enumerate(states) for to, _ in state.arcs)
+        numbers = []
+        for index in range(len(states)):
+            # The state before matters too, since its self-loop will be put here.
+            relevant = ids[max(index - 1, 0) :] if is_chain else ids
+            key = (index, *(each[0] for each in relevant))
+            numbers.append(self._numbers.setdefault(key, len(self._numbers) + 1))
+        numbers.append(_EXIT)
+        for index, state in enumerate(states):
+            steps = zip(ids[index], (arc.destination for arc in state.arcs), strict=True)
+            self._steps[numbers[index]] = [(i, numbers[to]) for i, to in steps if to != index]
+        return numbers[0]
+
+    def _share_a_step(self, sources: np.ndarray, pending: np.ndarray, first_state: int) -> _Piece:
+        """Where arcs from one state must take the same transition, take it once, to a new state.
+
+        Those arcs are moved on in place, and the shared one carries their total probability.
+        """
+        candidates = np.flatnonzero(
+            (pending["ilabel"] != _EXIT)
+            & (self._fan_out[pending["ilabel"]] == 1)
+            & (np.bincount(sources)[sources] > 1)
+        )
+        steps = self._first_step[pending["ilabel"][candidates]]
+        keys = sources[candidates].astype(np.int64) << 32 | self._ids[steps]
+        _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        sharing = sizes[group] > 1
+        moved, steps = candidates[sharing], steps[sharing]
+        keys, group = np.unique(keys[sharing], return_inverse=True)
+        log_totals = np.full(len(keys), -np.inf)
+        np.logaddexp.at(log_totals, group, -pending["weight"][moved])
+
+        shared = np.zeros(len(keys), ARC)
+        shared["ilabel"], shared["weight"] = keys & 0xFFFFFFFF, -log_totals
+        shared["nextstate"] = first_state + np.arange(len(keys))
+        sources[moved] = first_state + group
+        pending["ilabel"][moved] = self._next[steps]
+        pending["weight"][moved] -= shared["weight"][group]
+        return (keys >> 32).astype(np.int32), shared
+
+    def _tails(self, pending: np.ndarray) -> np.ndarray:
+        """Every pair of a graph state and an HMM state on the way to it, as one sorted number."""
+        tails = np.empty(0, np.int64)
+        goals, states = pending["nextstate"], pending["ilabel"]
+        while len(goals):
+            owners, steps = self._steps_from(states)
+            inside = self._next[steps] != _EXIT
+            found = _distinct(self._key(goals[owners[inside]], self._next[steps[inside]]))
+            new = found[~np.isin(found, tails, assume_unique=True, kind="sort")]
+            tails = np.sort(np.concatenate([tails, new]))
+            goals, states = np.divmod(new, self._count)
+        return tails
+
+    def _take_a_step(
+        self, sources: np.ndarray, pending: np.ndarray, tails: np.ndarray, first_tail: int
+    ) -> _Piece:
+        owners, steps = self._steps_from(pending["ilabel"])
+        arcs = pending[owners]
+        arcs["ilabel"] = self._ids[steps]
+        inside = self._next[steps] != _EXIT
+        keys = self._key(arcs["nextstate"][inside], self._next[steps[inside]])
+        arcs["nextstate"][inside] = first_tail + np.searchsorted(tails, keys)
+        return sources[owners], arcs
+
+    def _steps_from(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every step out of these HMM states, after the position of the state that it leaves."""
+        fan_out = self._fan_out[states]
+        owners = np.repeat(np.arange(len(states), dtype=np.int32), fan_out)
+        shifts = self._first_step[states] - (np.cumsum(fan_out) - fan_out)
+        return owners, np.arange(len(owners)) + shifts[owners]
+
+    def _key(self, goals: np.ndarray, states: np.ndarray) -> np.ndarray:
+        return goals.astype(np.int64) * self._count + states
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """As np.unique, whose hash table is slow on millions of keys."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) != 0]

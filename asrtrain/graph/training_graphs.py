@@ -1,0 +1,219 @@
+"""The graph of all the ways to say one transcript, built directly as arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from asrtrain.base.errors import UserError
+from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.tree import Tree
+from asrtrain.lang.lang_dir import LangDir
+
+NO_WORD = -1
+_START, _END = 0, 1
+
+
+class StateGraph(NamedTuple):
+    """State s has the arcs from first_arcs[s] up to first_arcs[s + 1]. Paths start in state 0."""
+
+    first_arcs: np.ndarray
+    destinations: np.ndarray
+    pdfs: np.ndarray
+    costs: np.ndarray
+    final_costs: np.ndarray
+
+
+class TrainingGraph(NamedTuple):
+    """A state is an HMM state of one phone in context, and an arc emits the state that it enters.
+
+    The costs are the lexicon's alone, so that one graph serves while transitions are trained.
+    """
+
+    states: StateGraph
+    transition_ids: np.ndarray  # for each arc, the transition by which it leaves its state
+    final_ids: np.ndarray  # for each state, the transition that ends the utterance there
+    word_positions: np.ndarray  # for each state, its word's index in the transcript, or NO_WORD
+    min_frames: int
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.states, *self[1:4]))
+
+
+class _Node(NamedTuple):
+    """One phone of one pronunciation. The start and the end are nodes with phone 0."""
+
+    phone: int
+    word_position: int
+    successors: list[tuple[int, float]]  # (node, cost)
+
+
+class _PhoneHmm(NamedTuple):
+    """The HMM of a phone in context. Each state has arcs of (next state, pdf, transition id)."""
+
+    first_pdf: int
+    inner_arcs: list[list[tuple[int, int, int]]]
+    exit_ids: list[int]  # for each state, the transition that ends the phone, or 0
+
+
+class _Unit(NamedTuple):
+    """A node between one left and one right phone. A side that the tree ignores has phone 0."""
+
+    node: int
+    left: int
+    right: int
+
+
+class GraphCompiler:
+    """Allows every pronunciation, and optional silence before, between and after the words."""
+
+    def __init__(self, lang: LangDir, tree: Tree, transitions: TransitionModel) -> None:
+        self._lang, self._tree, self._transitions = lang, tree, transitions
+        self._left_width = tree.central_position
+        self._right_width = tree.context_width - tree.central_position - 1
+        if max(self._left_width, self._right_width) > 1:
+            raise UserError(
+                f"The tree looks at {tree.context_width} phones, and alignment supports one on "
+                "each side of the central phone. Use a triphone or monophone model."
+            )
+        transitions.topology.check_covers(lang)
+        self._hmms: dict[tuple[int, int, int], _PhoneHmm] = {}
+        self._shortest = {
+            phone: transitions.topology.min_frames(phone) for phone in transitions.topology.hmms
+        }
+
+    def compile(self, word_ids: Sequence[int]) -> TrainingGraph:
+        nodes = self._phone_graph(word_ids)
+        return self._expand(nodes, self._units(nodes), self._min_frames(word_ids))
+
+    def _phone_graph(self, word_ids: Sequence[int]) -> list[_Node]:
+        """Nodes in topological order, except that the end comes second."""
+        nodes = [_Node(0, NO_WORD, []), _Node(0, NO_WORD, [])]
+
+        def append(phone: int, position: int, after: list[tuple[int, float]]) -> int:
+            for node, cost in after:
+                nodes[node].successors.append((len(nodes), cost))
+            nodes.append(_Node(phone, position, []))
+            return len(nodes) - 1
+
+        def pause(ends: list[int], chance: float) -> list[tuple[int, float]]:
+            ways = [(end, -math.log1p(-chance)) for end in ends] if chance < 1 else []
+            if chance > 0:
+                after = [(end, -math.log(chance)) for end in ends]
+                ways.append((append(self._lang.optional_silence, NO_WORD, after), 0.0))
+            return ways
+
+        ways = pause([_START], self._lang.silence_probability if len(word_ids) else 1.0)
+        for position, word in enumerate(word_ids):
+            ends = []
+            for probability, phones in self._pronunciations(word):
+                after = [(node, cost - math.log(probability)) for node, cost in ways]
+                for phone in phones:
+                    after = [(append(phone, position, after), 0.0)]
+                ends.append(after[0][0])
+            ways = pause(ends, self._lang.silence_probability)
+        for node, cost in ways:
+            nodes[node].successors.append((_END, cost))
+        return nodes
+
+    def _pronunciations(self, word: int) -> list[tuple[float, tuple[int, ...]]]:
+        if not self._lang.pronunciations.get(word):
+            raise UserError(
+                f"{self._lang.path} has no pronunciation of {self._lang.words.symbol_of(word)}. "
+                "Take it out of the transcripts, or add it to the lexicon."
+            )
+        return self._lang.pronunciations[word]
+
+    def _min_frames(self, word_ids: Sequence[int]) -> int:
+        def shortest(word: int) -> int:
+            ways = self._pronunciations(word)
+            return min(sum(self._shortest[phone] for phone in phones) for _, phones in ways)
+
+        return sum(map(shortest, word_ids)) or self._shortest[self._lang.optional_silence]
+
+    def _units(self, nodes: list[_Node]) -> list[_Unit]:
+        lefts: list[dict[int, None]] = [{} for _ in nodes]
+        units = []
+        for index, (phone, _, successors) in enumerate(nodes):
+            rights: dict[int, None] = {}
+            for successor, _ in successors:
+                lefts[successor][phone if self._left_width else 0] = None
+                rights[nodes[successor].phone if self._right_width else 0] = None
+            units += [_Unit(index, left, right) for left in lefts[index] for right in rights]
+        return units
+
+    def _expand(self, nodes: list[_Node], units: list[_Unit], min_frames: int) -> TrainingGraph:
+        hmms = [self._hmm(left, nodes[node].phone, right) for node, left, right in units]
+        # For a node and its left phone: the (first state, first pdf) of each unit.
+        entries: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        first_states = [1]
+        for unit, hmm in zip(units, hmms, strict=True):
+            entries.setdefault(unit[:2], []).append((first_states[-1], hmm.first_pdf))
+            first_states.append(first_states[-1] + len(hmm.exit_ids))
+        graph = _GraphArrays()
+        graph.add_state(NO_WORD)
+        for successor, cost in nodes[_START].successors:
+            graph.add_exit(entries[successor, 0], 0, cost)
+        for unit, hmm, first in zip(units, hmms, first_states, strict=False):
+            phone, position, successors = nodes[unit.node]
+            left = phone if self._left_width else 0
+            for arcs, exit_id in zip(hmm.inner_arcs, hmm.exit_ids, strict=True):
+                graph.add_state(position)
+                for state, pdf, transition_id in arcs:
+                    graph.arcs += first + state, pdf, transition_id, 0.0
+                for successor, cost in successors if exit_id else ():
+                    if not self._right_width or nodes[successor].phone == unit.right:
+                        graph.add_exit(entries.get((successor, left)), exit_id, cost)
+        return graph.finish(min_frames)
+
+    def _hmm(self, left: int, phone: int, right: int) -> _PhoneHmm:
+        if (left, phone, right) not in self._hmms:
+            window = [left] * self._left_width + [phone] + [right] * self._right_width
+            self._hmms[left, phone, right] = self._new_hmm(phone, window)
+        return self._hmms[left, phone, right]
+
+    def _new_hmm(self, phone: int, window: list[int]) -> _PhoneHmm:
+        states = self._transitions.topology.hmms[phone][:-1]
+        pdfs = [self._tree.pdf(window, state.forward_class) for state in states]
+        hmm = _PhoneHmm(pdfs[0], [[] for _ in states], [0] * len(states))
+        for index, state in enumerate(states):
+            loop_pdf = pdfs[index]
+            if state.self_loop_class != state.forward_class:
+                loop_pdf = self._tree.pdf(window, state.self_loop_class)
+            ids = self._transitions.transition_ids(phone, index, pdfs[index], loop_pdf)
+            for (destination, _), transition_id in zip(state.arcs, ids, strict=True):
+                if destination == len(states):
+                    hmm.exit_ids[index] = transition_id
+                else:
+                    pdf = loop_pdf if destination == index else pdfs[destination]
+                    hmm.inner_arcs[index].append((destination, pdf, transition_id))
+        return hmm
+
+
+class _GraphArrays:
+    """Collects states in order, each followed by its arcs. Flat lists convert fastest."""
+
+    def __init__(self) -> None:
+        self.arcs: list[float] = []  # destination, pdf, transition id, cost, and so on
+        self._states: list[float] = []  # first arc, word position, final id, final cost
+
+    def add_state(self, word_position: int) -> None:
+        self._states += len(self.arcs) // 4, word_position, 0, math.inf
+
+    def add_exit(self, entries: list[tuple[int, int]] | None, exit_id: int, cost: float) -> None:
+        """Leave a phone for these (state, pdf) pairs, or without them end the utterance."""
+        if entries is None:
+            self._states[-2:] = exit_id, cost
+        for state, pdf in entries or ():
+            self.arcs += state, pdf, exit_id, cost
+
+    def finish(self, min_frames: int) -> TrainingGraph:
+        arcs, states = (np.array(flat).reshape(-1, 4).T for flat in (self.arcs, self._states))
+        destinations, pdfs, transition_ids = arcs[:3].astype(np.int32, order="C")
+        first_arcs, word_positions, final_ids = states[:3].astype(np.int32, order="C")
+        costs, final_costs = arcs[3].astype(np.float32), states[3].astype(np.float32)
+        first_arcs = np.append(first_arcs, np.int32(len(costs)))
+        graph = StateGraph(first_arcs, destinations, pdfs, costs, final_costs)
+        return TrainingGraph(graph, transition_ids, final_ids, word_positions, min_frames)

@@ -1,0 +1,1 @@
+"""The model: feature extractor, input pipeline, scorer and units."""

@@ -1,0 +1,1 @@
+"""CTC tokens as a model's units."""

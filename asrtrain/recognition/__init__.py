@@ -1,1 +1,0 @@
-"""Using a trained model: its folder, transcription and forced alignment."""

@@ -1,0 +1,1 @@
+"""Transcription and forced alignment of audio files with a model folder."""

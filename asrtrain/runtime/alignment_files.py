@@ -1,0 +1,80 @@
+"""The folder that force-align writes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from asrtrain.base.files import atomic_write, write_lines
+from asrtrain.decoder.word_times import TimedWord
+from asrtrain.runtime.forced_alignment import AlignedUtterance
+from asrtrain.runtime.text_grid import write_text_grid
+from asrtrain.runtime.transcripts import as_field, end_of, on_one_line
+
+FIT_FILE, UNKNOWN_FILE, FAILED_FILE = "fit.txt", "unknown_words.txt", "failed.txt"
+_NEARBY_WORDS = 2  # to either side
+
+
+class Misfit(NamedTuple):
+    misfit: float
+    place: str
+    time: float
+    words: str
+
+    @classmethod
+    def of(cls, place: str, aligned: AlignedUtterance) -> "Misfit":
+        begun = sum(word.start <= aligned.worst_time for word in aligned.words)
+        nearby = aligned.words[max(0, begun - 1 - _NEARBY_WORDS) : begun + _NEARBY_WORDS]
+        return cls(aligned.misfit, place, aligned.worst_time, " ".join(w.word for w in nearby))
+
+    def __str__(self) -> str:
+        return f"{self.misfit:5.1f}  {on_one_line(self.place)}  at {self.time:.2f} s: {self.words}"
+
+
+class AlignmentFiles:
+    """Takes a recording at a time. The lists are complete when `stack` closes."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self._folder = folder
+        self._words = stack.enter_context(atomic_write(folder / "words.ctm"))
+        self._phones = stack.enter_context(atomic_write(folder / "phones.ctm"))
+        self.misfits: list[Misfit] = []
+        self.unknown: Counter[str] = Counter()
+        self.failures: list[str] = []
+        stack.callback(self._write_lists)
+
+    def add(self, name: str, seconds: float, parts: Sequence[tuple[str, AlignedUtterance]]) -> None:
+        """Each part is an utterance of the recording, with the place where it is listed."""
+        utterances = sorted((each for _, each in parts), key=lambda each: each.words[0].start)
+        words = [word for each in utterances for word in each.words]
+        phones = [phone for each in utterances for phone in each.phones]
+        for stream, labels in ((self._words, words), (self._phones, phones)):
+            for label in sorted(labels, key=lambda each: each.start):
+                line = label.ctm_line(as_field(name), "1")
+                stream.write(f"{line}\n".encode(errors="surrogateescape"))
+        write_text_grid(self._folder / f"{name}.TextGrid", dict(_tiers(utterances)), seconds)
+        self.misfits += (Misfit.of(place, each) for place, each in parts)
+        self.unknown.update(word for each in utterances for word in each.unknown)
+
+    def _write_lists(self) -> None:
+        self.misfits.sort(key=lambda each: -each.misfit)
+        write_lines(self._folder / FIT_FILE, map(str, self.misfits))
+        unknown = (f"{word} {count}" for word, count in self.unknown.most_common())
+        write_lines(self._folder / UNKNOWN_FILE, unknown)
+        write_lines(self._folder / FAILED_FILE, map(on_one_line, self.failures))
+
+
+def _tiers(utterances: Sequence[AlignedUtterance]) -> Iterator[tuple[str, list[TimedWord]]]:
+    """Utterances that overlap, as in a conversation, go on further pairs of tiers."""
+    layers: list[list[AlignedUtterance]] = []
+    for utterance in utterances:
+        start = utterance.words[0].start + 1e-6
+        free = (each for each in layers if end_of(each[-1].words[-1]) <= start)
+        if (layer := next(free, None)) is None:
+            layers.append(layer := [])
+        layer.append(utterance)
+    for number, layer in enumerate(layers, 1):
+        suffix = f" {number}" if number > 1 else ""
+        yield f"words{suffix}", [word for each in layer for word in each.words]
+        yield f"phones{suffix}", [phone for each in layer for phone in each.phones]

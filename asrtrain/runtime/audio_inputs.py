@@ -1,0 +1,96 @@
+"""What users hand to a recogniser: files, folders and arrays."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from asrtrain.base.errors import UserError
+from asrtrain.corpus.audio import INT16_SCALE, MAX_RATE, MIN_RATE
+from asrtrain.corpus.candidates import AUDIO_SUFFIXES
+from asrtrain.corpus.ids import unique
+from asrtrain.runtime.transcripts import as_field
+
+_MAX_CHANNELS = 64
+
+
+class CountedBlocks:
+    """Passes blocks of samples on, and so learns a length that no header may state."""
+
+    def __init__(self, blocks: Iterable[np.ndarray]) -> None:
+        self._blocks = blocks
+        self.samples = 0
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for block in self._blocks:
+            self.samples += len(block)
+            yield block
+
+
+def audio_files(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
+    """The paths with each folder replaced by the audio in and below it, and what went wrong."""
+    files: list[Path] = []
+    faults: list[str] = []
+    for path in paths:
+        found = list(_files_below(path, faults)) if os.path.isdir(path) else [path]  # noqa: PTH112
+        if not found:
+            faults.append(f"{path} holds no audio files. Name them, if their endings are unusual.")
+        files += found
+    return files, faults
+
+
+def _files_below(root: Path, faults: list[str]) -> Iterator[Path]:
+    def note(error: OSError) -> None:
+        faults.append(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.")
+
+    seen = set()
+    for folder, subfolders, names in os.walk(root, onerror=note, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        visible = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from (file for file in visible if file.suffix.lower() in AUDIO_SUFFIXES)
+
+
+def mono_samples(audio: ArrayLike, sample_rate: float | None, new_rate: int) -> np.ndarray:
+    """An array as a file would be read: mono, on the int16 scale and at `new_rate`."""
+    if sample_rate is None or not MIN_RATE <= sample_rate <= MAX_RATE:
+        raise UserError(f"An array needs its sample_rate in Hz, such as 16000, not {sample_rate}.")
+    array = np.asarray(audio)
+    if array.size == 0:
+        return np.zeros(0, np.float32)
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.dtype.kind not in "fiu" or array.ndim != 2 or min(array.shape) > _MAX_CHANNELS:
+        raise UserError(
+            "Audio must be numbers, as [samples], [samples, channels] or [channels, samples], "
+            f"not {array.dtype} of shape {array.shape}."
+        )
+    mono = array.mean(axis=int(array.shape[0] >= array.shape[1]), dtype=np.float32)
+    if not np.abs(mono).max() <= 2.0**32:
+        raise UserError("The audio has NaN or infinite samples. Check how it was made.")
+    zero, full_scale = _scale_of(array.dtype)
+    mono = (mono - zero) * (INT16_SCALE / full_scale)
+    return mono if sample_rate == new_rate else soxr.resample(mono, sample_rate, new_rate)
+
+
+def _scale_of(dtype: np.dtype) -> tuple[int, int]:
+    """The value of silence, and the greatest distance from it."""
+    if dtype.kind == "f":
+        return 0, 1
+    # No recorder gives 64 bits: those are 16-bit samples that passed through Python's integers.
+    full_scale = INT16_SCALE if dtype.itemsize == 8 else 1 << (8 * dtype.itemsize - 1)
+    return full_scale if dtype.kind == "u" else 0, full_scale
+
+
+def output_names(stems: Sequence[str]) -> list[str]:
+    """The stems, numbered where they would clash in a CTM or on a disk that ignores case."""
+    keys = [as_field(stem).casefold() for stem in stems]
+    return [
+        stem + new[len(key) :] for stem, key, new in zip(stems, keys, unique(keys), strict=True)
+    ]

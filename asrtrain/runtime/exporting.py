@@ -1,0 +1,113 @@
+"""Writing a model folder."""
+
+import gzip
+import json
+import logging
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.files import atomic_write, copy_file
+from asrtrain.base.outputs import MODEL_FILE, Output
+from asrtrain.decoder.options import SearchOptions
+from asrtrain.model.units import load_model_outputs
+from asrtrain.nnet.descriptions import as_header, read_description
+from asrtrain.runtime.model_folder import (
+    GRAPH,
+    LANG,
+    LM,
+    NETWORK,
+    OWN_NETWORK,
+    SETTINGS_FILE,
+    ModelSettings,
+)
+
+log = logging.getLogger(__name__)
+
+_TABLES = ("words.txt", "phones.txt", "phones/*")
+_GRAPH_FILES = (*_TABLES, "HCLG.fst", "graph.json")
+_LANG_FILES = (*_TABLES, "topo", "oov.*", "lexiconp.txt", "word_counts.int", "lang.json")
+_PRODUCTS = (SETTINGS_FILE, LM, *(f"{part}/**/*" for part in (NETWORK, GRAPH, LANG)))
+_UNFINISHED = ".unfinished"
+
+
+def check_destination(folder: Path, inputs: Iterable[Path]) -> None:
+    """A model folder's parts are cleared before they are written, so they must be no one else's."""
+    for path in inputs:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise UserError(f"{folder} is or holds the input {path}. Name a new folder.")
+    is_ours = (folder / SETTINGS_FILE).exists() or (folder / _UNFINISHED).exists()
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise UserError(f"{folder} exists and is not a model folder. Name a new folder.")
+
+
+def write_model(
+    folder: Path, settings: ModelSettings, network: Path, graph: Path, lang: Path, arpa: Path
+) -> None:
+    parts = [
+        (NETWORK, network, (MODEL_FILE, *load_model_outputs(network).files)),
+        (GRAPH, graph, _GRAPH_FILES),
+        (LANG, lang, _LANG_FILES),
+    ]
+    files = {
+        f"{part}/{path.relative_to(source)}": path
+        for part, source, patterns in parts
+        for pattern in patterns
+        for path in source.glob(pattern)
+        if path.is_file()
+    }
+    if own_network := _own_network_file(network):
+        files[f"{NETWORK}/{OWN_NETWORK}"] = own_network
+    inputs: dict[str, Path | str] = {
+        **files,
+        LM: arpa,
+        SETTINGS_FILE: json.dumps(settings.to_json()),
+    }
+    # The search options count among the settings.
+    output = Output(folder, "export-model", SearchOptions(), inputs, _PRODUCTS)
+    if output.is_current():
+        return
+    with output.rebuilding():
+        (folder / _UNFINISHED).touch()  # so that a run that is killed here can be repeated
+        for name, path in files.items():
+            copy_file(path, folder / name)
+        if own_network:
+            _point_at_own_copy(folder / NETWORK)
+        _copy_gzipped(arpa, folder / LM)
+        settings.write(folder)
+        (folder / _UNFINISHED).unlink()
+    log.info("Wrote the model %s.", folder)
+
+
+def _own_network_file(network: Path) -> Path | None:
+    name = read_description(network)["network"]["network"]
+    home = name.rpartition(":")[0]
+    if home.endswith(".py"):
+        return network / home
+    if {".", ":"} & set(name):
+        log.warning("The model will work only where Python can import your network, %s.", name)
+    return None
+
+
+def _point_at_own_copy(network: Path) -> None:
+    from safetensors.torch import load_file, save
+
+    weights, description = network / MODEL_FILE, read_description(network)
+    class_name = description["network"]["network"].rpartition(":")[2]
+    description["network"]["network"] = f"{OWN_NETWORK}:{class_name}"
+    content = save(load_file(weights), as_header(description))
+    with atomic_write(weights) as stream:
+        stream.write(content)
+
+
+def _copy_gzipped(source: Path, destination: Path) -> None:
+    if source.suffix == ".gz":
+        copy_file(source, destination)
+        return
+    with (
+        source.open("rb") as reader,
+        atomic_write(destination) as file,
+        gzip.GzipFile("", "wb", 6, file, mtime=0) as writer,
+    ):
+        shutil.copyfileobj(reader, writer)

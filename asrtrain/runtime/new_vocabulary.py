@@ -1,0 +1,58 @@
+"""A trained model's lang dir and language model, with new words."""
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from asrtrain.graph.fst_arrays import write_fst
+from asrtrain.graph.lexicon_fst import build_lexicon_fst
+from asrtrain.lang import vocabulary
+from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.lang_writing import write_lang_tables
+from asrtrain.lang.lexicon import Lexicon
+from asrtrain.lang.phone_set import PhoneSet
+from asrtrain.lm.ngrams import NgramModel, NgramTable
+from asrtrain.model.ctc.units import CtcOutputs
+from asrtrain.model.units import ModelOutputs
+from asrtrain.runtime.pronouncing import lexicon_of
+
+_MOST_FOR_NEW_WORDS = 0.25
+
+
+def extended_lexicon(lang: LangDir, given: Lexicon, words: Collection[str]) -> Lexicon:
+    """The lang dir's pronunciations, which `given` overrides, and the noises among `words`."""
+    phone_set = PhoneSet.read(lang.path / "phones.txt")
+    lexicon = lexicon_of(lang) | vocabulary.restricted(given, phone_set)
+    return vocabulary.with_tags(lexicon, words, phone_set)
+
+
+def spellings(lang: LangDir, words: Collection[str], outputs: ModelOutputs) -> Lexicon:
+    """For a model whose units are letters."""
+    letters = PhoneSet.read(lang.path / "phones.txt")
+    if isinstance(outputs, CtcOutputs):
+        # It spells a lang dir's words itself, whatever their pronunciations.
+        return {word: {letters.speech[:1]: 1.0} for word in words}
+    return vocabulary.restricted(vocabulary.spelt_lexicon(words, letters, lang.case), letters)
+
+
+def write_lang(path: Path, lexicon: Lexicon, old: LangDir) -> None:
+    """A lang dir with the phones and phone ids of `old`."""
+    counts = {old.words.symbol_of(word): count for word, count in old.word_counts.items()}
+    write_lang_tables(path, lexicon, PhoneSet.read(old.path / "phones.txt"), counts, old.case)
+    write_fst(build_lexicon_fst(LangDir.load(path), disambiguate=True), path / "L_disambig.fst")
+
+
+def with_words(lm: NgramModel, words: Collection[str]) -> NgramModel:
+    """Each new word becomes a 1-gram as likely as the average one, unless they are very many."""
+    if not words:
+        return lm
+    old, size = lm.tables[0], len(lm.vocabulary)
+    share = min(len(words) / (size + len(words)), _MOST_FOR_NEW_WORDS)
+    unigrams = NgramTable.of(
+        np.concatenate([old.words, np.arange(size, size + len(words), dtype=np.int32)[:, None]]),
+        np.append(old.log_probs + math.log1p(-share), [math.log(share / len(words))] * len(words)),
+        np.append(old.backoffs, np.zeros(len(words))),
+    )
+    return NgramModel([*lm.vocabulary, *sorted(words)], [unigrams, *lm.tables[1:]])

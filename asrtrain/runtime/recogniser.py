@@ -1,0 +1,124 @@
+"""Audio in, words with times and confidences out."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asrtrain.base.conf_files import resolve
+from asrtrain.base.errors import UserError
+from asrtrain.corpus.audio import AudioSource, stream_audio
+from asrtrain.decoder.graph_dir import GraphDir
+from asrtrain.decoder.word_times import TimedWord
+from asrtrain.lang.words import is_pause
+from asrtrain.model.units import load_model_outputs
+from asrtrain.model.word_search import WordSearch
+from asrtrain.runtime.audio_inputs import CountedBlocks, mono_samples
+from asrtrain.runtime.listening import Frames, Listener
+from asrtrain.runtime.model_folder import GRAPH, NETWORK, ModelSettings
+from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, widest_gap
+from asrtrain.runtime.transcripts import Transcript
+
+# In seconds.
+_WINDOW = 30.0
+_UNSETTLED = 2.0  # at the end of a window, where what follows may still change the words
+_SHORTEST_SPEECH = 0.1
+
+
+class Recogniser:
+    """Transcribes files and arrays with a model folder. Threads may share one.
+
+        recogniser = asrtrain.Recogniser("out/model")
+        recogniser.transcribe("new.mp3").text
+        recogniser.transcribe(samples, sample_rate=44100).words
+
+    Keywords such as `lm_weight` and `beam` override the search options stored in the model.
+    """
+
+    def __init__(
+        self, model: str | os.PathLike[str], *, device: str = "cpu", **search: Any
+    ) -> None:
+        folder = Path(model)
+        settings = ModelSettings.read(folder)
+        options = resolve(settings.search, (), search)
+        self.sample_rate = settings.features.sample_rate
+        self._frame_shift = settings.features.seconds_per_frame
+        self._listener = Listener(settings.features, settings.trained_on_digital_silence)
+        graph, outputs = GraphDir(folder / GRAPH), load_model_outputs(folder / NETWORK)
+        outputs.check_graph(graph)
+        self._search = WordSearch(graph, outputs, options)
+        # Last, because importing torch is slow and a mistake should show at once.
+        from asrtrain.runtime.acoustics import Acoustics
+
+        self._acoustics = Acoustics(folder, settings, device)
+
+    def transcribe(
+        self, audio: str | os.PathLike[str] | ArrayLike, sample_rate: float | None = None
+    ) -> Transcript:
+        """Takes a file, or an array with its `sample_rate`: floats from -1 to 1, or integers."""
+        blocks: Iterable[np.ndarray]
+        if isinstance(audio, str | os.PathLike):
+            if sample_rate is not None:
+                raise UserError("A file states its own sample rate. Leave out sample_rate.")
+            blocks = stream_audio(AudioSource(Path(audio)), self.sample_rate)
+        else:
+            blocks = [mono_samples(audio, sample_rate, self.sample_rate)]
+        counted = CountedBlocks(blocks)
+        phrases = self._phrases(counted)
+        words = tuple(word for phrase in phrases for word in self._words_in(phrase))
+        return Transcript(words, counted.samples / self.sample_rate)
+
+    def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
+        """A short recording whole, or a long one's phrases, found a window at a time."""
+        window, held = self._frames(_WINDOW), self._listener.nothing()
+        for frames in self._listener.listen(blocks):
+            held = Frames.joined([held, frames])
+            while len(held) > window:
+                phrases, used = self._finished_phrases(held[:window])
+                yield from phrases
+                held = held[used:]
+        if is_one_phrase(held, blocks.samples / self.sample_rate, self._frame_shift):
+            yield held
+        elif len(held):
+            found = find_phrases(self._first_pass(held), held, self._frame_shift)
+            yield from (held[phrase.rows] for phrase in found)
+
+    def _finished_phrases(self, window: Frames) -> tuple[list[Frames], int]:
+        """The phrases that end within a window, and how many of its rows are done with."""
+        words = self._first_pass(window)
+        phrases = find_phrases(words, window, self._frame_shift)
+        if len(phrases) > 1:
+            return [window[phrase.rows] for phrase in phrases[:-1]], phrases[-1].rows.start
+        cut = widest_gap(words, len(window) // 2, len(window) - self._frames(_UNSETTLED))
+        before = [word for word in words if word[0] < cut]
+        phrases = find_phrases(before, window[:cut], self._frame_shift)
+        return [window[phrase.rows] for phrase in phrases], cut
+
+    def _first_pass(self, frames: Frames) -> list[Span]:
+        words = self._decode(self._acoustics.score_roughly(frames.features))
+        return [(int(each.start), int(each.duration)) for each in words]
+
+    def _words_in(self, phrase: Frames) -> Iterator[TimedWord]:
+        if len(phrase) < self._frames(_SHORTEST_SPEECH):
+            return
+        for word in self._decode(self._acoustics.score_phrase(phrase.features)):
+            first, count = phrase.unbroken(int(word.start), int(word.duration))
+            yield replace(word, start=first * self._frame_shift, duration=count * self._frame_shift)
+
+    def _decode(self, scores: Iterable[np.ndarray]) -> list[TimedWord]:
+        """The words, timed in rows of the scores."""
+        matrix = np.concatenate(list(scores))
+        if (decoded := self._search.decode(matrix)) is None:
+            return []
+        return [
+            replace(word, duration=min(word.duration, len(matrix) - word.start))
+            for word in self._search.times(decoded, frame_shift=1)
+            if not is_pause(word.word)
+        ]
+
+    def _frames(self, seconds: float) -> int:
+        return max(1, round(seconds / self._frame_shift))

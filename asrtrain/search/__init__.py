@@ -1,1 +1,0 @@
-"""Graph building, alignment and beam search over a frames x pdfs matrix."""

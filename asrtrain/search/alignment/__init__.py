@@ -1,1 +1,0 @@
-"""Forced alignment, of one utterance and of a corpus."""

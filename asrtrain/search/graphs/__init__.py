@@ -1,1 +1,0 @@
-"""Transducers as arrays, and the building of decoding graphs."""

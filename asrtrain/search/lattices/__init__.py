@@ -1,1 +1,0 @@
-"""Word lattices: their files, best paths, n-best lists and weight sweeps."""

@@ -1,0 +1,132 @@
+"""Transcripts as the tokens that a CTC network is to output."""
+
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.outputs import fingerprint
+from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.features.feature_set import FeatureSet
+from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.words import Coverage, is_pause
+from asrtrain.model.ctc.tokens import (
+    BLANK_ID,
+    Tokens,
+    build_table,
+    letters_of,
+    phones_of,
+    read_table,
+)
+
+log = logging.getLogger(__name__)
+
+Spellings = Mapping[str, Sequence[tuple[str, ...]]]
+Variants = Sequence[tuple[int, ...]]  # the ways to say a word, each ending in the space
+
+
+class Transcripts:
+    """The words of each utterance, and the tokens of each word."""
+
+    def __init__(
+        self, shards: Sequence[FeatureSet], lang: Path | None, table: Path | None, subsampling: int
+    ) -> None:
+        self._words = {key: words for shard in shards for key, words in _read_text(shard).items()}
+        counts = Counter(itertools.chain.from_iterable(self._words.values()))
+        if lang is None:
+            self._spellings: Spellings = {word: [letters_of(word)] for word in counts}
+            symbols = _symbols_in(self._spellings)
+        else:
+            self._spellings, symbols = _pronounce(counts, LangDir.load(lang))
+        if not _symbols_in(self._spellings):
+            raise UserError(f"{shards[0].directory / 'text'} has no words to learn. Add some.")
+        self.tokens = Tokens(
+            build_table(symbols) if table is None else read_table(table),
+            "letters" if lang is None else "phones",
+            subsampling,
+        )
+        self._variants = {
+            word: [self.tokens.encode(each) for each in ways if all(map(self.tokens.knows, each))]
+            for word, ways in self._spellings.items()
+            if any(ways)
+        }
+
+    def variants(self, key: str) -> list[Variants]:
+        """For each word of an utterance, except pauses."""
+        return [self._variants[word] for word in self._words[key] if word in self._variants]
+
+    def fault(self, key: str, frames: int, stretch: float = 0.0) -> str | None:
+        """Why an utterance cannot be used, if its frames may shrink by the fraction `stretch`."""
+        if key not in self._words:
+            return "no transcript"
+        for word in self._words[key]:
+            if self._variants.get(word) == []:
+                unseen = itertools.filterfalse(self.tokens.knows, self._spellings[word][0])
+                return f"--tokens lacks the symbol {next(unseen)} of {word}"
+        needed = sum(min(map(steps_needed, ways)) for ways in self.variants(key))
+        steps = -(-max(1, round(frames * (1 - stretch))) // self.tokens.frames_per_step)
+        if needed <= steps:
+            return None
+        options = "--subsampling and --time-stretch leave" if stretch else "--subsampling leaves"
+        return f"the transcript needs {needed} steps, and {options} {steps} of {frames} frames"
+
+    def shares(self, keys: Sequence[str], frames: int) -> np.ndarray:
+        """Each token's share of the steps, if it takes one step each time and blanks the rest."""
+        counts = np.zeros(len(self.tokens.table))
+        for word, times in Counter(word for key in keys for word in self._words[key]).items():
+            for ids in (ways := self._variants.get(word, [])):
+                np.add.at(counts, list(ids), times / len(ways))
+        counts[BLANK_ID] = max(frames / self.tokens.frames_per_step - counts.sum(), 0)
+        return counts / counts.sum()
+
+    def report_untrained(self, keys: Sequence[str]) -> None:
+        """Name the symbols that these utterances never have."""
+        words = {word for key in keys for word in self._words[key]}
+        trained = _symbols_in({word: self._spellings[word] for word in words})
+        if unseen := sorted(_symbols_in(self._spellings) - trained):
+            log.warning(
+                "Training never has these symbols, so they cannot be recognised: %s.",
+                first_few(unseen, 20),
+            )
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(*(fingerprint(f"{key} {self.variants(key)}") for key in self._words))
+
+
+def steps_needed(ids: Sequence[int]) -> int:
+    """Equal neighbours need a blank between them."""
+    return len(ids) + sum(a == b for a, b in itertools.pairwise(ids))
+
+
+def _read_text(shard: FeatureSet) -> dict[str, tuple[str, ...]]:
+    path = shard.directory / "text"
+    if not path.is_file():
+        raise UserError(f"{shard.directory} has no text. CTC training needs transcripts.")
+    return {key: words for key, words in read_transcripts(path).items() if key in shard.num_frames}
+
+
+def _pronounce(counts: Counter[str], lang: LangDir) -> tuple[Spellings, set[str]]:
+    """Each word's pronunciations, and all the phones of the lexicon."""
+    lexicon = {
+        word: list(dict.fromkeys(phones_of(lang, phones) for _, phones in ways))
+        for word, ways in lang.pronunciations.items()
+    }
+    coverage = Coverage.of(counts, set(filter(lang.find, counts)))
+    if coverage.oov_rate > 0.5:
+        raise UserError(f"{lang.path} lacks most of the words: {coverage}. Make it for this data.")
+    if coverage.missing:
+        log.warning("Words that %s lacks are trained as noise: %s.", lang.path, coverage)
+    spellings = {
+        word: [] if is_pause(word) else list(filter(None, lexicon[lang.find(word) or lang.oov_id]))
+        for word in counts
+    }
+    return spellings, {phone for ways in lexicon.values() for way in ways for phone in way}
+
+
+def _symbols_in(spellings: Spellings) -> set[str]:
+    return {symbol for ways in spellings.values() for way in ways for symbol in way}

@@ -1,0 +1,1 @@
+"""Training on frame labels with cross-entropy."""

@@ -1,0 +1,147 @@
+"""The language model task: text in, a predictor of the next word out."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import write_lines
+from asrtrain.base.text_files import read_lines
+from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.lang.texts import Spelling, is_data, text_file
+from asrtrain.lang.words import SENTENCE_END, Coverage
+from asrtrain.tasks.rnnlm.options import RnnlmOptions
+from asrtrain.tasks.rnnlm.word_batches import TokenText, WordBatches
+from asrtrain.tasks.rnnlm.word_lstm import UNKNOWN_ID, Vocabulary, WordLstm
+from asrtrain.training.task import Batch, Figures, Outcome, Task
+
+log = logging.getLogger(__name__)
+
+_UTTERANCES_FILE = "trained_on.txt"
+_LARGEST_EXPONENT = 700.0
+
+
+def rnnlm_task(texts: Sequence[Path], cv: Path | None, options: RnnlmOptions) -> Task:
+    sources = [*texts, *([cv] if cv else [])]
+    spelling = Spelling.of(sources)
+    for source in sources:
+        if not any(spelling.sentences(source)):
+            raise UserError(f"{source} has no words. Fill it in, or leave it out.")
+
+    def sentences() -> Iterator[list[str]]:
+        return (sentence for source in texts for sentence in spelling.sentences(source))
+
+    if cv:
+        _refuse_overlap(texts, cv)
+        _note_repeats(sentences(), spelling.sentences(cv), cv)
+    counts = Counter(word for sentence in sentences() for word in (*sentence, SENTENCE_END))
+    dropout, minibatch_size = options.dropout_and_minibatch_size(counts.total())
+    model = _new_model(counts, dropout, options)
+    train = TokenText(sentences(), model.vocabulary)
+    valid = TokenText(spelling.sentences(cv), model.vocabulary) if cv else None
+    if cv:
+        log.info("Held out: %s.", Coverage.of(spelling.count(cv), model.vocabulary.index))
+    return Task(
+        model,
+        next_word_loss,
+        WordBatches(train, minibatch_size, options.training.seed),
+        WordBatches(valid, minibatch_size) if valid else None,
+        partial(_export, model, [key for text in texts for key in _transcripts(text)]),
+        inputs={
+            "the training text": train.fingerprint,
+            "the held-out text": valid.fingerprint if valid else "none",
+        },
+        unit="tokens",
+        summarise=_perplexities,
+        describe=_describe,
+        size=counts.total(),
+    )
+
+
+def next_word_loss(model: nn.Module, batch: Batch) -> Outcome:
+    positions, following = batch.targets
+    logits = model(batch.inputs, positions)
+    loss = F.cross_entropy(logits, following, reduction="sum")
+    errors = (logits.detach().max(1).indices != following).sum()
+    return Outcome(loss, batch.size, {"error": errors})
+
+
+def training_utterances(exp: Path) -> set[str]:
+    """The ids of the transcripts that a model was trained on."""
+    listed = exp / _UTTERANCES_FILE
+    return {key for _, key in read_lines(listed)} if listed.exists() else set()
+
+
+def _new_model(counts: Counter[str], dropout: float, options: RnnlmOptions) -> WordLstm:
+    vocabulary = Vocabulary.of(counts, options.min_count)
+    if not (num_words := len(vocabulary) - UNKNOWN_ID - 1):
+        raise UserError(
+            f"No word occurs {options.min_count} times. Lower --min-count, or give more text."
+        )
+    model = WordLstm(vocabulary, options.layers, options.width, dropout)
+    frequencies = np.bincount(vocabulary.ids(counts), list(counts.values()), len(vocabulary))
+    model.start_at_frequencies(torch.from_numpy(frequencies))
+    log.info(
+        "Training has %s tokens. The vocabulary has %s words, and %.1f%% of tokens are unknown.",
+        f"{counts.total():,}",
+        f"{num_words:,}",
+        100 * frequencies[UNKNOWN_ID] / counts.total(),
+    )
+    return model
+
+
+def _transcripts(source: Path) -> dict[str, tuple[str, ...]]:
+    """Those of a data dir, or of the text in one. Plain text has no utterances."""
+    return read_transcripts(text_file(source)) if is_data(source) else {}
+
+
+def _refuse_overlap(texts: Sequence[Path], cv: Path) -> None:
+    held_out = _transcripts(cv).items()
+    cure = "Leave the held-out text out of training: split-data makes the two parts."
+    for text in texts:
+        if text_file(text).samefile(text_file(cv)):
+            raise UserError(f"{cv} is also training text. {cure}")
+        if both := sorted(key for key, _ in held_out & _transcripts(text).items()):
+            raise UserError(f"{text} has utterances of {cv}: {first_few(both)}. {cure}")
+
+
+def _note_repeats(train: Iterable[list[str]], held_out: Iterable[list[str]], cv: Path) -> None:
+    """Speakers may read the same prompts, so a sentence on both sides is no error."""
+    counts = Counter(map(tuple, held_out))
+    total = counts.total()
+    repeated = sum(counts.pop(tuple(sentence), 0) for sentence in train)
+    if 2 * repeated > total:
+        log.warning(
+            "%d of the %d sentences of %s are also in the training text, so its perplexity says "
+            "little about new sentences.",
+            repeated, total, cv,
+        )  # fmt: skip
+
+
+def _perplexities(means: Figures, _items: Sequence[Any]) -> Figures:
+    return {
+        name.replace("loss", "perplexity"): math.exp(min(means[name], _LARGEST_EXPONENT))
+        for name in ("loss", "smoothed_loss")
+        if name in means
+    }
+
+
+def _describe(figures: Figures) -> str:
+    text = f"loss {figures['loss']:.4f}, perplexity {figures.get('perplexity', math.nan):.2f}"
+    if "smoothed_perplexity" in figures:
+        text += f" (smoothed {figures['smoothed_perplexity']:.2f})"
+    return text
+
+
+def _export(model: WordLstm, utterances: list[str], exp: Path) -> None:
+    write_lines(exp / _UTTERANCES_FILE, utterances)
+    model.save(exp)

@@ -1,0 +1,52 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from asrtrain.decoder.word_times import TimedWord
+from asrtrain.features.options import FbankOptions, MfccOptions
+from asrtrain.runtime.audio_inputs import output_names
+from asrtrain.runtime.listening import Frames, Listener
+from asrtrain.runtime.phrases import find_phrases, widest_gap
+from asrtrain.runtime.transcripts import Transcript
+
+
+@pytest.mark.parametrize("options", [FbankOptions(), MfccOptions(dither=0, snip_edges=False)])
+def test_only_the_surroundings_of_a_sound_are_kept_however_it_is_streamed(options):
+    samples = np.random.default_rng(0).normal(0, 30, 20 * 16000).astype(np.float32)
+    samples[: 4 * 16000] = 0
+    samples[10 * 16000 : 10 * 16000 + 8000] *= 10
+    listener = Listener(options, keeps_digital_silence=False)
+    whole = Frames.joined(listener.listen([samples]))
+    streamed = Frames.joined(listener.listen(np.array_split(samples, 77)))
+    assert np.array_equal(whole.numbers, streamed.numbers)
+    assert set(range(990, 1060)) <= set(whole.numbers) <= {*range(395, 425), *range(975, 1075)}
+
+
+def test_cuts_never_fall_in_a_word():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        lengths = rng.integers(5, 80, rng.integers(1, 20))
+        ends = np.cumsum(lengths + rng.choice([0, 0, 10, 30, 200], len(lengths)))
+        words = list(zip((ends - lengths).tolist(), lengths.tolist(), strict=True))
+        numbers = np.cumsum(rng.choice([1, 300], ends[-1] + 9, p=[0.99, 0.01]))
+        levels = rng.normal(0, 3, (len(numbers), 1))
+        phrases = find_phrases(words, Frames(levels, levels, numbers), 0.01)
+        assert [word for each in phrases for word in words[each.words]] == words
+        assert all(one.rows.stop <= other.rows.start for one, other in pairwise(phrases))
+        for rows, positions in phrases:
+            assert rows.start <= words[positions][0][0] and sum(words[positions][-1]) <= rows.stop
+        cut = widest_gap(words, len(numbers) // 2, len(numbers))
+        assert not any(first < cut < first + count for first, count in words)
+
+
+def test_subtitles_break_at_pauses_and_hold_no_markup():
+    words = [("A", 1.5, 0.5), ("<noise>", 2.0, 0.25), ("B", 3599.9996, 1)]
+    transcript = Transcript(tuple(TimedWord(*each, 1.0) for each in words), 3700)
+    assert transcript.to_srt() == (
+        "1\n00:00:01,500 --> 00:00:02,250\nA &lt;noise&gt;\n\n2\n01:00:00,000 --> 01:00:01,000\nB\n"
+    )
+
+
+def test_output_names_differ_on_any_disk():
+    assert output_names(["a b", "A_b", "c"]) == ["a b", "A_b_2", "c"]
