@@ -19,6 +19,7 @@ from asrtrain.base.options import to_record
 log = logging.getLogger(__name__)
 
 MODEL_FILE = "model.safetensors"
+STATUS_FILE = "status.json"
 # Where a job array that failed in part keeps the results of its other jobs, beside their logs.
 FINISHED_JOBS = "finished_jobs.json"
 

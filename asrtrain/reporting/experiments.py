@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.outputs import MODEL_FILE
+from asrtrain.base.outputs import MODEL_FILE, STATUS_FILE
 from asrtrain.scoring.details import Pair, read_details
 from asrtrain.scoring.errors import ErrorCounts
-from asrtrain.training.status import STATUS_FILE, flat_figures, read_status
+from asrtrain.training.status import flat_figures, read_status
 
 log = logging.getLogger(__name__)
 

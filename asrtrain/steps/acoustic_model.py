@@ -6,12 +6,11 @@ from typing import Protocol
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.outputs import MODEL_FILE, fingerprint
+from asrtrain.base.outputs import MODEL_FILE, STATUS_FILE, fingerprint
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.loading.streams import Stream, streams_in
+from asrtrain.model.options import check_device_name
 from asrtrain.nnet.descriptions import read_description
-from asrtrain.training.options import check_device_name
-from asrtrain.training.status import STATUS_FILE
 
 
 class AcousticModel(Protocol):
@@ -39,8 +38,8 @@ def check_network_dir(exp: Path, init: Path | None = None) -> None:
 def load_acoustic_model(exp: Path, device: str = "cpu") -> AcousticModel:
     check_device_name(device)
     if is_network(exp):
+        from asrtrain.nnet.device import choose_device
         from asrtrain.nnet.scoring import NetworkScorer
-        from asrtrain.training.hardware import choose_device
 
         return NetworkScorer(exp, choose_device(device))
     from asrtrain.gmm.model import GmmModel

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.loading.options import StreamOptions
+from asrtrain.model.options import DeviceOptions
 from asrtrain.steps.step import Step
 from asrtrain.tasks.frames.options import WeightOptions
-from asrtrain.training.options import DeviceOptions
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ def evaluate(exp: Path, data: Path, ali: str, options: EvaluateOptions) -> Evalu
     DATA  a data dir with features
     ALI   its labels: an alignment dir, or an rspecifier of pdf ids or posteriors
     """
+    from asrtrain.nnet.device import choose_device
     from asrtrain.tasks.frames.task import evaluate_frames
-    from asrtrain.training.hardware import choose_device
 
     device = choose_device(options.hardware.device)
     return Evaluation(*evaluate_frames(exp, data, ali, options.weights, options.streams, device))

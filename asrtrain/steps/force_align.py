@@ -19,11 +19,11 @@ from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_a
 from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
 from asrtrain.corpus.ids import tidy
 from asrtrain.corpus.sources import list_source
+from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
 from asrtrain.runtime.audio_inputs import output_names
 from asrtrain.runtime.forced_alignment import AlignedUtterance, ForcedAligner
 from asrtrain.steps.step import Step
-from asrtrain.training.options import DeviceOptions
 
 log = logging.getLogger(__name__)
 

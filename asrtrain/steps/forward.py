@@ -15,13 +15,13 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.loading import front_end
 from asrtrain.loading.options import StreamOptions
 from asrtrain.loading.streams import parse_stream_flags
+from asrtrain.model.options import DeviceOptions
 from asrtrain.nnet.priors import log_priors, read_counts
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table
 from asrtrain.tables.specifiers import is_specifier
 from asrtrain.tables.writing import TableWriter
-from asrtrain.training.options import DeviceOptions
 
 if TYPE_CHECKING:
     from asrtrain.nnet.scoring import NetworkScorer
@@ -61,8 +61,8 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
                 after apply-cmvn with EXP/cmvn_opts
     WSPECIFIER  such as ark:loglikes.ark, or ark:- for a pipe
     """
+    from asrtrain.nnet.device import choose_device
     from asrtrain.nnet.scoring import NetworkScorer
-    from asrtrain.training.hardware import choose_device
 
     streams = parse_stream_flags(options.streams.stream)
     scorer = NetworkScorer(exp, choose_device(options.hardware.device), streams)

@@ -14,8 +14,8 @@ from asrtrain.steps.decoding_jobs import report_outcomes
 def write_greedy_text(
     outputs: CtcOutputs, corpus: DataDir, features: FeatureSet, device: str, path: Path
 ) -> None:
+    from asrtrain.nnet.device import choose_device
     from asrtrain.nnet.scoring import NetworkScorer
-    from asrtrain.training.hardware import choose_device
 
     model = NetworkScorer(outputs.path, choose_device(device))
     if model.num_pdfs != outputs.num_outputs:

@@ -18,10 +18,10 @@ from asrtrain.lang.words import RESERVED, lower_if_special
 from asrtrain.lattice.lattice import Lattice
 from asrtrain.lattice.weight_sweep import WeightSweep
 from asrtrain.lattice.weights import GridOptions, RankingOptions, Weights
+from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.decode_dir import DecodeDir, record_data_dir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
 from asrtrain.steps.step import Step
-from asrtrain.training.options import DeviceOptions
 
 if TYPE_CHECKING:
     from asrtrain.tasks.rnnlm.rescoring import Rescorer
@@ -65,8 +65,8 @@ def rescore(
     With --tune, the weights are chosen first and written to OUT/weights.conf, which rescore takes
     with --config. Neither language model may have been trained on those transcripts.
     """
+    from asrtrain.nnet.device import choose_device
     from asrtrain.tasks.rnnlm.rescoring import Rescorer
-    from asrtrain.training.hardware import choose_device
 
     device = choose_device(options.hardware.device)
     decoded = DecodeDir(decode_dir)

@@ -10,11 +10,11 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.wording import counted
+from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.audio_inputs import audio_files, output_names
 from asrtrain.runtime.recogniser import Recogniser
 from asrtrain.runtime.transcripts import Transcript, on_one_line
 from asrtrain.steps.step import Step
-from asrtrain.training.options import DeviceOptions
 
 log = logging.getLogger(__name__)
 

@@ -1,25 +1,9 @@
-"""The device, the precision that suits it, and the memory used."""
+"""The precision that suits a device, its random state, and the memory used."""
 
 import resource
 import sys
 
 import torch
-
-from asrtrain.base.errors import UserError
-from asrtrain.training.options import check_device_name
-
-
-def choose_device(name: str) -> torch.device:
-    check_device_name(name)
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
-        raise UserError(
-            f"--device={name} is not there: torch {torch.__version__} sees {found} GPUs. "
-            "Use --device=auto, or install a build of torch for your GPU."
-        )
-    return device
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:

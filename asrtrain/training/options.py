@@ -1,11 +1,11 @@
 """The options of the training loop, which every trainer embeds. Nothing here imports torch."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
+from asrtrain.model.options import DeviceOptions
 
 
 @dataclass(frozen=True)
@@ -173,23 +173,6 @@ class MonitorOptions:
     check_gradient: bool = option(
         False, "first compare the gradient with finite differences", affects_result=False
     )
-
-
-@dataclass(frozen=True)
-class DeviceOptions:
-    """Hardware."""
-
-    device: str = option(
-        "auto", "where the network runs: auto, cpu, cuda or cuda:N", affects_result=False
-    )
-
-    def __post_init__(self) -> None:
-        check_device_name(self.device)
-
-
-def check_device_name(name: str) -> None:
-    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
-        raise UserError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
 
 
 @dataclass(frozen=True)

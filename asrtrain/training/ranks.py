@@ -15,7 +15,7 @@ from torch import distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from asrtrain.base.errors import UserError
-from asrtrain.training.hardware import choose_device
+from asrtrain.nnet.device import choose_device
 
 T = TypeVar("T")
 

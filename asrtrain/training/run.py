@@ -18,10 +18,11 @@ from asrtrain.base.options import to_record, with_values
 from asrtrain.base.outputs import MODEL_FILE, differences, fingerprint, move_aside
 from asrtrain.base.seeds import seeded
 from asrtrain.base.stops import handling_stops
+from asrtrain.nnet.device import choose_device
 from asrtrain.training import advice
 from asrtrain.training.checkpoints import Checkpoints
 from asrtrain.training.gradient_check import check_gradient
-from asrtrain.training.hardware import choose_device, peak_memory
+from asrtrain.training.hardware import peak_memory
 from asrtrain.training.loop import Loop
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import ALONE, Ranks

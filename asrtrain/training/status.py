@@ -8,8 +8,8 @@ from typing import Any
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json
+from asrtrain.base.outputs import STATUS_FILE
 
-STATUS_FILE = "status.json"
 _KIND = "training status"
 _VERSION = 1
 _KEYS = ("state", "reason", "epoch", "options", "all_options", "inputs", "unit", "history")

@@ -9,7 +9,7 @@ from torch import nn
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import copy_file, locked
 from asrtrain.base.options import to_record
-from asrtrain.base.outputs import MODEL_FILE, fingerprint, move_aside
+from asrtrain.base.outputs import MODEL_FILE, STATUS_FILE, fingerprint, move_aside
 from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.loading.plans import Batching
 from asrtrain.loading.splits import SpeechData, Split
@@ -19,7 +19,7 @@ from asrtrain.nnet.model import ModelSpec
 from asrtrain.tasks.pretraining.options import PretrainOptions
 from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training import run
-from asrtrain.training.status import STATUS_FILE, TrainingResult
+from asrtrain.training.status import TrainingResult
 from asrtrain.training.task import Batch, Outcome, Task
 
 log = logging.getLogger(__name__)
