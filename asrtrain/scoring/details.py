@@ -55,7 +55,7 @@ def write_details(directory: Path, score: Score, speakers: Mapping[str, str]) ->
 
 
 def read_details(directory: Path) -> dict[str, Any]:
-    """The content of scoring.json, which docs/scoring.md describes."""
+    """The content of scoring.json, which docs/decoding.md describes."""
     return read_json(directory / "scoring.json", "scoring details", _VERSION)
 
 

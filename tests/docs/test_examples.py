@@ -31,21 +31,18 @@ BEFORE = {
     "clusters": "have data exp/tri_ali",
     "ctc": "have data exp/dnn",
     "data": "have recordings test.csv; mv recordings test.csv ~",
-    "decoding": "have data exp/tri exp/dnn; rm -r exp/dnn/decode_*",
-    "features": "checkout conf; have data/{train,test}/{wav.scp,text,utt2spk}",
-    "kaldi": KALDI_DIRS,
-    "language": """have data/train data/cv exp/tri lexicon.txt; rm -r exp/tri/graph
-        echo 'Go, cat!' >news.txt; echo 'Moose, go.' >new.txt
-        printf 'moose M UW S\\ngo G OW\\n' >new_lexicon.txt""",
-    "networks": "have data exp/tri_ali",
-    "own-recipe": """checkout recipes conf utils; . utils/path.sh; touch part.{1..4}
-        asrtrain init custom my-recipe; recipes/demo/run.sh --stop-stage 0
-        awk '/^#!/, /^asrtrain score/' ~/asrtrain/docs/own-recipe.md >my-recipe/mono.sh""",
-    "pretraining": "checkout conf; have data exp/tri_ali",
-    "rnnlm": "checkout conf; have data exp/dnn",
-    "scoring": """have data exp/tri exp/dnn
+    "decoding": """have data exp/tri exp/dnn; rm -r exp/dnn/decode_*
         printf 'a one two three\\nb four\\n' >ref.txt; echo 'a one too three five' >hyp.txt""",
-    "tables": "have data; asrtrain copy-feats scp:data/cv/feats.scp ark:a.gz",
+    "features": """checkout conf; have data/{train,test}/{wav.scp,text,utt2spk}
+        asrtrain copy-feats "scp:$STOCK/data/cv/feats.scp" ark:a.gz""",
+    "kaldi": KALDI_DIRS,
+    "language": """checkout conf; have data exp/tri exp/dnn lexicon.txt
+        rm -r data/lang exp/tri/graph; echo 'Go, cat!' >news.txt; echo 'Moose, go.' >new.txt
+        printf 'moose M UW S\\ngo G OW\\n' >new_lexicon.txt""",
+    "networks": "checkout conf; have data exp/tri_ali",
+    "recipes": """checkout recipes conf utils; . utils/path.sh; touch part.{1..4}
+        asrtrain init custom my-recipe; recipes/demo/run.sh --stop-stage 0
+        awk '/^#!/, /^asrtrain score/' ~/asrtrain/docs/recipes.md >my-recipe/mono.sh""",
     "training": "have data exp/tri exp/dnn",
     "transcribing": """have data exp/tri exp/dnn model new.mp3 talk.wav talk.txt
         mkdir out more_recordings; mv model out; cp talk.wav more_recordings

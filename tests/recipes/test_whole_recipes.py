@@ -66,7 +66,7 @@ def test_custom_recipe_on_a_folder(recordings, tmp_path):
 
 
 def test_the_examples_of_the_page_on_writing_a_recipe(synthetic, recordings, tmp_path):
-    page = (ROOT / "docs/own-recipe.md").read_text()
+    page = (ROOT / "docs/recipes.md").read_text()
     script, flag, stage = re.findall(r"(?s)```bash\n(.*?)```", page)
     asrtrain.init("custom", tmp_path / "my recipe")
     (tmp_path / "my recipe/mono.sh").write_text(script)
