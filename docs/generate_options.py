@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import asrtrain
-from asrtrain.base.options import Option, declared
+from asrtrain.base.options import Option, by_key
 from asrtrain.cli.arguments import usage
 from asrtrain.steps import COMMANDS
 
@@ -44,7 +44,7 @@ def table(options: list[Option]) -> Iterator[str]:
 def section(name: str) -> Iterator[str]:
     step = getattr(asrtrain, COMMANDS[name].function)
     yield from ("", f"## {name}", "", "```text", usage(name, step), "", inspect.getdoc(step), "```")
-    options = list(declared(step.defaults))
+    options = list(by_key(step.defaults).values())
     for group in dict.fromkeys(each.group for each in options):
         yield from ("", f"**{group}**")
         yield from table([each for each in options if each.group == group])

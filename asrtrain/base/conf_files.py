@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from asrtrain.base.errors import UserError, suggest
-from asrtrain.base.options import Option, declared, with_values
+from asrtrain.base.options import Option, by_key, declared, with_values
 from asrtrain.base.text_files import read_lines
 
 T = TypeVar("T")
@@ -16,13 +16,13 @@ _SETTING = re.compile(r"--([\w-]+)\s*(?:=\s*(.*))?")
 
 def resolve(defaults: T, confs: Sequence[Path], overrides: Mapping[str, Any]) -> T:
     """Apply each conf file to the defaults in turn, and then the overrides."""
-    known = {each.key: each for each in declared(defaults)}
+    known = by_key(defaults)
     layers = [list(_read_settings(conf)) for conf in confs]
     layers.append([("", name, value) for name, value in overrides.items()])
     values: dict[str, Any] = {}
     for settings in layers:
         values |= _parse_layer(settings, known)
-    changed = {o.name for o in known.values() if values.get(o.name, o.value) != o.value}
+    changed = {o.name for o in declared(defaults) if values.get(o.name, o.value) != o.value}
     unsuited = {o.name: o.declared_default for o in known.values() if o.suits in changed}
     return with_values(defaults, unsuited | values)
 
@@ -45,6 +45,7 @@ def _parse_layer(
     settings: Sequence[tuple[str, str, Any]], known: Mapping[str, Option]
 ) -> dict[str, Any]:
     values: dict[str, Any] = {}
+    keys: dict[str, str] = {}
     for place, name, given in settings:
         key = standard_key(name)
         if key == "config":
@@ -52,6 +53,8 @@ def _parse_layer(
         if key not in known:
             raise UserError(f"{place}unknown option --{key}.{suggest(key, known, '--')}")
         option = known[key]
+        if (first := keys.setdefault(option.name, key)) != key:
+            raise UserError(f"{place}--{first} and --{key} set the same thing. Give only one.")
         try:
             value = option.parse(given)
         except ValueError as error:

@@ -29,6 +29,7 @@ def option(
     repeated: bool = False,
     affects_result: bool = True,
     suits: str | None = None,
+    alias: str | None = None,
 ) -> T:
     """Declare an option. Its type is bool, int, float, str, Path, a Literal or a tuple of these.
 
@@ -38,6 +39,8 @@ def option(
 
     A command may give an option a default of its own. If that only `suits` the command's value of
     another option, then a user who changes the other one gets the `default` declared here.
+
+    `alias` is Kaldi's name for the option, or "1/name" if Kaldi's is the reciprocal.
     """
     limits = {"at least": at_least, "above": above, "at most": at_most, "below": below}
     facts = {
@@ -47,6 +50,7 @@ def option(
         "repeated": repeated,
         "affects_result": affects_result,
         "suits": suits,
+        "alias": alias,
         "declared_default": default,
     }
     return dataclasses.field(default=default, metadata=facts)
@@ -57,6 +61,7 @@ class Option:
     """One declared option, with its value in the options object that it was read from."""
 
     name: str
+    key: str
     annotation: Any
     value: Any
     group: str
@@ -66,11 +71,9 @@ class Option:
     repeated: bool
     affects_result: bool
     suits: str | None
+    alias: str | None
     declared_default: Any
-
-    @property
-    def key(self) -> str:
-        return self.name.replace("_", "-")
+    reciprocal: bool = False
 
     @property
     def optional(self) -> bool:
@@ -130,7 +133,7 @@ class Option:
         above, below = self.limits.get("above", -math.inf), self.limits.get("below", math.inf)
         if not (low <= number <= high and above < number < below):
             raise ValueError
-        return number
+        return 1 / number if self.reciprocal else number
 
 
 def _describe(kind: Any, repeated: bool) -> str:
@@ -152,8 +155,26 @@ def declared(options: Any) -> Iterator[Option]:
         if dataclasses.is_dataclass(value):
             yield from declared(value)
         else:
-            group = title.splitlines()[0].rstrip(".")
-            yield Option(field.name, annotations[field.name], value, group, **field.metadata)
+            key, group = field.name.replace("_", "-"), title.splitlines()[0].rstrip(".")
+            yield Option(field.name, key, annotations[field.name], value, group, **field.metadata)
+
+
+def by_key(options: Any) -> dict[str, Option]:
+    """The options under every key that users may write. Records hold no aliases."""
+    known = {}
+    for opt in declared(options):
+        known[opt.key] = opt
+        if opt.alias:
+            key = opt.alias.removeprefix("1/")
+            alias = dataclasses.replace(opt, key=key, about=f"Kaldi's name for --{opt.key}")
+            known[key] = alias if key == opt.alias else _inverted(alias, opt.key)
+    return known
+
+
+def _inverted(opt: Option, of: str) -> Option:
+    limits = {"at least": 1 / opt.limits["at most"], "at most": 1 / opt.limits["at least"]}
+    value, about = opt.value and 1 / opt.value, f"as in Kaldi: 1 / --{of}"
+    return dataclasses.replace(opt, value=value, about=about, limits=limits, reciprocal=True)
 
 
 def with_values(options: T, values: Mapping[str, Any]) -> T:
@@ -170,14 +191,14 @@ def with_values(options: T, values: Mapping[str, Any]) -> T:
 
 def to_record(options: Any, result_only: bool = False) -> dict[str, Any]:
     """The options as flat JSON values, to be stored or handed to a job."""
-    chosen = (each for each in declared(options) if each.affects_result or not result_only)
-    return {each.key: _plain(each.value) for each in chosen}
+    chosen = (opt for opt in declared(options) if opt.affects_result or not result_only)
+    return {opt.key: _plain(opt.value) for opt in chosen}
 
 
 def from_record(kind: type[T], record: Mapping[str, Any]) -> T:
     """Undo `to_record`. An option that the record lacks keeps its default."""
-    stored = (each for each in declared(kind()) if each.key in record)
-    return with_values(kind(), {each.name: each.parse(record[each.key]) for each in stored})
+    stored = (opt for opt in declared(kind()) if opt.key in record)
+    return with_values(kind(), {opt.name: opt.parse(record[opt.key]) for opt in stored})
 
 
 def _plain(value: Any) -> Any:

@@ -9,7 +9,7 @@ import configargparse
 
 from asrtrain.base.conf_files import standard_key
 from asrtrain.base.errors import UsageError, suggest
-from asrtrain.base.options import Option, declared
+from asrtrain.base.options import Option, by_key
 from asrtrain.steps.step import Step
 
 COMMON_KEYS = ("help", "config", "log-level", "log-file")
@@ -30,7 +30,7 @@ def usage(name: str, step: Step[Any]) -> str:
 
 def parse_command_line(name: str, step: Step[Any], words: list[str]) -> dict[str, Any]:
     """The keywords for a call of the step, and the two log settings."""
-    options = {each.key: each for each in declared(step.defaults)}
+    options = by_key(step.defaults)
     flags, arguments = _separate(name, words, options)
     parser = _build_parser(name, step, list(options.values()))
     return vars(parser.parse_args([*flags, "--", *arguments] if arguments else flags))

@@ -15,6 +15,7 @@ class Weights:
         "the weight of the graph against the acoustics: 1 / the acoustic scale",
         at_least=0.01,
         at_most=1000,
+        alias="1/acoustic-scale",
     )
     word_penalty: float = option(
         0.0, "the cost of each word; below 0 it favours more words", at_least=-100, at_most=100
@@ -29,7 +30,12 @@ class RankingOptions:
     """Weights that rank the hypotheses."""
 
     lm_weight: float | None = option(
-        None, "the LM weight; auto is decode's", at_least=0.01, at_most=1000, unset="auto"
+        None,
+        "the LM weight; auto is decode's",
+        at_least=0.01,
+        at_most=1000,
+        unset="auto",
+        alias="1/acoustic-scale",
     )
     word_penalty: float | None = option(
         None, "the cost of each word; auto is decode's", at_least=-100, at_most=100, unset="auto"

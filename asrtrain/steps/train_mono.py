@@ -37,9 +37,15 @@ class TrainMonoOptions:
     """Monophone training."""
 
     num_gaussians: int | None = option(
-        None, "Gaussians in all; auto grows with the data", at_least=1, unset="auto"
+        None,
+        "Gaussians in all; auto grows with the data",
+        at_least=1,
+        unset="auto",
+        alias="totgauss",
     )
-    num_passes: int = option(16, "passes of alignment and re-estimation", at_least=1)
+    num_passes: int = option(
+        16, "passes of alignment and re-estimation", at_least=1, alias="num-iters"
+    )
     sample_hours: float = option(
         1.0, "all passes but the last use only this much, from the shorter utterances", above=0
     )

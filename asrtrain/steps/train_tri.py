@@ -50,9 +50,15 @@ class TrainTriOptions:
         None, "the most pdfs to split into; auto grows with the data", at_least=1, unset="auto"
     )
     num_gaussians: int | None = option(
-        None, "Gaussians in all; auto grows with the data", at_least=1, unset="auto"
+        None,
+        "Gaussians in all; auto grows with the data",
+        at_least=1,
+        unset="auto",
+        alias="totgauss",
     )
-    num_passes: int = option(16, "passes of re-estimation; every fifth also aligns", at_least=1)
+    num_passes: int = option(
+        16, "passes of re-estimation; every fifth also aligns", at_least=1, alias="num-iters"
+    )
     seed: int = option(0, "the seed of the directions in which Gaussians split", at_least=0)
     alignment: CorpusAlignmentOptions = CorpusAlignmentOptions()
 

@@ -32,7 +32,12 @@ class TranscribeOptions:
         None, "write NAME.txt, .json, .ctm or .srt here for each file, and print only its text"
     )
     lm_weight: float | None = option(
-        None, "as in decode; auto is the model's", at_least=0.01, at_most=1000, unset="auto"
+        None,
+        "as in decode; auto is the model's",
+        at_least=0.01,
+        at_most=1000,
+        unset="auto",
+        alias="1/acoustic-scale",
     )
     word_penalty: float | None = option(
         None, "as in decode; auto is the model's", at_least=-100, at_most=100, unset="auto"

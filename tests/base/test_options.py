@@ -5,9 +5,11 @@ from typing import Literal
 import numpy as np
 import pytest
 
+import asrtrain
 from asrtrain import UserError
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.options import from_record, option, to_record
+from asrtrain.cli.arguments import parse_command_line
 
 
 @dataclass(frozen=True)
@@ -86,3 +88,41 @@ def test_damaged_confs_load_or_are_refused_by_name(tmp_path):
             assert "0.conf:" in str(error)
             refused += 1
     assert refused > 200
+
+
+@pytest.mark.parametrize(
+    ("command", "kaldi", "ours"),
+    [
+        *(
+            (command, "--acoustic-scale=0.125", {"lm_weight": 8})
+            for command in ("decode", "export_model", "transcribe", "nbest", "rescore")
+        ),
+        ("nbest", "--acoustic-scale=auto", {}),
+        ("train_mono", "--totgauss=70", {"num_gaussians": 70}),
+        ("train_tri", "--totgauss=70", {"num_gaussians": 70}),
+        ("train_mono", "--num-iters=3", {"num_passes": 3}),
+        ("train_tri", "--num_iters=3", {"num_passes": 3}),
+    ],
+)
+def test_kaldis_names_give_the_same_record(tmp_path, command, kaldi, ours):
+    step = getattr(asrtrain, command)
+    (conf := tmp_path / "a.conf").write_text(kaldi)
+    parsed = parse_command_line(command, step, [*kaldi.split("="), *step.arguments])
+    flags = {key: parsed[key] for key in parsed.keys() - {"log_level", "log_file", *step.arguments}}
+    expected = to_record(resolve(step.defaults, [], ours))
+    assert to_record(resolve(step.defaults, [], flags)) == expected
+    assert to_record(resolve(step.defaults, [conf], {})) == expected
+    assert not {"acoustic-scale", "totgauss", "num-iters"} & expected.keys()
+
+
+def test_two_names_for_an_option_clash_only_in_one_place(tmp_path):
+    defaults, conf = asrtrain.nbest.defaults, tmp_path / "a.conf"
+    conf.write_text("--lm-weight=12")
+    assert resolve(defaults, [conf], {"acoustic_scale": 0.25}).ranking.lm_weight == 4
+    with pytest.raises(UserError, match="--acoustic-scale and --lm-weight set the same thing"):
+        resolve(defaults, [], {"acoustic_scale": 0.1, "lm_weight": 10})
+    conf.write_text("--lm-weight=12\n--acoustic-scale=0.1")
+    with pytest.raises(UserError, match=r"a\.conf:2: --lm-weight and --acoustic-scale"):
+        resolve(defaults, [conf], {})
+    with pytest.raises(UserError, match=r"--acoustic-scale must be a number at least 0\.001 and"):
+        resolve(defaults, [], {"acoustic_scale": 0})

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import asrtrain
-from asrtrain.base.options import declared
+from asrtrain.base.options import by_key
 from asrtrain.cli.arguments import COMMON_KEYS, usage
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.nnet.options import BUILT_IN
@@ -24,7 +24,7 @@ API_PAGE = ROOT / "docs/api.md"
 
 STEPS = {name: getattr(asrtrain, command.function) for name, command in COMMANDS.items()}
 OPTIONS = {
-    owner: {each.key: each for each in declared(defaults)}
+    owner: by_key(defaults)
     for owner, defaults in {
         **{name: step.defaults for name, step in STEPS.items()},
         "fit": FitOptions(),
