@@ -9,7 +9,7 @@ import numpy as np
 
 from asrtrain.base.seeds import seeded
 from asrtrain.loading import plans
-from asrtrain.loading.augment import Distortion, stretched_lengths
+from asrtrain.loading.augment import SpecAugmentParams, stretched_lengths
 from asrtrain.loading.examples import Change, Example, Examples
 from asrtrain.loading.labels import Targets
 from asrtrain.loading.options import AugmentOptions, ChunkOptions
@@ -19,7 +19,7 @@ class Chunk(NamedTuple):
     """Utterances laid end to end, with the minibatches that are to be cut from them.
 
     Utterance i is `examples.keys[numbers[i]]`, and has the rows from `bounds[i]` to `bounds[i+1]`,
-    once any `distortion` has been applied to the inputs.
+    once any `augment_params` have been applied to the inputs.
     """
 
     numbers: np.ndarray
@@ -28,7 +28,7 @@ class Chunk(NamedTuple):
     targets: Targets | None
     windows: plans.Windows
     minibatches: list[plans.Minibatch]
-    distortion: Distortion | None = None
+    augment_params: SpecAugmentParams | None = None
 
 
 class ChunkLoader:
@@ -73,11 +73,9 @@ class ChunkLoader:
             windows, minibatches = plans.plan_minibatches(lengths[numbers], self.batching, rng)
             if start < len(minibatches):
                 bounds = np.concatenate([[0], np.cumsum(lengths[numbers])])
-                inputs, targets, distortion = self._read(numbers, lengths, rng, defer)
+                inputs, targets, params = self._read(numbers, lengths, rng, defer)
                 self.load_seconds += time.perf_counter() - began
-                yield Chunk(
-                    numbers, bounds, inputs, targets, windows, minibatches[start:], distortion
-                )
+                yield Chunk(numbers, bounds, inputs, targets, windows, minibatches[start:], params)
             start = max(0, start - len(minibatches))
 
     def _plan(self, epoch: int) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
@@ -97,22 +95,22 @@ class ChunkLoader:
     ) -> Example:
         read = self.examples.read
         if self._augment is None or rng is None:
-            return _joined([read(n) for n in numbers])
-        return _joined([read(n, Change(self._augment, lengths[n], rng, defer)) for n in numbers])
+            return _concat([read(n) for n in numbers])
+        return _concat([read(n, Change(self._augment, lengths[n], rng, defer)) for n in numbers])
 
     def _rng(self, *purpose: int | str) -> np.random.Generator | None:
         return None if self._seed is None else seeded(self._seed, "loader", *purpose)
 
 
-def _joined(examples: list[Example]) -> Example:
-    inputs, targets, distortions = zip(*examples, strict=True)
-    joined = Example(np.concatenate(inputs, dtype=np.float32), None)
+def _concat(examples: list[Example]) -> Example:
+    inputs, targets, params = zip(*examples, strict=True)
+    all_targets = all_params = None
     if targets[0] is not None:
-        joined = joined._replace(targets=Targets(*map(np.concatenate, zip(*targets, strict=True))))
-    if distortions[0] is None:
-        return joined
-    frames, bins, masked_frames, masked_bins = zip(*distortions, strict=True)
-    firsts = np.cumsum([0, *map(len, inputs[:-1])])
-    rows = np.concatenate([each + first for each, first in zip(frames, firsts, strict=True)])
-    masks = np.concatenate(masked_frames), np.stack(masked_bins)
-    return joined._replace(distortion=Distortion(rows, np.stack(bins), *masks))
+        all_targets = Targets(*map(np.concatenate, zip(*targets, strict=True)))
+    if params[0] is not None:
+        frames, bins, masked_frames, masked_bins = zip(*params, strict=True)
+        offsets = np.cumsum([0, *map(len, inputs[:-1])])
+        rows = np.concatenate(list(map(np.add, frames, offsets)))
+        masks = np.concatenate(masked_frames), np.stack(masked_bins)
+        all_params = SpecAugmentParams(rows, np.stack(bins), *masks)
+    return Example(np.concatenate(inputs, dtype=np.float32), all_targets, all_params)

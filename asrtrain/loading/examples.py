@@ -38,7 +38,7 @@ class Example(NamedTuple):
 
     inputs: np.ndarray
     targets: Targets | None
-    distortion: augment.Distortion | None = None
+    distortion: augment.SpecAugmentParams | None = None
 
 
 class Examples:
@@ -88,7 +88,7 @@ class Examples:
             targets = Targets(targets.pdfs[origins], targets.weights[origins])
         if change.deferred and not self.options.delta_order:
             return Example(inputs, targets, distortion)
-        return Example(self._with_deltas(augment.distorted(inputs, distortion)), targets)
+        return Example(self._with_deltas(augment.spec_augment(inputs, distortion)), targets)
 
     def mean_and_deviation(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each input column, over an even sample of the utterances."""

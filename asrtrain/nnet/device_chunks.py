@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asrtrain.loading.augment import ArrayOps, spec_augment
 from asrtrain.loading.chunks import Chunk
 from asrtrain.loading.plans import Minibatch
-from asrtrain.nnet.augmenting import distorted
 from asrtrain.nnet.splicing import SplicedFrames, Splicing
 
 
@@ -40,13 +40,29 @@ class Carrier:
             torch.cuda.set_device(self._side.device)  # every new thread starts on GPU 0
         with torch.cuda.stream(self._side) if self._side else nullcontext():
             tensors = [self._move(array) for array in (*arrays, *(chunk.targets or ()))]
-            if chunk.distortion is not None:
-                tensors[0] = distorted(tensors[0], chunk.distortion, chunk.bounds, self._move)
+            if chunk.augment_params is not None:
+                ops = self._array_ops(np.diff(chunk.bounds))
+                tensors[0] = spec_augment(tensors[0], chunk.augment_params, ops)
         if self._side and self._main:
             self._side.synchronize()  # which holds up the loader's thread alone
             for tensor in tensors:
                 tensor.record_stream(self._main)
         return tensors
+
+    def _array_ops(self, lengths: np.ndarray) -> ArrayOps:
+        """torch's, for utterances of these lengths laid end to end."""
+        owners = self._move(np.repeat(np.arange(len(lengths)), lengths))
+
+        def utterance_mean(features: Tensor) -> Tensor:
+            sums = features.new_zeros(len(lengths), features.shape[1])
+            return (sums.index_add_(0, owners, features) / self._move(lengths)[:, None])[owners]
+
+        return ArrayOps(
+            self._move,
+            lambda rows: self._move(rows)[owners],
+            lambda features, bins: features.gather(1, bins),
+            utterance_mean,
+        )
 
     def _move(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from asrtrain import UserError
+from asrtrain.loading.augment import draw
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
@@ -90,6 +91,18 @@ def test_only_filterbanks_are_changed_along_frequency(tmp_path, kind, changed):
         for each in (None, augment)
     )
     assert (sorted(plain) != sorted(augmented)) == changed
+
+
+def test_time_masks_cover_the_same_seconds_at_any_frame_shift():
+    def masks(frame_shift):
+        frames, rng = round(5000 / frame_shift), np.random.default_rng(0)
+        masked = draw((frames, 4), frames, AugmentOptions(), rng, False, frame_shift).masked_frames
+        edges = np.flatnonzero(np.diff(masked, prepend=False, append=False))
+        seconds = (edges[1::2] - edges[::2]) * frame_shift
+        return len(seconds), np.median(seconds), seconds.sum()
+
+    for frame_shift in (0.005, 0.02):
+        assert masks(frame_shift) == pytest.approx(masks(0.01), rel=0.2)
 
 
 def test_memory_does_not_grow_with_the_corpus(tmp_path):

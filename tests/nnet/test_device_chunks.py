@@ -36,7 +36,7 @@ def test_the_device_augments_as_the_loader_does(tmp_path, device, kind, deltas):
     pairs = list(zip(loader.chunks(1), loader.chunks(1, defer=True), strict=True))
     assert len(pairs) > 1
     for ready, deferred in pairs:
-        assert (deferred.distortion is None) == (deltas > 0)
+        assert (deferred.augment_params is None) == (deltas > 0)
         inputs, *_, pdfs, _ = Carrier(torch.device(device)).carry(deferred)
         np.testing.assert_allclose(inputs.cpu(), ready.inputs, atol=1e-4)
         np.testing.assert_array_equal(pdfs.cpu(), ready.targets.pdfs)
