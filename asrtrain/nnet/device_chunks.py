@@ -14,7 +14,7 @@ from asrtrain.loading.plans import Minibatch
 from asrtrain.nnet.splicing import SplicedFrames, Splicing
 
 
-class Cut(NamedTuple):
+class MinibatchInputs(NamedTuple):
     """A minibatch: inputs [windows, frames, columns], their rows in the chunk, and real lengths."""
 
     inputs: Tensor
@@ -22,7 +22,7 @@ class Cut(NamedTuple):
     lengths: Tensor
 
 
-class Carrier:
+class ChunkTransfer:
     """Takes chunks to a device from the loader's thread.
 
     For a GPU they go from pinned memory on a stream of their own, beside the training.
@@ -32,7 +32,7 @@ class Carrier:
         self._main = torch.cuda.current_stream(device) if device.type == "cuda" else None
         self._side = _side_stream(self._main.device) if self._main else None
 
-    def carry(self, chunk: Chunk) -> list[Tensor]:
+    def to_device(self, chunk: Chunk) -> list[Tensor]:
         """The inputs, the bounds, each window's start, length and utterance, and any targets."""
         starts, lengths, utterances = chunk.windows
         arrays = (chunk.inputs, chunk.bounds, starts[:, None], lengths, utterances[:, None])
@@ -80,9 +80,9 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 class DeviceChunk:
     """A chunk that has moved to the device, once."""
 
-    def __init__(self, chunk: Chunk, splicing: Splicing, carrier: Carrier) -> None:
+    def __init__(self, chunk: Chunk, splicing: Splicing, transfer: ChunkTransfer) -> None:
         self.chunk, self._splicing = chunk, splicing
-        self._inputs, self._bounds, *others = carrier.carry(chunk)
+        self._inputs, self._bounds, *others = transfer.to_device(chunk)
         self.starts, self._lengths, self._utterances, *self.targets = others
 
     @functools.cached_property
@@ -90,11 +90,11 @@ class DeviceChunk:
         """Made on first use, so that the chunks which wait in the queue stay small."""
         return SplicedFrames(self._inputs, self._bounds.diff(), self._splicing)
 
-    def cut(self, minibatch: Minibatch) -> Cut:
+    def cut(self, minibatch: Minibatch) -> MinibatchInputs:
         """Windows are padded with what follows them in their utterance, then its last frame."""
         chosen = minibatch.windows
         rows, utterances = self.starts[chosen], self._utterances[chosen]
         if minibatch.padded_length > 1:
             steps = torch.arange(minibatch.padded_length, device=rows.device)
             rows = torch.minimum(rows + steps, self._bounds[utterances + 1] - 1)
-        return Cut(self._frames.take(rows, utterances), rows, self._lengths[chosen])
+        return MinibatchInputs(self._frames.take(rows, utterances), rows, self._lengths[chosen])

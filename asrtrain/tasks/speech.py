@@ -14,7 +14,7 @@ from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.loading.options import FrontEndOptions
 from asrtrain.loading.prefetch import prefetched
-from asrtrain.nnet.device_chunks import Carrier, DeviceChunk
+from asrtrain.nnet.device_chunks import ChunkTransfer, DeviceChunk
 from asrtrain.nnet.model import ModelSpec, NetworkModel
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.nnet.own_network import OwnNetwork
@@ -42,10 +42,10 @@ class ChunkBatches(ABC):
         return self._loader.num_minibatches(epoch)
 
     def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
-        splicing, carrier = self._spec.splicing, Carrier(device)
+        splicing, transfer = self._spec.splicing, ChunkTransfer(device)
         batching = self._loader.batching
         read = self._loader.chunks(epoch, start, defer=device.type == "cuda")
-        moved = (DeviceChunk(chunk, splicing, carrier) for chunk in read)
+        moved = (DeviceChunk(chunk, splicing, transfer) for chunk in read)
         with prefetched(moved, self._loader.options.queued_chunks) as chunks:
             for on_device in chunks:
                 for batch in self._cut(on_device.chunk, on_device):

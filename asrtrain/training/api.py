@@ -25,7 +25,7 @@ from asrtrain.training.ranks import refuse_ranks
 from asrtrain.training.signals import Interrupted
 from asrtrain.training.sources import UserData
 from asrtrain.training.status import TrainingResult
-from asrtrain.training.task import Batch, Objective, Outcome, Task
+from asrtrain.training.task import Batch, LossStats, Objective, Task
 
 Measure = Callable[[Any, Tensor], Any]
 PathName = str | os.PathLike[str]
@@ -101,7 +101,7 @@ def _objective(loss: Measure, monitors: Mapping[str, Measure]) -> Objective:
     if taken := {"loss", "count", "smoothed_loss"} & monitors.keys():
         raise UserError(f"A monitor cannot be called {taken.pop()!r}. Rename it.")
 
-    def objective(model: nn.Module, batch: Batch) -> Outcome:
+    def objective(model: nn.Module, batch: Batch) -> LossStats:
         outputs = model(batch.inputs)
         mean = loss(outputs, batch.targets)
         if not isinstance(mean, Tensor) or mean.numel() != 1:
@@ -109,7 +109,7 @@ def _objective(loss: Measure, monitors: Mapping[str, Measure]) -> Objective:
         with torch.no_grad():
             sums = {name: each(outputs, batch.targets) for name, each in monitors.items()}
         sums = {name: _plain(value) * batch.size for name, value in sums.items()}
-        return Outcome(mean.sum() * batch.size, batch.size, sums)
+        return LossStats(mean.sum() * batch.size, batch.size, sums)
 
     return objective
 

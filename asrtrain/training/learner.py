@@ -14,7 +14,7 @@ from asrtrain.training.hardware import choose_precision
 from asrtrain.training.optimisers import GradientRules, build_optimiser, weights_of
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import ALONE, Ranks
-from asrtrain.training.task import Batch, Objective, Outcome, Task
+from asrtrain.training.task import Batch, LossStats, Objective, Task
 
 
 class Stopwatch:
@@ -51,7 +51,7 @@ class _Scored(nn.Module):
         super().__init__()
         self.model, self._objective = model, objective
 
-    def forward(self, batch: Batch) -> Outcome:
+    def forward(self, batch: Batch) -> LossStats:
         return self._objective(self.model, batch)
 
 
@@ -84,7 +84,7 @@ class Learner:
         self.steps = 0
         self.model.zero_grad()
 
-    def accumulate(self, batch: Batch) -> Outcome:
+    def accumulate(self, batch: Batch) -> LossStats:
         """Add a batch to the gradient."""
         weight = self._options.adversarial_weight
         if not weight:
@@ -156,7 +156,7 @@ class Learner:
         for group, own in groups:
             group["lr"] = own
 
-    def _forward(self, batch: Batch) -> Outcome:
+    def _forward(self, batch: Batch) -> LossStats:
         # For each size that it meets in mixed precision, a CPU keeps megabytes of kernels.
         with nullcontext() if batch.remnant and batch.inputs.is_cpu else self._autocast:
             outcome = self._score(batch)

@@ -24,7 +24,7 @@ from asrtrain.training.ranks import Ranks
 from asrtrain.training.schedules import Decision
 from asrtrain.training.signals import Signals
 from asrtrain.training.state import RunState
-from asrtrain.training.task import BatchSource, Figures, Task
+from asrtrain.training.task import BatchSource, Metrics, Task
 
 # Reading the loss waits for a GPU, so a stretch that has diverged is noticed only this often.
 _DIVERGENCE_CHECK_STEPS = 500
@@ -129,7 +129,7 @@ class Loop:
         exploded = self.state.has_exploded(self.rules.max_loss_growth)
         return exploded or not math.isfinite(self.state.tally.sums["loss"])
 
-    def _measure(self) -> dict[str, Figures]:
+    def _measure(self) -> dict[str, Metrics]:
         task = self.task
         train = self.monitor.running_figures(self.state) if self.state.history else {}
         with self.learner.average.applied():
@@ -138,7 +138,7 @@ class Loop:
                 train |= self._evaluate(task.train, self.state.epoch)
             return {"train": train, "valid": self._evaluate(task.valid, 0)}
 
-    def _evaluate(self, source: BatchSource | None, epoch: int) -> Figures:
+    def _evaluate(self, source: BatchSource | None, epoch: int) -> Metrics:
         if source is None:
             return {}
         task, check = self.task, self.signals.check
@@ -146,13 +146,13 @@ class Loop:
             task.model, task.objective, source, self.device, task.summarise, epoch, check
         )
 
-    def _score(self, figures: dict[str, Figures]) -> float | None:
+    def _score(self, figures: dict[str, Metrics]) -> float | None:
         side, name = self.rules.criterion.split("-")
         if figures[side] and name not in figures[side]:
             raise UserError(f"This task counts no errors. Use --criterion={side}-loss.")
         return figures[side].get(name)
 
-    def _judge(self, figures: dict[str, Figures]) -> None:
+    def _judge(self, figures: dict[str, Metrics]) -> None:
         state, learner, score = self.state, self.learner, self._score(figures)
         losses = [state.tally.sums["loss"], *(each["loss"] for each in figures.values() if each)]
         if score is None or not (all(map(math.isfinite, losses)) and learner.is_finite()):
@@ -189,7 +189,7 @@ class Loop:
 
     def _record(
         self,
-        figures: dict[str, Figures],
+        figures: dict[str, Metrics],
         score: float | None,
         decision: Decision,
         word: str,

@@ -19,7 +19,7 @@ from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import Ranks
 from asrtrain.training.state import RunState
 from asrtrain.training.status import Row, flat_figures, progress_table, write_status
-from asrtrain.training.task import Figures, Task
+from asrtrain.training.task import Metrics, Task
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ class Monitor:
         if time.monotonic() > self._status_due:
             self.write_status(state, "running")
 
-    def running_figures(self, state: RunState) -> Figures:
+    def running_figures(self, state: RunState) -> Metrics:
         smoothed = {} if state.smoothed_loss is None else {"smoothed_loss": state.smoothed_loss}
         return state.tally.figures(
             self._task.summarise, **{name: float(value) for name, value in smoothed.items()}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from asrtrain.training.bars import batch_bar
-from asrtrain.training.task import BatchSource, Figures, Objective, Outcome, Summariser
+from asrtrain.training.task import BatchSource, LossStats, Metrics, Objective, Summariser
 
 
 def wide(value: Tensor | float) -> Any:
@@ -25,13 +25,13 @@ class Tally:
     sums: dict[str, Any] = field(default_factory=dict)
     items: list[Any] = field(default_factory=list)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: LossStats) -> None:
         sums = self.sums
         for name, value in ("loss", outcome.loss), ("count", outcome.count), *outcome.sums.items():
             sums[name] = sums.get(name, 0.0) + wide(value)
         self.items.extend(outcome.items)
 
-    def figures(self, summarise: Summariser | None = None, **more: float) -> Figures:
+    def figures(self, summarise: Summariser | None = None, **more: float) -> Metrics:
         """The means, the count, and what the task derives from them."""
         totals = {name: float(value) for name, value in self.sums.items()}
         count = totals.pop("count", 0.0)
@@ -50,7 +50,7 @@ def evaluate(
     summarise: Summariser | None = None,
     epoch: int = 0,
     after_batch: Callable[[], None] = lambda: None,
-) -> Figures:
+) -> Metrics:
     """Means over all of a source, with dropout off. Any noise is the same in every call."""
     tally = Tally()
     was_training = model.training

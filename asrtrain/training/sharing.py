@@ -19,8 +19,8 @@ from asrtrain.training.task import (
     Batch,
     BatchSource,
     Divisible,
+    LossStats,
     Objective,
-    Outcome,
     Task,
     first_batch,
 )
@@ -76,7 +76,7 @@ class _Summed:
     ranks: Ranks
     has_items: bool
 
-    def __call__(self, model: nn.Module, batch: Batch) -> Outcome:
+    def __call__(self, model: nn.Module, batch: Batch) -> LossStats:
         own = self.objective(model, batch)
         weight = 1 if batch.size else 0
         values = [_beside(own.loss, each) for each in (own.loss, own.count, *own.sums.values())]
@@ -84,7 +84,7 @@ class _Summed:
         # The value is the sum. The gradient is this rank's part, scaled to be averaged.
         part = (own.loss - own.loss.detach()) * (weight * self.ranks.size)
         items = self.ranks.gather(list(own.items) * weight) if self.has_items else []
-        return Outcome(
+        return LossStats(
             loss + part,
             count,
             dict(zip(own.sums, sums, strict=True)),

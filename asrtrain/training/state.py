@@ -7,7 +7,7 @@ from asrtrain.training.learner import copied
 from asrtrain.training.passes import Tally, wide
 from asrtrain.training.schedules import ScheduleState
 from asrtrain.training.status import Row
-from asrtrain.training.task import Outcome
+from asrtrain.training.task import LossStats
 
 _SMOOTHING = 0.99
 
@@ -34,7 +34,7 @@ class RunState:
     profile: dict[str, float] = field(default_factory=dict)
     rate: float = 0.0
 
-    def note(self, outcome: Outcome, size: int) -> None:
+    def note(self, outcome: LossStats, size: int) -> None:
         self.batch += 1
         self.samples += size
         self.tally.add(outcome)

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     remnant: bool = False
 
 
-class Outcome(NamedTuple):
+class LossStats(NamedTuple):
     """Sums over a batch. Each is reported divided by the total `count`.
 
     The sum named "error" is the task's error count, which a criterion can monitor. `items`
@@ -35,9 +35,9 @@ class Outcome(NamedTuple):
     items: Sequence[Any] = ()
 
 
-Objective = Callable[[nn.Module, Batch], Outcome]
-Figures = dict[str, float]
-Summariser = Callable[[Figures, Sequence[Any]], Figures]
+Objective = Callable[[nn.Module, Batch], LossStats]
+Metrics = dict[str, float]
+Summariser = Callable[[Metrics, Sequence[Any]], Metrics]
 
 
 class BatchSource(Protocol):
@@ -68,7 +68,7 @@ def first_batch(source: BatchSource, epoch: int, device: torch.device) -> Batch:
         return next(batches)
 
 
-def describe_figures(figures: Figures) -> str:
+def describe_figures(figures: Metrics) -> str:
     words = (
         f"accuracy {1 - value:.2%}" if name == "error" else f"{name.replace('_', ' ')} {value:.4f}"
         for name, value in figures.items()
@@ -98,6 +98,6 @@ class Task:
     inputs: Mapping[str, str] = field(default_factory=dict)
     unit: str = "frames"
     summarise: Summariser | None = None
-    describe: Callable[[Figures], str] = describe_figures
+    describe: Callable[[Metrics], str] = describe_figures
     size: int | None = None
     optimiser: torch.optim.Optimizer | None = None

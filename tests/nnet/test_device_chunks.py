@@ -8,7 +8,7 @@ from asrtrain.loading.labels import Labels
 from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions
 from asrtrain.loading.plans import Batching
 from asrtrain.loading.streams import Streams
-from asrtrain.nnet.device_chunks import Carrier
+from asrtrain.nnet.device_chunks import ChunkTransfer
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tasks.frames.options import FrameOptions
 from asrtrain.tasks.frames.task import frame_task
@@ -37,7 +37,7 @@ def test_the_device_augments_as_the_loader_does(tmp_path, device, kind, deltas):
     assert len(pairs) > 1
     for ready, deferred in pairs:
         assert (deferred.augment_params is None) == (deltas > 0)
-        inputs, *_, pdfs, _ = Carrier(torch.device(device)).carry(deferred)
+        inputs, *_, pdfs, _ = ChunkTransfer(torch.device(device)).to_device(deferred)
         np.testing.assert_allclose(inputs.cpu(), ready.inputs, atol=1e-4)
         np.testing.assert_array_equal(pdfs.cpu(), ready.targets.pdfs)
 

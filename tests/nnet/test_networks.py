@@ -5,7 +5,7 @@ import torch
 from asrtrain.loading.chunks import Chunk
 from asrtrain.loading.options import FrontEndOptions
 from asrtrain.loading.plans import Batching, plan_minibatches
-from asrtrain.nnet.device_chunks import Carrier, DeviceChunk
+from asrtrain.nnet.device_chunks import ChunkTransfer, DeviceChunk
 from asrtrain.nnet.model import ModelSpec, NetworkModel
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import BUILT_IN, NetworkOptions
@@ -74,7 +74,7 @@ def test_splicing_repeats_edge_frames_and_never_reaches_the_next_utterance(windo
     ]
     windows, minibatches = plan_minibatches(lengths, Batching(window, 24), np.random.default_rng(0))
     chunk = Chunk(np.arange(4), bounds, inputs, None, windows, minibatches)
-    on_device = DeviceChunk(chunk, Splicing(2, 1, extra=1), Carrier(CPU))
+    on_device = DeviceChunk(chunk, Splicing(2, 1, extra=1), ChunkTransfer(CPU))
     for minibatch in minibatches:
         cut = on_device.cut(minibatch)
         assert cut.inputs.tolist() == [[expected[row] for row in rows] for rows in cut.rows]

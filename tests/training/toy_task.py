@@ -13,7 +13,7 @@ from asrtrain.base.options import to_record
 from asrtrain.base.seeds import seeded
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.run import prepare, train
-from asrtrain.training.task import Batch, Outcome, Task
+from asrtrain.training.task import Batch, LossStats, Task
 
 
 class Points:
@@ -39,7 +39,7 @@ class Points:
 def cross_entropy(model, batch):
     scores = model(batch.inputs).float()
     loss = nn.functional.cross_entropy(scores, batch.targets, reduction="sum")
-    return Outcome(loss, batch.size, {"error": (scores.argmax(1) != batch.targets).sum()})
+    return LossStats(loss, batch.size, {"error": (scores.argmax(1) != batch.targets).sum()})
 
 
 def network():

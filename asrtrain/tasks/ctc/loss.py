@@ -18,7 +18,7 @@ from asrtrain.scoring.errors import count_errors
 from asrtrain.tasks.ctc.transcripts import Transcripts, Variants
 from asrtrain.tasks.ctc.variants import choose_variants
 from asrtrain.tasks.speech import ChunkBatches
-from asrtrain.training.task import Batch, Figures, Outcome
+from asrtrain.training.task import Batch, LossStats, Metrics
 
 _EDITS = ("insertions", "deletions", "substitutions")
 
@@ -50,7 +50,7 @@ class CtcLoss:
 
     tokens: Tokens
 
-    def __call__(self, model: nn.Module, batch: Batch) -> Outcome:
+    def __call__(self, model: nn.Module, batch: Batch) -> LossStats:
         words, lengths = batch.targets
         logits = model(batch.inputs, lengths)
         log_posteriors = logits.log_softmax(2, torch.promote_types(logits.dtype, torch.float32))
@@ -68,7 +68,7 @@ class CtcLoss:
             reduction="sum",
         )
         errors = list(map(self._greedy_errors, scores, references))
-        return Outcome(loss.to(logits.device), sum(steps), {}, errors)
+        return LossStats(loss.to(logits.device), sum(steps), {}, errors)
 
     def _greedy_errors(self, scores: np.ndarray, reference: list[int]) -> tuple[int, ...]:
         hypothesis = collapse(scores.argmax(axis=1))
@@ -78,7 +78,7 @@ class CtcLoss:
         return [symbol for word in self.tokens.words_in(ids) for symbol in (SPACE, *word)][1:]
 
 
-def error_rates(figures: Figures, items: Sequence[Sequence[int]]) -> Figures:
+def error_rates(figures: Metrics, items: Sequence[Sequence[int]]) -> Metrics:
     """Errors for each symbol of the references, and the 95% interval of their sum."""
     counts = np.array(items)
     symbols, edits = counts[:, 0], counts[:, 1:]
@@ -88,7 +88,7 @@ def error_rates(figures: Figures, items: Sequence[Sequence[int]]) -> Figures:
     return {"error": edits.sum() / total, "error_low": low, "error_high": high, **rates}
 
 
-def describe_errors(figures: Figures) -> str:
+def describe_errors(figures: Metrics) -> str:
     loss = f"loss {figures['loss']:.4f}"
     if "error" not in figures:
         return loss

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from asrtrain.loading.chunks import Chunk
 from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.tasks.speech import ChunkBatches
-from asrtrain.training.task import Batch, Outcome
+from asrtrain.training.task import Batch, LossStats
 
 
 class FrameTargets(NamedTuple):
@@ -47,7 +47,7 @@ class CrossEntropy:
     soft: bool
     label_smoothing: float = 0.0
 
-    def __call__(self, model: nn.Module, batch: Batch) -> Outcome:
+    def __call__(self, model: nn.Module, batch: Batch) -> LossStats:
         pdfs, weights, lengths = batch.targets
         # Training saves the cost of masking: its padding is the utterance's own frames.
         logits = model(batch.inputs, None if model.training else lengths)
@@ -64,7 +64,9 @@ class CrossEntropy:
             loss = loss + torch.xlogy(weights, weights / frame_weights.clamp(min=1e-30)).sum()
             pdfs = pdfs.gather(2, weights.argmax(2, keepdim=True))
         wrong = logits.detach().max(2, keepdim=True).indices != self._by_step(pdfs)
-        return Outcome(loss, weights.sum(), {"error": (wrong * self._by_step(frame_weights)).sum()})
+        return LossStats(
+            loss, weights.sum(), {"error": (wrong * self._by_step(frame_weights)).sum()}
+        )
 
     def _by_step(self, targets: Tensor) -> Tensor:
         """Side by side, the targets of the frames that share one output of the network."""

@@ -20,7 +20,7 @@ from asrtrain.tasks.pretraining.options import PretrainOptions
 from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training import run
 from asrtrain.training.status import TrainingResult
-from asrtrain.training.task import Batch, Outcome, Task
+from asrtrain.training.task import Batch, LossStats, Task
 
 log = logging.getLogger(__name__)
 
@@ -92,5 +92,5 @@ def _layer_task(split: Split, layer: int, below: Path | None, options: PretrainO
     )
 
 
-def _reconstruction_loss(model: nn.Module, batch: Batch) -> Outcome:
-    return Outcome(model(batch.inputs), batch.size, {})
+def _reconstruction_loss(model: nn.Module, batch: Batch) -> LossStats:
+    return LossStats(model(batch.inputs), batch.size, {})

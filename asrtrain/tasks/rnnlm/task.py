@@ -22,7 +22,7 @@ from asrtrain.lang.words import SENTENCE_END, Coverage
 from asrtrain.tasks.rnnlm.options import RnnlmOptions
 from asrtrain.tasks.rnnlm.word_batches import TokenText, WordBatches
 from asrtrain.tasks.rnnlm.word_lstm import UNKNOWN_ID, Vocabulary, WordLstm
-from asrtrain.training.task import Batch, Figures, Outcome, Task
+from asrtrain.training.task import Batch, LossStats, Metrics, Task
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +67,12 @@ def rnnlm_task(texts: Sequence[Path], cv: Path | None, options: RnnlmOptions) ->
     )
 
 
-def next_word_loss(model: nn.Module, batch: Batch) -> Outcome:
+def next_word_loss(model: nn.Module, batch: Batch) -> LossStats:
     positions, following = batch.targets
     logits = model(batch.inputs, positions)
     loss = F.cross_entropy(logits, following, reduction="sum")
     errors = (logits.detach().max(1).indices != following).sum()
-    return Outcome(loss, batch.size, {"error": errors})
+    return LossStats(loss, batch.size, {"error": errors})
 
 
 def training_utterances(exp: Path) -> set[str]:
@@ -127,7 +127,7 @@ def _note_repeats(train: Iterable[list[str]], held_out: Iterable[list[str]], cv:
         )  # fmt: skip
 
 
-def _perplexities(means: Figures, _items: Sequence[Any]) -> Figures:
+def _perplexities(means: Metrics, _items: Sequence[Any]) -> Metrics:
     return {
         name.replace("loss", "perplexity"): math.exp(min(means[name], _LARGEST_EXPONENT))
         for name in ("loss", "smoothed_loss")
@@ -135,7 +135,7 @@ def _perplexities(means: Figures, _items: Sequence[Any]) -> Figures:
     }
 
 
-def _describe(figures: Figures) -> str:
+def _describe(figures: Metrics) -> str:
     text = f"loss {figures['loss']:.4f}, perplexity {figures.get('perplexity', math.nan):.2f}"
     if "smoothed_perplexity" in figures:
         text += f" (smoothed {figures['smoothed_perplexity']:.2f})"
