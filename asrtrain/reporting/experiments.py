@@ -3,6 +3,7 @@
 import heapq
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,19 +32,23 @@ class Validation(NamedTuple):
     reason: str
     rate_lowered: bool
     saved: bool
-    profile: dict[str, float]
 
 
 @dataclass(frozen=True)
 class Training:
     facts: dict[str, str]
     unit: str
-    options: dict[str, Any]
+    options: dict[str, str]  # by flag
+    profile: str  # the seconds in each phase
     history: list[Validation]
 
     @property
     def best(self) -> Validation | None:
         return next((row for row in reversed(self.history) if row.saved), None)
+
+    @property
+    def figure_names(self) -> list[str]:
+        return max(([*row.figures] for row in self.history), key=len, default=[])
 
     def curve(self, name: str) -> list[float]:
         return [row.figures.get(name, math.nan) for row in self.history]
@@ -66,7 +71,7 @@ class Decode:
     worst: list[BadUtterance]
 
 
-@dataclass
+@dataclass(eq=False)
 class Experiment:
     name: str
     training: Training | None = None
@@ -117,7 +122,20 @@ def _training(status: dict[str, Any]) -> Training:
         "Peak memory": ", ".join(peaks),
     }
     history = [_validation(row) for row in status["history"]]
-    return Training(facts, str(status["unit"]), dict(status["all_options"]), history)
+    options = {f"--{key}": _option(value) for key, value in dict(status["all_options"]).items()}
+    spent: Counter[str] = Counter()
+    for row in status["history"]:
+        spent.update({phase: float(seconds) for phase, seconds in row["profile"].items()})
+    profile = ", ".join(f"{phase} {seconds:.1f}" for phase, seconds in spent.items())
+    return Training(facts, str(status["unit"]), options, profile, history)
+
+
+def _option(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "unset" if value is None else str(value)
 
 
 def _duration(seconds: float) -> str:
@@ -135,7 +153,6 @@ def _validation(row: dict[str, Any]) -> Validation:
         str(row["reason"]),
         bool(row["rate_lowered"]),
         bool(row["saved"]),
-        {phase: float(seconds) for phase, seconds in row["profile"].items()},
     )
 
 

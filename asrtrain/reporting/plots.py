@@ -16,6 +16,12 @@ from asrtrain.reporting.experiments import Training
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c564b", "#222222", "#999933")
 _REJECTED = "#d1242f"
+COMPARED = {
+    "valid_loss": "Held-out loss",
+    "valid_error": "Held-out error",
+    "train_loss": "Training loss",
+    "learning_rate": "Learning rate",
+}
 _STYLE = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -34,6 +40,23 @@ _STYLE = {
 
 def colour(number: int) -> str:
     return _COLOURS[number % len(_COLOURS)]
+
+
+def training_curves(training: Training) -> Iterator[tuple[str, bytes]]:
+    """One run's plots, each as a description and an SVG."""
+    for name in ("loss", "error"):
+        if has_curve(training, f"train_{name}") or has_curve(training, f"valid_{name}"):
+            yield f"The {name} by epoch", score_curves(training, name)
+    titles = {"learning_rate": "Learning rate", "speed": f"Throughput in {training.unit}/s"}
+    yield from overlaid_curves([(training, colour(0))], titles)
+
+
+def overlaid_curves(
+    runs: Sequence[tuple[Training, str]], titles: dict[str, str]
+) -> Iterator[tuple[str, bytes]]:
+    for name, title in titles.items():
+        if any(has_curve(run, name) for run, _ in runs):
+            yield title, overlaid(runs, name, title)
 
 
 def score_curves(training: Training, name: str) -> bytes:

@@ -1,7 +1,7 @@
-"""The sound and the word times of a few decoded utterances."""
+"""Spectrograms and word times of the worst utterances of a decode."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,11 @@ from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.extraction import Extractor
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
+from asrtrain.reporting import plots
+from asrtrain.reporting.experiments import BadUtterance, Decode, noting_faults
 from asrtrain.runtime.decode_results import read_channels
+
+_MAX_SECONDS = 60
 
 
 class Spectrogram(NamedTuple):
@@ -28,6 +32,45 @@ class Word(NamedTuple):
     start: float
     duration: float
     text: str
+
+
+class Timeline(NamedTuple):
+    """A spectrogram, and the words to put under it with their CSS classes."""
+
+    caption: str
+    png: bytes = b""
+    seconds: float = 0.0
+    words: Sequence[tuple[Word, str]] = ()
+
+
+def timelines_of(decode: Decode) -> tuple[dict[str, Timeline], list[str]]:
+    """A timeline for each of the worst utterances, and notes on what could not be read."""
+    notes: list[str] = []
+    recordings, words, timelines = None, {}, {}
+    with noting_faults(notes, decode.directory / "ctm"):
+        recordings = Recordings(decode.directory)
+        words = recordings.words([utt.key for utt in decode.worst])
+    if recordings is not None:
+        for utt in decode.worst:
+            with noting_faults(notes, decode.directory):
+                spectrogram = recordings.spectrogram(utt.key)
+                timelines[utt.key] = _timeline(utt, spectrogram, words.get(utt.key, []))
+    return timelines, notes
+
+
+def _timeline(utt: BadUtterance, spectrogram: Spectrogram | None, words: list[Word]) -> Timeline:
+    if spectrogram is None:
+        return Timeline("It has neither audio nor features.")
+    frames = spectrogram.frames[: round(_MAX_SECONDS / spectrogram.frame_shift)]
+    if not len(frames):
+        return Timeline("It is too short to have a frame.")
+    seconds = len(frames) * spectrogram.frame_shift
+    cut = "the first " if len(frames) < len(spectrogram.frames) else ""
+    caption = f"{spectrogram.description}, {cut}{seconds:.1f} s"
+    kinds = ["right" if ref == hyp else "wrong" for ref, hyp in utt.alignment if hyp]
+    if len(kinds) != len(words):  # scoring was by characters, or dropped words
+        kinds = [""] * len(words)
+    return Timeline(caption, plots.spectrogram(frames), seconds, [*zip(words, kinds, strict=True)])
 
 
 class Recordings:

@@ -25,7 +25,7 @@ class Page(HTMLParser):
         super().__init__()
         self.elements, self.texts = [], []
         self.feed(path.read_text())
-        self.text = " ".join(self.texts)
+        self.text = " ".join(" ".join(self.texts).split())
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
