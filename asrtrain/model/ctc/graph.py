@@ -3,22 +3,19 @@
 Token i has the input label i + 1, since label 0 takes no step.
 """
 
-import math
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from asrtrain.graph.building import build_lg
 from asrtrain.graph.fst_arrays import ARC, ArrayFst
+from asrtrain.graph.lexicon_fst import build_lexicon_fst
 from asrtrain.lang.lang_dir import LangDir, Pronunciations
 from asrtrain.lang.letters import spell_with
-from asrtrain.lang.words import BACKOFF
 from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.ctc.tokens import BLANK_ID, Tokens, letters_of, phones_of
 
 _BLANK_LABEL = BLANK_ID + 1
-_BETWEEN_WORDS = 0
 
 
 def in_tokens(lang: LangDir, tokens: Tokens) -> LangDir:
@@ -43,7 +40,12 @@ def in_tokens(lang: LangDir, tokens: Tokens) -> LangDir:
 def build_ctc_graph(lang: LangDir, lm: NgramModel, num_tokens: int) -> ArrayFst:
     """`lang` comes from `in_tokens`."""
     backoff = num_tokens + 1
-    lexicon = _lexicon_fst(lang, backoff)
+    labels = {
+        word: [(probability, tuple(token + 1 for token in ids)) for probability, ids in prons]
+        for word, prons in lang.pronunciations.items()
+    }
+    without_silence = replace(lang, pronunciations=labels, silence_probability=0)
+    lexicon = build_lexicon_fst(without_silence, disambiguate=True, backoff_label=backoff)
     markers = range(backoff, lexicon.arcs["ilabel"].max() + 1)
     lg = build_lg(lexicon, markers, lang, lm)
     lg.arcs["ilabel"][lg.arcs["ilabel"] >= backoff] = 0
@@ -56,28 +58,6 @@ def _nearest_letters(word: str, tokens: Tokens) -> tuple[str, ...]:
     if all(map(tokens.knows, letters)) or letters == (word,):
         return letters
     return spell_with(word, tokens.table)
-
-
-def _lexicon_fst(lang: LangDir, backoff: int) -> ArrayFst:
-    """L, without silence. After their space, homophones get a label above `backoff` each."""
-    entries = [(word, *each) for word, variants in lang.pronunciations.items() for each in variants]
-    sharing = Counter(ids for _, _, ids in entries)
-    seen: Counter[tuple[int, ...]] = Counter()
-    sources = [_BETWEEN_WORDS]
-    arcs = [(backoff, lang.words.id_of(BACKOFF), 0.0, _BETWEEN_WORDS)]
-    num_states = 1
-    for word, chance, ids in entries:
-        seen[ids] += 1
-        first, *rest = [each + 1 for each in ids] + [backoff + seen[ids]] * (sharing[ids] > 1)
-        inner = range(num_states, num_states + len(rest))
-        sources += [_BETWEEN_WORDS, *inner]
-        arcs.append((first, word, -math.log(chance), inner[0]))
-        onward = zip(rest, [*inner[1:], _BETWEEN_WORDS], strict=True)
-        arcs += [(label, 0, 0.0, state) for label, state in onward]
-        num_states = inner.stop
-    finals = np.full(num_states, np.inf)
-    finals[_BETWEEN_WORDS] = 0
-    return ArrayFst.from_arcs(_BETWEEN_WORDS, finals, np.array(sources), np.array(arcs, ARC))
 
 
 def _add_blanks_and_repeats(lg: ArrayFst) -> ArrayFst:
