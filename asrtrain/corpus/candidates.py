@@ -1,6 +1,7 @@
 """What every kind of source is read into, before its audio is checked and its ids are settled."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.problems import Problem
@@ -10,6 +11,10 @@ AUDIO_SUFFIXES = (
     *(".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".m4b", ".aac", ".wma", ".amr", ".3gp"),
     *(".mp4", ".m4v", ".mov", ".mkv", ".mka", ".webm", ".avi", ".mpg", ".mpeg", ".wmv"),
 )
+
+
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES
 
 
 @dataclass(frozen=True, slots=True)

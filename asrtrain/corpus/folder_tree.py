@@ -10,8 +10,9 @@ from pathlib import Path
 from asrtrain.base.errors import UserError
 from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
+from asrtrain.corpus.candidates import Candidate, Listing, is_audio
 from asrtrain.corpus.keyed_files import KeyedFile
+from asrtrain.corpus.paths import walk
 from asrtrain.corpus.problems import Problem
 
 _ABOUT_THE_CORPUS = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
@@ -23,9 +24,9 @@ _TIMED_LINE = re.compile(r"\s*(\d+)(?:\.\d+)?\s+(?:\d{4,}|\d+\.\d+)\s+(\S.*)")
 def list_folder(root: Path, encoding: str) -> Listing:
     """A file's speaker is its folder, if the audio is in more than one."""
     listing = Listing()
-    tree = dict(_walk(root, listing.problems))
+    tree = dict(walk(root, listing.problems))
     _join_parallel_trees(tree, root)
-    folders = [each for each in tree.items() if any(map(_is_audio, each[1]))]
+    folders = [each for each in tree.items() if any(map(is_audio, each[1]))]
     top = Path(os.path.commonpath([folder for folder, _ in folders] or [root]))
     for folder, files in folders:
         if any(file.name.endswith(".trans.txt") for file in files):
@@ -36,31 +37,13 @@ def list_folder(root: Path, encoding: str) -> Listing:
     return listing
 
 
-def _walk(root: Path, problems: list[Problem]) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder once, through links too, with its files. Hidden ones are not the user's."""
-
-    def note(error: OSError) -> None:
-        message = f"Cannot list {error.filename}: {error.strerror}. Check its permissions."
-        problems.append(Problem("unreadable folder", message, str(error.filename)))
-
-    seen = set()
-    for name, subfolders, files in os.walk(root, onerror=note, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in seen:
-            subfolders.clear()
-            continue
-        seen.add(folder.resolve())
-        subfolders[:] = sorted(each for each in subfolders if not each.startswith("."))
-        yield folder, [folder / file for file in sorted(files) if not file.startswith(".")]
-
-
 def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
     """List the transcripts of txt/anna with wav/anna, and those of anna/txt with anna/wav."""
     apart: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = {}
     for folder, files in tree.items():
         parts = folder.relative_to(root).parts
         for at, name in enumerate(parts):
-            if _TRANSCRIPT_FOLDER.fullmatch(name) and not any(map(_is_audio, files)):
+            if _TRANSCRIPT_FOLDER.fullmatch(name) and not any(map(is_audio, files)):
                 twin = apart.setdefault((parts[:at], parts[at + 1 :]), [])
                 twin += filter(_is_transcript, files)
     users = {key: list[Path]() for key in apart}
@@ -76,7 +59,7 @@ def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
 def _lacking(files: list[Path]) -> set[str]:
     """The names that a transcript could have, for the audio that has none among these files."""
     present = {_loosely(file.stem) for file in files if _is_transcript(file)}
-    choices = ({_loosely(file.name), _loosely(file.stem)} for file in files if _is_audio(file))
+    choices = ({_loosely(file.name), _loosely(file.stem)} for file in files if is_audio(file))
     return {name for names in choices if not names & present for name in names}
 
 
@@ -98,7 +81,7 @@ def _pairs(files: list[Path], encoding: str) -> Iterator[Candidate]:
     exact = {file.stem: file for file in transcripts}
     loose = {_loosely(file.stem): file for file in transcripts}
     paired = set()
-    for audio in filter(_is_audio, files):
+    for audio in filter(is_audio, files):
         names = (audio.name, audio.stem)
         matches = [*map(exact.get, names), *map(loose.get, map(_loosely, names))]
         candidate = Candidate(audio.stem, str(audio), AudioSource(audio), None)
@@ -131,7 +114,7 @@ def _librispeech_chapter(
     files: list[Path], encoding: str, problems: list[Problem]
 ) -> Iterator[Candidate]:
     """Ids are speaker-chapter-number, and one file holds the chapter's transcripts."""
-    audio = {file.stem: file for file in files if _is_audio(file)}
+    audio = {file.stem: file for file in files if is_audio(file)}
     for path in (file for file in files if file.name.endswith(".trans.txt")):
         found: list[Problem] = []
         table = KeyedFile(path, found, encoding)
@@ -145,10 +128,6 @@ def _librispeech_chapter(
     for key, file in audio.items():
         fault = Problem("no transcript", f"{file} is missing from the .trans.txt beside it.")
         yield Candidate(key, str(file), AudioSource(file), None, fault=fault)
-
-
-def _is_audio(path: Path) -> bool:
-    return path.suffix.lower() in AUDIO_SUFFIXES
 
 
 def _is_transcript(path: Path) -> bool:

@@ -1,10 +1,30 @@
-"""Finding the files that a list names by relative paths."""
+"""Finding files: below a folder, or by the relative paths in a list."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from asrtrain.corpus.problems import Problem
+
 _NAMES_TRIED = 200
+
+
+def walk(root: Path, problems: list[Problem]) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder once with its files, sorted. Follows links, and skips hidden names."""
+
+    def note(error: OSError) -> None:
+        message = f"Cannot list {error.filename}: {error.strerror}. Check its permissions."
+        problems.append(Problem("unreadable folder", message, str(error.filename)))
+
+    seen = set()
+    for name, subfolders, files in os.walk(root, onerror=note, followlinks=True):
+        folder = Path(name)
+        if (real := folder.resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(child for child in subfolders if not child.startswith("."))
+        yield folder, [folder / file for file in sorted(files) if not file.startswith(".")]
 
 
 def best_base(bases: Sequence[Path], names: Sequence[str]) -> Path:

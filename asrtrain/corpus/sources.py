@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
+from asrtrain.corpus.candidates import Candidate, Listing, is_audio
 from asrtrain.corpus.folder_tree import list_folder
 from asrtrain.corpus.kaldi_dir import KaldiDir
 from asrtrain.corpus.manifest import list_manifest
@@ -18,7 +18,7 @@ def list_source(source: Path, encoding: str) -> Listing:
     source = source.resolve() if source.is_dir() else source.parent.resolve() / source.name
     if source.name == "wav.scp":
         source = source.parent
-    if source.suffix.lower() in AUDIO_SUFFIXES and source.is_file():
+    if is_audio(source) and source.is_file():
         raise UserError(f"{source} is one recording. Name its folder, or a manifest that lists it.")
     if not source.is_dir():
         return list_manifest(source, encoding)

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio import INT16_SCALE, MAX_RATE, MIN_RATE
-from asrtrain.corpus.candidates import AUDIO_SUFFIXES
+from asrtrain.corpus.candidates import is_audio
 from asrtrain.corpus.ids import unique
+from asrtrain.corpus.paths import walk
+from asrtrain.corpus.problems import Problem
 from asrtrain.runtime.transcripts import as_field
 
 _MAX_CHANNELS = 64
@@ -33,28 +35,15 @@ class CountedBlocks:
 def audio_files(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
     """The paths with each folder replaced by the audio in and below it, and what went wrong."""
     files: list[Path] = []
-    faults: list[str] = []
+    problems: list[Problem] = []
     for path in paths:
-        found = list(_files_below(path, faults)) if os.path.isdir(path) else [path]  # noqa: PTH112
+        below = (file for _, listed in walk(path, problems) for file in listed if is_audio(file))
+        found = list(below) if os.path.isdir(path) else [path]  # noqa: PTH112
         if not found:
-            faults.append(f"{path} holds no audio files. Name them, if their endings are unusual.")
+            message = f"{path} holds no audio files. Name them, if their extensions are unusual."
+            problems.append(Problem("no audio", message))
         files += found
-    return files, faults
-
-
-def _files_below(root: Path, faults: list[str]) -> Iterator[Path]:
-    def note(error: OSError) -> None:
-        faults.append(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.")
-
-    seen = set()
-    for folder, subfolders, names in os.walk(root, onerror=note, followlinks=True):
-        if (real := Path(folder).resolve()) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        visible = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-        yield from (file for file in visible if file.suffix.lower() in AUDIO_SUFFIXES)
+    return files, [problem.message for problem in problems]
 
 
 def mono_samples(audio: ArrayLike, sample_rate: float | None, new_rate: int) -> np.ndarray:
