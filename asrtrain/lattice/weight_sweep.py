@@ -1,17 +1,37 @@
 """Choosing the LM weight and the word penalty by the errors of lattices' best paths."""
 
+import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from asrtrain.lattice.lattice import Lattice
-from asrtrain.lattice.weights import Weights
+from asrtrain.lattice.weights import GridOptions, Weights
 from asrtrain.scoring.errors import count_errors
+
+log = logging.getLogger(__name__)
 
 _SMOOTHING = 1.0  # the Gaussian's deviation, in grid steps
 _TIE = 0.5  # smoothed errors; a smaller gain is no reason to move away from the defaults
+
+
+def choose_weights(
+    lattices: Iterable[tuple[str, Lattice]],
+    references: Mapping[str, Sequence[str]],
+    spell: Callable[[list[int]], list[str]],
+    grid: GridOptions,
+) -> Weights:
+    """The sweep of Kaldi's score.sh over LMWT and WIP, on the lattices that have a reference."""
+    sweep = WeightSweep(grid.lm_weights, grid.word_penalties)
+    for key, lattice in lattices:
+        if key in references:
+            sweep.add(lattice, references[key], spell)
+    weights = sweep.best()
+    for name in sweep.edges(weights):
+        log.warning("The best weights are at the edge of the grid. Try a wider --%s.", name)
+    return weights
 
 
 class WeightSweep:

@@ -1,7 +1,7 @@
 """rescore: the best of each n-best list under a recurrent language model and the n-gram."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,11 +16,12 @@ from asrtrain.base.wording import counted
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.lang.words import RESERVED, lower_if_special
 from asrtrain.lattice.lattice import Lattice
-from asrtrain.lattice.weight_sweep import WeightSweep
+from asrtrain.lattice.weight_sweep import choose_weights
 from asrtrain.lattice.weights import GridOptions, RankingOptions, Weights
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.decode_dir import DecodeDir, record_data_dir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
+from asrtrain.scoring.transcripts import Transcripts
 from asrtrain.steps.step import Step
 
 if TYPE_CHECKING:
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PRODUCTS = ("text", "weights.conf", "tuning.txt")
-
-Transcripts = Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,7 @@ def _rescore(
         write_text(options.rnnlm_weight, ranking)
         return
     fit = Perplexities.at_best_weight(rescorer.ngram, rescorer.rnnlm, _sentences(references))
-    weights = _choose(lists(fit.weight), references, decoded, options.grid)
+    weights = choose_weights(lists(fit.weight), references, decoded.spell, options.grid)
     found = write_text(fit.weight, weights)
     errors = sum((count_errors(words, found[k]) for k, words in references.items()), ErrorCounts())
     flags = [f"--rnnlm-weight={fit.weight:g}", *weights.flags()]
@@ -155,19 +154,3 @@ def _sentences(references: Transcripts) -> Iterator[list[str]]:
     for words in references.values():
         if sentence := [word for word in map(lower_if_special, words) if word not in RESERVED]:
             yield sentence
-
-
-def _choose(
-    lists: Iterable[tuple[str, Lattice]],
-    references: Transcripts,
-    decoded: DecodeDir,
-    grid: GridOptions,
-) -> Weights:
-    sweep = WeightSweep(grid.lm_weights, grid.word_penalties)
-    for key, lattice in lists:
-        if key in references:
-            sweep.add(lattice, references[key], decoded.spell)
-    weights = sweep.best()
-    for name in sweep.edges(weights):
-        log.warning("The best weights are at the edge of the grid. Try a wider --%s.", name)
-    return weights

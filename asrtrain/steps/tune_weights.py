@@ -1,12 +1,14 @@
 """tune-weights: the LM weight and word penalty that suit held-out lattices."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import locked, write_lines
-from asrtrain.lattice.weight_sweep import WeightSweep
+from asrtrain.lattice.lattice import Lattice
+from asrtrain.lattice.weight_sweep import choose_weights
 from asrtrain.lattice.weights import GridOptions, Weights
 from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
@@ -35,7 +37,8 @@ def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> TunedWeigh
     """
     decoded, references = DecodeDir(decode_dir), read_texts(ref)[0]
     with locked(decode_dir):
-        weights = _choose(decoded, references, ref, options)
+        lattices = _checked_lattices(decoded, references, ref)
+        weights = choose_weights(lattices, references, decoded.spell, options)
         hypotheses = decoded.write_best_words(
             decoded.lattices(), weights, decode_dir / "text_tuned"
         )
@@ -47,14 +50,15 @@ def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> TunedWeigh
     return TunedWeights(weights, errors)
 
 
-def _choose(decoded: DecodeDir, references: Transcripts, ref: str, options: GridOptions) -> Weights:
-    sweep = WeightSweep(options.lm_weights, options.word_penalties)
+def _checked_lattices(
+    decoded: DecodeDir, references: Transcripts, ref: str
+) -> Iterator[tuple[str, Lattice]]:
     unknown, num_words, has_choices = [], 0, False
     for key, lattice in decoded.lattices():
         if key not in references:
             unknown.append(key)
             continue
-        sweep.add(lattice, references[key], decoded.spell)
+        yield key, lattice
         num_words += len(references[key])
         has_choices |= len(lattice.arcs) >= lattice.num_states
     if num_words == 0:
@@ -66,11 +70,3 @@ def _choose(decoded: DecodeDir, references: Transcripts, ref: str, options: Grid
         log.warning("%s lacks utterances, which are left out: %s.", ref, first_few(unknown))
     if not has_choices:
         log.warning("Each lattice has one path, so weights change nothing. Raise --lattice-beam.")
-    weights = sweep.best()
-    for name in sweep.edges(weights):
-        log.warning(
-            "The best weights are at the edge of the grid, and better ones may lie beyond it. "
-            "Decode with these, and tune again with a wider --%s.",
-            name,
-        )
-    return weights
