@@ -61,6 +61,16 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str
     return [f"--{key} was {before[key]} and is now {after[key]}" for key in changed]
 
 
+def provenance_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """How two records differ in their "options" and in their "inputs" fingerprints.
+
+    Output records, status files and checkpoints all hold these two keys.
+    """
+    old, new = before["inputs"], after["inputs"]
+    inputs = [f"{name} changed" for name in sorted(old | new) if old.get(name) != new.get(name)]
+    return differences(before["options"], after["options"]) + inputs
+
+
 def first_free_name(stem: Path) -> Path:
     """The first of STEM.1, STEM.2 and so on that does not exist."""
     names = (stem.with_name(f"{stem.name}.{number}") for number in itertools.count(1))
@@ -93,9 +103,11 @@ class Output:
         self.directory = directory
         self._record = directory / f".{command}.json"
         self._unfinished = directory / f".{command}.unfinished"
-        self._options = to_record(options, result_only=True)
+        self._provenance = {
+            "options": to_record(options, result_only=True),
+            "inputs": {name: fingerprint(source) for name, source in inputs.items()},
+        }
         self._num_jobs = _num_jobs(options)
-        self._inputs = {name: fingerprint(source) for name, source in inputs.items()}
         self._patterns = products
 
     def is_current(self) -> bool:
@@ -125,13 +137,13 @@ class Output:
                 str(product.relative_to(self.directory)): fingerprint(product)
                 for product in self._products()
             }
-            content = {"options": self._options, "inputs": self._inputs, "products": products}
+            content = {**self._provenance, "products": products}
             write_json(self._record, "output record", _RECORD_VERSION, content)
 
     @contextmanager
     def _attempt(self) -> Iterator[bool]:
         def progress() -> str:
-            work = json.dumps([self._options, self._inputs, self._num_jobs])
+            work = json.dumps([*self._provenance.values(), self._num_jobs])
             return fingerprint(work, *self._products())
 
         going_on = self._unfinished.is_file() and self._unfinished.read_text().strip() == progress()
@@ -156,10 +168,7 @@ class Output:
             raise
         except UserError:
             return "nothing records how it was made"
-        reasons = differences(record["options"], self._options)
-        for name in sorted(self._inputs.keys() | record["inputs"].keys()):
-            if self._inputs.get(name) != record["inputs"].get(name):
-                reasons.append(f"{name} changed")
+        reasons = provenance_changes(record, self._provenance)
         for name, digest in record["products"].items():
             if fingerprint(self.directory / name) != digest:
                 reasons.append(f"{name} is missing or was altered")

@@ -36,16 +36,16 @@ class Loop:
         task: Task,
         options: TrainingOptions,
         exp: Path,
-        identity: Mapping[str, Any],
+        provenance: Mapping[str, Any],
         device: torch.device,
         ranks: Ranks,
     ) -> None:
         self.task, self.options, self.exp, self.device = task, options, exp, device
         self.rules = options.schedule_options
-        self.identity, self.ranks = identity, ranks
+        self.provenance, self.ranks = provenance, ranks
         self.plan = Plan(task, options, device, ranks)
         self.learner = Learner(task, options, device, self.plan.count_samples, ranks)
-        self.monitor = Monitor(task, options, exp, identity, device, ranks)
+        self.monitor = Monitor(task, options, exp, provenance, device, ranks)
         self.checkpoints = Checkpoints(exp / "checkpoints")
         self.signals = Signals(ranks)
         self.state = RunState(schedules.start(self.rules, None))
@@ -227,7 +227,7 @@ class Loop:
         self._tick()
         state = self.state
         checkpoint = {
-            **self.identity,
+            **self.provenance,
             "epoch": state.epochs_done,
             "ranks": self.ranks.size,
             "state": state.to_plain(),

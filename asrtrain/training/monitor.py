@@ -42,15 +42,15 @@ class Monitor:
         task: Task,
         options: TrainingOptions,
         exp: Path,
-        identity: Mapping[str, Any],
+        provenance: Mapping[str, Any],
         device: torch.device,
         ranks: Ranks,
     ) -> None:
         self._writes = ranks.leads
         self._task, self._options, self._exp, self._device = task, options, exp, device
         self._facts = {
-            **identity,
-            "all_options": to_record(options) | identity["options"],
+            **provenance,
+            "all_options": to_record(options) | provenance["options"],
             "unit": task.unit,
             "device": str(device),
             "ranks": ranks.size,

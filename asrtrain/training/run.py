@@ -15,7 +15,7 @@ import torch
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import NewerFormat, locked
 from asrtrain.base.options import to_record, with_values
-from asrtrain.base.outputs import MODEL_FILE, differences, fingerprint, move_aside
+from asrtrain.base.outputs import MODEL_FILE, fingerprint, move_aside, provenance_changes
 from asrtrain.base.seeds import seeded
 from asrtrain.base.stops import handling_stops
 from asrtrain.nnet.device import choose_device
@@ -53,18 +53,18 @@ def train(
     ranks: Ranks = ALONE,
 ) -> TrainingResult:
     """Train a task in `exp`, or go on with it. `record` has the options that affect the result."""
-    identity = {
+    provenance = {
         "options": {**to_record(options, result_only=True), **record},
         "inputs": dict(task.inputs),
     }
     if options.schedule_options.schedule == "cosine":
-        identity["options"]["max-epochs"] = options.max_epochs
+        provenance["options"]["max-epochs"] = options.max_epochs
     with ranks.explained(), ExitStack() as lock:
-        jobs = ranks.gather({**identity, "max_epochs": options.max_epochs})
+        jobs = ranks.gather({**provenance, "max_epochs": options.max_epochs})
         ranks.by_leader(lambda: _check_alike(jobs))
-        found = ranks.by_leader(lambda: _open(exp, lock, identity, options, ranks.size))
+        found = ranks.by_leader(lambda: _open(exp, lock, provenance, options, ranks.size))
         if not isinstance(found, TrainingResult):
-            found = _run(task, options, exp, identity, found, ranks)
+            found = _run(task, options, exp, provenance, found, ranks)
     return found if ranks.leads else replace(found, summary="")
 
 
@@ -74,7 +74,7 @@ def _check_alike(jobs: list[dict[str, Any]]) -> None:
         job | {"options": job["options"] | {"max-epochs": job["max_epochs"]}} for job in jobs
     )
     for rank, job in enumerate(others, 1):
-        if changes := _differences(leaders, job):
+        if changes := provenance_changes(leaders, job):
             raise UserError(
                 f"From rank 0 to rank {rank}, {first_few(changes)}. Give every node the same "
                 "command and the same data."
@@ -82,20 +82,20 @@ def _check_alike(jobs: list[dict[str, Any]]) -> None:
 
 
 def _open(
-    exp: Path, lock: ExitStack, identity: Mapping[str, Any], options: TrainingOptions, ranks: int
+    exp: Path, lock: ExitStack, provenance: Mapping[str, Any], options: TrainingOptions, ranks: int
 ) -> TrainingResult | dict[str, Any] | None:
     """Lock the directory. Returns its finished run, or else any checkpoint to go on from."""
     lock.enter_context(locked(exp))
     status = _earlier_status(exp)
     checkpoints = Checkpoints(exp / "checkpoints")
-    done = status and _is_done(status, exp, options) and not _changes(status, identity, options)
+    done = status and _is_done(status, exp, options) and not _changes(status, provenance, options)
     if status and done and not _can_mend(status, exp, checkpoints):
         log.info("%s is already trained.", exp)
         return TrainingResult(status["history"], status["seconds"], status["summary"])
     checkpoint = checkpoints.load()
     changes = []
     if checkpoint or (exp / MODEL_FILE).exists():
-        changes = _changes(checkpoint or status, identity, options)
+        changes = _changes(checkpoint or status, provenance, options)
     if not changes:
         if checkpoint is not None:
             _check_ranks(checkpoint, exp, ranks)
@@ -109,7 +109,7 @@ def _open(
         )
     move_aside(exp, "; ".join(changes))
     lock.close()
-    return _open(exp, lock, identity, options, ranks)
+    return _open(exp, lock, provenance, options, ranks)
 
 
 def _earlier_status(exp: Path) -> dict[str, Any] | None:
@@ -152,11 +152,11 @@ def _can_mend(status: dict[str, Any], exp: Path, checkpoints: Checkpoints) -> bo
 
 
 def _changes(
-    earlier: Mapping[str, Any] | None, identity: Mapping[str, Any], options: TrainingOptions
+    earlier: Mapping[str, Any] | None, provenance: Mapping[str, Any], options: TrainingOptions
 ) -> list[str]:
     if earlier is None:
         return [f"nothing records how {MODEL_FILE} was made"]
-    changes = _differences(earlier, identity)
+    changes = provenance_changes(earlier, provenance)
     if not changes and earlier["epoch"] > options.max_epochs:
         changes.append(
             f"it has {earlier['epoch']:g} epochs, and --max-epochs is {options.max_epochs}"
@@ -164,23 +164,17 @@ def _changes(
     return changes
 
 
-def _differences(earlier: Mapping[str, Any], identity: Mapping[str, Any]) -> list[str]:
-    before, now = earlier["inputs"], identity["inputs"]
-    inputs = [f"{name} changed" for name in before | now if before.get(name) != now.get(name)]
-    return differences(earlier["options"], identity["options"]) + inputs
-
-
 def _run(
     task: Task,
     options: TrainingOptions,
     exp: Path,
-    identity: Mapping[str, Any],
+    provenance: Mapping[str, Any],
     checkpoint: dict[str, Any] | None,
     ranks: Ranks,
 ) -> TrainingResult:
     device = choose_device(options.hardware.device)
     share = shared(task, ranks, options.seed)
-    loop = Loop(share, _with_usable_criterion(options, task), exp, identity, device, ranks)
+    loop = Loop(share, _with_usable_criterion(options, task), exp, provenance, device, ranks)
     precision = str(loop.learner.precision).removeprefix("torch.")
     size = sum(each.numel() for each in task.model.parameters())
     place = f"{ranks.size} ranks ({device})" if ranks.size > 1 else device
