@@ -31,9 +31,6 @@ class ArrayStore:
     def __contains__(self, key: str) -> bool:
         return key in self._index
 
-    def __len__(self) -> int:
-        return len(self._index)
-
     def shape(self, key: str) -> tuple[int, ...]:
         return self._index[key][1]
 
