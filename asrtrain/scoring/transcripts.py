@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.text_files import MAX_LINE_LENGTH
@@ -15,7 +14,7 @@ Tokens = tuple[str, ...]
 Transcripts = Mapping[str, Tokens]
 
 
-class _TokensCodec:
+class _TokensReader:
     def read(self, stream: Input, place: str) -> Tokens:
         line = stream.readline(MAX_LINE_LENGTH + 1)
         if b"\0" in line or len(line) > MAX_LINE_LENGTH:
@@ -24,9 +23,6 @@ class _TokensCodec:
             return tuple(line.decode().split())
         except UnicodeDecodeError:
             raise UserError(f"{place}: the text is not UTF-8. Convert it with iconv.") from None
-
-    def write(self, stream: BinaryIO, value: Tokens, binary: bool) -> None:
-        stream.write(f"{' '.join(value)}\n".encode())
 
 
 def read_texts(*sources: str) -> list[Transcripts]:
@@ -48,7 +44,7 @@ def _read_text(source: str) -> Transcripts:
     if path := _file_of(source):
         return read_transcripts(path)
     found: dict[str, Tokens] = {}
-    for key, words in read_table(source, _TokensCodec()):
+    for key, words in read_table(source, _TokensReader()):
         if found.setdefault(key, words) != words:
             raise UserError(f"{source} has two different lines for {key}. Keep one.")
     return found

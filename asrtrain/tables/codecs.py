@@ -14,7 +14,7 @@ from asrtrain.tables.streams import Input
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-_SIZED_INT = np.dtype([("size", "i1"), ("value", "<i4")])
+_SIZED_INT = np.dtype([("size", "i1"), ("value", "<i4")])  # archives prefix each number's size
 _BRACKETED = re.compile(rb"\[([^\[\]]*)\]")
 
 
@@ -57,15 +57,9 @@ class MatrixCodec:
             stream.write(BINARY_MARK + compress(value, self.compression_method))
 
 
-class _VectorCodec:
+class _VectorReader:
     def read(self, stream: Input, place: str) -> np.ndarray:
         return _as_type(ObjectReader(stream, place).vector(), np.float32)
-
-    def write(self, stream: BinaryIO, value: np.ndarray, binary: bool) -> None:
-        if binary:
-            ObjectWriter(stream).vector(value)
-        else:
-            stream.write(f" [ {_numbers_text(np.asarray(value, np.float32))} ]\n".encode())
 
 
 class _IntCodec:
@@ -91,27 +85,18 @@ class _IntVectorCodec:
         integers = np.asarray(value, np.int32)
         if binary:
             ObjectWriter(stream).int32(len(integers))
-            stream.write(_sized(integers))
+            records = np.empty(len(integers), _SIZED_INT)
+            records["size"], records["value"] = 4, integers
+            stream.write(records.tobytes())
         else:
             stream.write("".join([*(f"{each} " for each in integers.tolist()), "\n"]).encode())
 
 
-class _PosteriorCodec:
+class _PosteriorReader:
     def read(self, stream: Input, place: str) -> Posterior:
         reader = ObjectReader(stream, place)
         counts, ids, weights = (self._read_binary if reader.binary else self._read_text)(reader)
         return Posterior(np.cumsum([0, *counts], dtype=np.int64), ids, weights)
-
-    def write(self, stream: BinaryIO, value: Posterior, binary: bool) -> None:
-        ids, weights = np.asarray(value.ids, np.int32), np.asarray(value.weights, np.float32)
-        if binary:
-            ObjectWriter(stream).int32(len(value.offsets) - 1)
-            pairs = np.column_stack([ids, weights.view(np.int32)]).ravel()
-            stream.write(_sized(np.insert(pairs, 2 * value.offsets[:-1], np.diff(value.offsets))))
-            return
-        words = [f"{i} {w:.9g} " for i, w in zip(ids.tolist(), weights.tolist(), strict=True)]
-        frames = (f"[ {''.join(words[a:b])}] " for a, b in itertools.pairwise(value.offsets))
-        stream.write("".join([*frames, "\n"]).encode())
 
     @staticmethod
     def _read_binary(reader: ObjectReader) -> tuple[list[int], np.ndarray, np.ndarray]:
@@ -147,13 +132,6 @@ def _numbers_text(row: np.ndarray) -> str:
     return " ".join([layout] * len(row)) % tuple(row.tolist())
 
 
-def _sized(integers: np.ndarray) -> bytes:
-    """In archives, every 4-byte number has its size in front."""
-    records = np.empty(len(integers), _SIZED_INT)
-    records["size"], records["value"] = 4, integers
-    return records.tobytes()
-
-
 def _unsized(reader: ObjectReader, data: bytes) -> np.ndarray:
     records = np.frombuffer(data, _SIZED_INT)
     if (records["size"] != 4).any():
@@ -163,7 +141,7 @@ def _unsized(reader: ObjectReader, data: bytes) -> np.ndarray:
 
 MATRIX = MatrixCodec()
 DOUBLE_MATRIX = MatrixCodec(np.float64)
-VECTOR: Codec[np.ndarray] = _VectorCodec()
+VECTOR: Reader[np.ndarray] = _VectorReader()
 INT: Codec[int] = _IntCodec()
 INT_VECTOR: Codec[np.ndarray] = _IntVectorCodec()
-POSTERIOR: Codec[Posterior] = _PosteriorCodec()
+POSTERIOR: Reader[Posterior] = _PosteriorReader()

@@ -21,9 +21,10 @@ from asrtrain.steps.train_mono import train_mono
 from asrtrain.steps.train_tri import train_tri
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX, VECTOR
 from asrtrain.tables.reading import read_archive, read_table
-from asrtrain.tables.writing import TableWriter, writing_archive
+from asrtrain.tables.writing import writing_archive
 from tests.conftest import ROOT
 from tests.gmm import toy_speech
+from tests.tables.samples import write
 
 RUN_PL = ROOT / "utils/run.pl"
 MONO, TRI = {"num_passes": 8}, {"num_passes": 6, "num_leaves": 60}
@@ -160,9 +161,7 @@ def test_a_network_aligns_again_when_a_stream_has_changed(toy, tmp_path):
     data = toy_speech.write_data(tmp_path / "data", toy.made)
 
     def write_stream(value):
-        with TableWriter(f"ark,scp:{data}/hint.ark,{data}/hint.scp", VECTOR) as table:
-            for key in toy.made:
-                table.write(key, [value])
+        write(f"ark,scp:{data}/hint.ark,{data}/hint.scp", VECTOR, dict.fromkeys(toy.made, (value,)))
 
     def fits():
         align(toy.lang, tmp_path / "dnn", data, tmp_path / "ali")

@@ -72,3 +72,8 @@ def brute_force(fst, scores, weights):
 
     walk(fst.start, (), 0.0, 0.0, ())
     return complete or unfinished, not complete
+
+
+def path_cost(hypothesis, weights):
+    penalty = weights.word_penalty * len(hypothesis.words)
+    return hypothesis.graph_cost + hypothesis.acoustic_cost / weights.lm_weight + penalty

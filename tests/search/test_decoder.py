@@ -12,6 +12,7 @@ from tests.search.random_graphs import (
     brute_force,
     decoder_for,
     fst_of,
+    path_cost,
     random_fst,
     random_scores,
     word_loop,
@@ -43,9 +44,11 @@ def test_the_best_path_and_all_within_the_lattice_beam_equal_brute_force(lattice
             continue
         least = min(truth.values())[0]
         assert decoded.is_partial == is_partial
-        assert decoded.best.cost(weights) == pytest.approx(least, abs=1e-4)
+        assert path_cost(decoded.best, weights) == pytest.approx(least, abs=1e-4)
         assert tuple(decoded.alignment) == truth[decoded.best.words][3]
-        found = {h.words: h.cost(weights) for h in best_hypotheses(decoded.lattice, ALL, weights)}
+        found = {
+            h.words: path_cost(h, weights) for h in best_hypotheses(decoded.lattice, ALL, weights)
+        }
         for words, (cost, *_) in truth.items():
             if cost < least + lattice_beam:
                 assert found[words] == pytest.approx(cost, abs=1e-4)
@@ -60,7 +63,7 @@ def test_a_wide_lattice_holds_each_word_sequence_once_with_its_best_costs():
             assert len(set(lattice.arcs[["source", "word"]].tolist())) == len(lattice.arcs)
             found = best_hypotheses(lattice, ALL, weights)
             assert sorted(each.words for each in found) == sorted(truth)
-            assert (np.diff([each.cost(weights) for each in found]) > -1e-9).all()
+            assert (np.diff([path_cost(each, weights) for each in found]) > -1e-9).all()
             for each in found:
                 costs = each.graph_cost, each.acoustic_cost
                 assert costs == pytest.approx(truth[each.words][1:3], abs=1e-3)
@@ -107,7 +110,7 @@ def test_a_lattice_that_cannot_be_determinised_in_full_stays_small_and_keeps_the
     best = decoder_for(word_loop(8), word_penalty=-1, lattice_beam=0).decode(scores).best
     assert 200 < len(decoded.lattice.arcs) < 2 * determinise._ARCS_PER_FRAME * 300
     weights = Weights(word_penalty=-1)
-    assert decoded.best.cost(weights) == pytest.approx(best.cost(weights))
+    assert path_cost(decoded.best, weights) == pytest.approx(path_cost(best, weights))
     assert len({each.words for each in best_hypotheses(decoded.lattice, 50, weights)}) == 50
 
 

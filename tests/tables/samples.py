@@ -1,8 +1,12 @@
 """A small table for each codec, with the values that tend to break readers."""
 
+import itertools
+import struct
+
 import numpy as np
 
 from asrtrain.tables.codecs import DOUBLE_MATRIX, INT_VECTOR, MATRIX, POSTERIOR, VECTOR, Posterior
+from asrtrain.tables.objects import ObjectWriter
 from asrtrain.tables.writing import TableWriter
 
 _FRAMES = np.random.default_rng(0).normal(size=(10, 3))
@@ -20,8 +24,35 @@ SAMPLES = {
 }
 
 
+class VectorWriter:
+    def write(self, stream, value, binary):
+        if binary:
+            ObjectWriter(stream).vector(value)
+        else:
+            stream.write(f" [ {' '.join(f'{x:.9g}' for x in np.float32(value))} ]\n".encode())
+
+
+class PosteriorWriter:
+    def write(self, stream, value, binary):
+        pairs = list(zip(value.ids, np.float32(value.weights), strict=True))
+        frames = [pairs[start:end] for start, end in itertools.pairwise(value.offsets)]
+        if binary:
+            writer = ObjectWriter(stream)
+            writer.int32(len(frames))
+            for frame in frames:
+                writer.int32(len(frame))
+                stream.write(b"".join(struct.pack("<bibf", 4, i, 4, w) for i, w in frame))
+        else:
+            texts = ("".join(f"{i} {w:.9g} " for i, w in frame) for frame in frames)
+            stream.write(("".join(f"[ {text}] " for text in texts) + "\n").encode())
+
+
+# The package only reads these kinds.
+WRITERS = {VECTOR: VectorWriter(), POSTERIOR: PosteriorWriter()}
+
+
 def write(wspecifier, codec, table):
-    with TableWriter(wspecifier, codec) as writer:
+    with TableWriter(wspecifier, WRITERS.get(codec, codec)) as writer:
         for key, value in table.items():
             writer.write(key, value)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX
-from asrtrain.tables.writing import TableWriter
+from tests.tables.samples import write as write_table
 
 BINS, PDFS = 12, 5
 TINY = {"layers": 1, "width": 16, "warmup_steps": 0, "minibatch_size": 96, "threads": 1}
@@ -18,12 +18,6 @@ class FrameCorpus(NamedTuple):
     ali: str
     features: dict
     labels: dict
-
-
-def write_table(wspecifier, codec, values):
-    with TableWriter(wspecifier, codec) as writer:
-        for key, value in values.items():
-            writer.write(key, value)
 
 
 def write_data_dir(folder, features):

@@ -21,6 +21,7 @@ from asrtrain.tasks.rnnlm.interpolation import MatchedRnnlm
 from asrtrain.tasks.rnnlm.rescoring import Rescorer, as_lattice, cost_in_graph
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from tests.lang.builders import arpa_text, data_dir, random_ngrams, write
+from tests.search.random_graphs import path_cost
 from tests.search.test_graph_building import System
 
 NGRAM = {"</s>": 0.2, "A": 0.4, "B": 0.1, "C": 0.225, "D": 0.075}
@@ -164,7 +165,7 @@ def test_nothing_of_the_ngram_is_left_in_real_lattices(tmp_path):
         rescorer = Rescorer(decoded, tmp_path / "lm", tmp_path / "rnnlm", torch.device("cpu"))
         ((_, lattice),) = rescorer.lists(40, Weights(), 1)
         best = best_hypotheses(lattice, 40, Weights())
-        costs.append({each.words: each.cost(Weights()) for each in best})
+        costs.append({each.words: path_cost(each, Weights()) for each in best})
     common = costs[0].keys() & costs[1].keys()
     assert len(common) >= 10
     assert [costs[0][k] for k in common] == pytest.approx([costs[1][k] for k in common], abs=2e-3)
