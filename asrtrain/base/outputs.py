@@ -121,7 +121,7 @@ class Output:
         """Clear the old products, and record the new ones if the block succeeds.
 
         If the directory has a `model_file`, all of it is moved aside instead. If the same work
-        last ended in `JobsFailed`, nothing is cleared, and the block is told that it goes on.
+        last ended in `JobsFailed`, nothing is cleared, and the block is told that it resumes.
         """
         reason = self._why_stale() or "it is being made again"
         if model_file is not None and (self.directory / model_file).exists():
@@ -131,8 +131,8 @@ class Output:
             log.info("Making %s again: %s.", self.directory, reason)
         with locked(self.directory):
             self._record.unlink(missing_ok=True)
-            with self._attempt() as going_on:
-                yield going_on
+            with self._attempt() as resuming:
+                yield resuming
             products = {
                 str(product.relative_to(self.directory)): fingerprint(product)
                 for product in self._products()
@@ -146,13 +146,13 @@ class Output:
             work = json.dumps([*self._provenance.values(), self._num_jobs])
             return fingerprint(work, *self._products())
 
-        going_on = self._unfinished.is_file() and self._unfinished.read_text().strip() == progress()
+        resuming = self._unfinished.is_file() and self._unfinished.read_text().strip() == progress()
         self._unfinished.unlink(missing_ok=True)
-        if not going_on:
+        if not resuming:
             for path in [*self._products(), self.directory / "log" / FINISHED_JOBS]:
                 path.unlink(missing_ok=True)
         try:
-            yield going_on
+            yield resuming
         except JobsFailed:
             write_lines(self._unfinished, [progress()])
             raise
@@ -176,7 +176,7 @@ class Output:
 
 
 def _num_jobs(options: Any) -> int | None:
-    """As settled by the `JobOptions` among these groups: auto depends on the machine."""
+    """The number of jobs that the `JobOptions` among these groups resolve to on this machine."""
     if hasattr(options, "nj"):
         return options.count(sys.maxsize)
     groups = filter(is_dataclass, vars(options).values())

@@ -35,7 +35,7 @@ class ArrayStore:
         return self._index[key][1]
 
     def read(self, key: str) -> np.ndarray:
-        """Safe to call from several threads."""
+        """The array under `key`. Safe to call from several threads."""
         offset, shape = self._index[key]
         size = math.prod(shape) * self._dtype.itemsize
         content = os.pread(self._file.fileno(), size, offset)
@@ -43,5 +43,5 @@ class ArrayStore:
 
     @property
     def fingerprint(self) -> str:
-        """Depends on the content, and not on the order in which it was added."""
+        """A digest of the content, whatever the order in which it was added."""
         return f"{self._digest:016x}"

@@ -16,7 +16,7 @@ from asrtrain.loading.options import AugmentOptions, ChunkOptions
 
 
 class Chunk(NamedTuple):
-    """Utterances laid end to end, with the minibatches that are to be cut from them.
+    """Utterances laid end to end, with the plan of their minibatches.
 
     Utterance i is `examples.keys[numbers[i]]`, and has the rows from `bounds[i]` to `bounds[i+1]`,
     once any `augment_params` have been applied to the inputs.
@@ -59,7 +59,9 @@ class ChunkLoader:
 
     def num_minibatches(self, epoch: int) -> int:
         lengths, chunks = self._plan(epoch)
-        return sum(plans.count_minibatches(lengths[each], self.batching) for _, each in chunks)
+        return sum(
+            plans.count_minibatches(lengths[numbers], self.batching) for _, numbers in chunks
+        )
 
     def chunks(self, epoch: int, start: int = 0, defer: bool = False) -> Iterator[Chunk]:
         """The epoch from its minibatch number `start` on. Earlier chunks are not read.

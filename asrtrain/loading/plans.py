@@ -1,4 +1,4 @@
-"""What an epoch holds, worked out from the utterances' lengths before anything is read.
+"""Chunks and length-bucketed minibatches, planned from the lengths before anything is read.
 
 An epoch is a list of chunks. A chunk's utterances are laid end to end and cut into windows, none
 of which crosses from one utterance to the next. Shuffled frames are windows of one frame.
@@ -60,7 +60,7 @@ def plan_minibatches(
     lengths: np.ndarray, batching: Batching, rng: np.random.Generator | None
 ) -> tuple[Windows, list[Minibatch]]:
     """Cover every frame once, with windows of similar length together. `rng` shuffles."""
-    windows = _cut(lengths, batching.window)
+    windows = _split_into_windows(lengths, batching.window)
     order = np.arange(len(windows.starts)) if rng is None else rng.permutation(len(windows.starts))
     step = 1 if batching.window == 1 else _PADDING_STEP
     padded = -(-windows.lengths // step) * step
@@ -78,7 +78,7 @@ def plan_minibatches(
     return windows, minibatches
 
 
-def _cut(lengths: np.ndarray, window: int) -> Windows:
+def _split_into_windows(lengths: np.ndarray, window: int) -> Windows:
     """Each utterance in the fewest windows of near-equal length."""
     pieces = -(-lengths // window)
     utterances = np.repeat(np.arange(len(lengths)), pieces)

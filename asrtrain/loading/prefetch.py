@@ -1,4 +1,4 @@
-"""Work done ahead of its use, in a background thread."""
+"""Prefetching in a background thread, through a bounded queue."""
 
 import queue
 import threading

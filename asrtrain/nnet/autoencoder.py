@@ -21,7 +21,7 @@ class Autoencoder(nn.Module):
         self.stack = NetworkModel(spec)
         del self.stack.network.output
         # A plain list, so that no layer is registered, and stored, a second time.
-        self._layers = [each for each in self.stack.modules() if isinstance(each, nn.Linear)]
+        self._layers = [module for module in self.stack.modules() if isinstance(module, nn.Linear)]
         *lower, top = self._layers
         for layer in lower:
             layer.requires_grad_(False)
@@ -43,7 +43,7 @@ class Autoencoder(nn.Module):
         return loss(decoded, clean.to(inputs.dtype), reduction="sum")
 
     def save(self, directory: Path) -> None:
-        """As a network, which is what train-dnn starts from, though it has no output layer."""
+        """Save the stack as a network with no output layer, for train-dnn to start from."""
         description = {**self.stack.spec.to_json(), "pretrained": True}
         write_weights(directory, self.stack, KIND, VERSION, description)
 

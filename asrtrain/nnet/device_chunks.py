@@ -23,7 +23,7 @@ class MinibatchInputs(NamedTuple):
 
 
 class ChunkTransfer:
-    """Takes chunks to a device from the loader's thread.
+    """Copies chunks to a device from the loader's thread.
 
     For a GPU they go from pinned memory on a stream of their own, beside the training.
     """
@@ -51,15 +51,17 @@ class ChunkTransfer:
 
     def _array_ops(self, lengths: np.ndarray) -> ArrayOps:
         """torch's, for utterances of these lengths laid end to end."""
-        owners = self._move(np.repeat(np.arange(len(lengths)), lengths))
+        utterance_of = self._move(np.repeat(np.arange(len(lengths)), lengths))
 
         def utterance_mean(features: Tensor) -> Tensor:
             sums = features.new_zeros(len(lengths), features.shape[1])
-            return (sums.index_add_(0, owners, features) / self._move(lengths)[:, None])[owners]
+            return (sums.index_add_(0, utterance_of, features) / self._move(lengths)[:, None])[
+                utterance_of
+            ]
 
         return ArrayOps(
             self._move,
-            lambda rows: self._move(rows)[owners],
+            lambda rows: self._move(rows)[utterance_of],
             lambda features, bins: features.gather(1, bins),
             utterance_mean,
         )
@@ -73,7 +75,7 @@ class ChunkTransfer:
 
 @functools.cache
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """Always the same, because torch keeps freed memory apart for each stream."""
+    """The one copy stream of a device: torch caches freed memory separately for each stream."""
     return torch.cuda.Stream(device)
 
 
@@ -87,11 +89,11 @@ class DeviceChunk:
 
     @functools.cached_property
     def _frames(self) -> SplicedFrames:
-        """Made on first use, so that the chunks which wait in the queue stay small."""
+        """The spliced view, made on first use so that queued chunks stay small."""
         return SplicedFrames(self._inputs, self._bounds.diff(), self._splicing)
 
     def cut(self, minibatch: Minibatch) -> MinibatchInputs:
-        """Windows are padded with what follows them in their utterance, then its last frame."""
+        """A minibatch's inputs. Padding is what follows in the utterance, then its last frame."""
         chosen = minibatch.windows
         rows, utterances = self.starts[chosen], self._utterances[chosen]
         if minibatch.padded_length > 1:

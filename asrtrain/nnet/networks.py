@@ -35,7 +35,7 @@ class InputLayout(NamedTuple):
 
 
 class TdnnShape(NamedTuple):
-    """What no option sets. A model stores it, so these defaults are free to change."""
+    """A TDNN's fixed hyperparameters. A model stores them, so the defaults are free to change."""
 
     dilations: Sequence[int] = (1, 2, 4)  # of the layers in turn, and then again
     filters: int = 32  # of a cnn-tdnn's front
@@ -81,7 +81,7 @@ class Mlp(nn.Module):
 
 
 class Tdnn(nn.Module):
-    """Residual dilated convolutions over time, at a lower frame rate than the input's."""
+    """A time-delay network: residual dilated convolutions over time, after subsampling."""
 
     def __init__(
         self, layout: InputLayout, outputs: int, options: NetworkOptions, shape: TdnnShape
@@ -89,9 +89,9 @@ class Tdnn(nn.Module):
         super().__init__()
         self.subsampling = options.frames_per_step
         self.front = (
-            SpectralFront(layout, options, shape.filters)
+            Conv2dSubsampling(layout, options, shape.filters)
             if options.network == "cnn-tdnn"
-            else StackingFront(layout, options)
+            else StackingSubsampling(layout, options)
         )
         self.hidden = nn.ModuleList(
             TdnnLayer(options, shape.dilations[index % len(shape.dilations)])
@@ -130,7 +130,7 @@ class Lstm(nn.Module):
     def __init__(self, layout: InputLayout, outputs: int, options: NetworkOptions) -> None:
         super().__init__()
         self.subsampling = options.frames_per_step
-        self.front = StackingFront(layout, options)
+        self.front = StackingSubsampling(layout, options)
         directions = 2 if options.network == "blstm" else 1
         units = -(-options.width // directions)
         self.hidden = nn.LSTM(
@@ -156,7 +156,7 @@ class Lstm(nn.Module):
         return self.output(self.dropout(self.norm(hidden)))
 
 
-class StackingFront(nn.Module):
+class StackingSubsampling(nn.Module):
     """Lowers the frame rate by projecting each group of frames together."""
 
     def __init__(self, layout: InputLayout, options: NetworkOptions) -> None:
@@ -165,11 +165,11 @@ class StackingFront(nn.Module):
         self.projection = nn.Linear(layout.size * self.subsampling, options.width)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        whole = _whole_groups(zero_padding(inputs, lengths), self.subsampling)
+        whole = _pad_to_multiple(zero_padding(inputs, lengths), self.subsampling)
         return self.projection(whole.unflatten(1, (-1, self.subsampling)).flatten(2))
 
 
-class SpectralFront(nn.Module):
+class Conv2dSubsampling(nn.Module):
     """Two convolutions over time and frequency, each pooled along frequency."""
 
     def __init__(self, layout: InputLayout, options: NetworkOptions, filters: int) -> None:
@@ -185,7 +185,7 @@ class SpectralFront(nn.Module):
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
         planes, bins, _ = self.layout
-        inputs = _whole_groups(zero_padding(inputs, lengths), self.subsampling)
+        inputs = _pad_to_multiple(zero_padding(inputs, lengths), self.subsampling)
         image = inputs[..., : planes * bins].unflatten(2, (planes, bins)).transpose(1, 2)
         image = self.first(image).contiguous(memory_format=torch.channels_last)
         image = self.activation(self.pool(image))
@@ -217,6 +217,6 @@ def zero_padding(sequences: Tensor, lengths: Tensor | None) -> Tensor:
     return sequences * real.view(*real.shape, *[1] * (sequences.dim() - 2))
 
 
-def _whole_groups(inputs: Tensor, size: int) -> Tensor:
+def _pad_to_multiple(inputs: Tensor, size: int) -> Tensor:
     missing = -inputs.shape[1] % size
     return F.pad(inputs, (0, 0, 0, missing)) if missing else inputs

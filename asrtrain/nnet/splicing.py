@@ -1,4 +1,4 @@
-"""Splicing frames, on the device that trains."""
+"""Frame splicing (Kaldi's splice-feats), on the training device."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,14 @@ from torch import Tensor
 
 
 class Splicing(NamedTuple):
-    """The neighbours that a frame is given. The last `extra` columns are streams, and get none."""
+    """Frames of left and right context. The last `extra` columns are streams, and not spliced."""
 
     left: int
     right: int
     extra: int
 
     def whole(self, matrix: Tensor) -> Tensor:
-        """One utterance, as a batch of one."""
+        """Splice one utterance, as a batch of one."""
         rows = torch.arange(len(matrix), device=matrix.device)
         return SplicedFrames(matrix, rows.new_tensor([len(matrix)]), self).take(rows[None], 0)
 
@@ -32,9 +32,9 @@ class SplicedFrames:
         features, self._streams = matrix[:, :dim], matrix[:, dim:]
         if margin:
             total, ends = len(matrix) + margin * len(lengths), lengths.cumsum(0)
-            owners = torch.repeat_interleave(lengths + margin, output_size=total)
-            rows = torch.arange(total, device=matrix.device) - owners * margin - splicing.left
-            rows.clamp_((ends - lengths)[owners], ends[owners] - 1)
+            utt_of = torch.repeat_interleave(lengths + margin, output_size=total)
+            rows = torch.arange(total, device=matrix.device) - utt_of * margin - splicing.left
+            rows.clamp_((ends - lengths)[utt_of], ends[utt_of] - 1)
             features = features.index_select(0, rows).view(-1).unfold(0, (margin + 1) * dim, dim)
         self._overlapping = features
 

@@ -28,7 +28,7 @@ def before_training(options: TrainingOptions, batches_per_epoch: int) -> None:
 
 
 def after_training(options: TrainingOptions, history: list[Row], final: Row) -> None:
-    """A held epoch is accepted whatever it scores, and not every schedule weighs the start."""
+    """Warn if the saved model is clearly worse than the best epoch, as a held epoch can be."""
     scored = (row for row in history if row["score"] is not None and math.isfinite(row["score"]))
     best = min(scored, key=lambda row: row["score"])
     margin = 0 if best is history[0] else _NOTABLY_WORSE * abs(best["score"])

@@ -27,7 +27,7 @@ from asrtrain.training.sources import UserData
 from asrtrain.training.status import TrainingResult
 from asrtrain.training.task import Batch, LossStats, Objective, Task
 
-Measure = Callable[[Any, Tensor], Any]
+MetricFn = Callable[[Any, Tensor], Any]
 PathName = str | os.PathLike[str]
 
 # Not every key of a parameter group: torch adds some as it grows, and a run must still resume.
@@ -53,12 +53,12 @@ class FitOptions:
 
 def fit(
     model: nn.Module,
-    loss: Measure,
+    loss: MetricFn,
     optimiser: torch.optim.Optimizer | str,
     train: Any,
     valid: Any = None,
     *,
-    monitors: Mapping[str, Measure] | None = None,
+    monitors: Mapping[str, MetricFn] | None = None,
     exp: PathName | None = None,
     config: PathName | Sequence[PathName] = (),
     **options: Any,
@@ -73,7 +73,7 @@ def fit(
     if not logging.getLogger("asrtrain").hasHandlers():
         start_logging("info", None)
     refuse_ranks("asrtrain.fit")
-    if not any(each.requires_grad for each in model.parameters()):
+    if not any(param.requires_grad for param in model.parameters()):
         raise UserError("The model has no parameters to train.")
     given = None if isinstance(optimiser, str) else optimiser
     defaults = _defaults(given, held_out=valid is not None)
@@ -97,7 +97,7 @@ def _defaults(optimiser: torch.optim.Optimizer | None, held_out: bool) -> FitOpt
     return with_values(FitOptions(), values)
 
 
-def _objective(loss: Measure, monitors: Mapping[str, Measure]) -> Objective:
+def _objective(loss: MetricFn, monitors: Mapping[str, MetricFn]) -> Objective:
     if taken := {"loss", "count", "smoothed_loss"} & monitors.keys():
         raise UserError(f"A monitor cannot be called {taken.pop()!r}. Rename it.")
 
@@ -107,14 +107,14 @@ def _objective(loss: Measure, monitors: Mapping[str, Measure]) -> Objective:
         if not isinstance(mean, Tensor) or mean.numel() != 1:
             raise UserError("The loss must return a tensor of one number, the batch's mean.")
         with torch.no_grad():
-            sums = {name: each(outputs, batch.targets) for name, each in monitors.items()}
-        sums = {name: _plain(value) * batch.size for name, value in sums.items()}
+            sums = {name: measure(outputs, batch.targets) for name, measure in monitors.items()}
+        sums = {name: _to_float64(value) * batch.size for name, value in sums.items()}
         return LossStats(mean.sum() * batch.size, batch.size, sums)
 
     return objective
 
 
-def _plain(value: Any) -> Tensor | float:
+def _to_float64(value: Any) -> Tensor | float:
     return value.double() if isinstance(value, Tensor) else float(value)
 
 

@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 
 class WeightAverage:
-    """With no decay there is no average, and the model stands for itself."""
+    """The exponential moving average (EMA) of a model. With no decay, it does nothing."""
 
     def __init__(self, model: nn.Module, decay: float | None) -> None:
         self._decay = decay or 0.0
         tensors = [*model.parameters(), *model.buffers()] if decay else []
         # A constant such as the log prior of an unseen class would average to NaN.
         self._live = [x.detach() for x in tensors if x.is_floating_point() and x.isfinite().all()]
-        self.values = [each.clone() for each in self._live]
+        self.values = [tensor.clone() for tensor in self._live]
 
     def update(self, steps: int) -> None:
         if self.values:
@@ -28,8 +28,8 @@ class WeightAverage:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Give the model the average for the length of the block."""
-        trained = [each.clone() for each in self._live]
+        """Swap the averaged weights into the model within the block."""
+        trained = [tensor.clone() for tensor in self._live]
         _copy(self._live, self.values)
         try:
             yield

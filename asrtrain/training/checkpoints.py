@@ -21,7 +21,7 @@ class Checkpoints:
         self._directory = directory
 
     def load(self) -> dict[str, Any] | None:
-        """The newest checkpoint that is whole. Damaged ones are renamed, and never read again."""
+        """The newest checkpoint that is intact. Damaged ones are renamed, and never read again."""
         paths = self.paths()
         while paths:
             path = paths.pop()

@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-7
 
 
 class _StayDouble(TorchFunctionMode):
-    """Objectives cast to float32 for mixed precision's sake, which would drown the differences."""
+    """Turns an objective's casts to float32 into float64, as finite differences need."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return (Tensor.double if func is Tensor.float else func)(*args, **(kwargs or {}))
@@ -51,7 +51,7 @@ def check_gradient(task: Task, batch: Batch, seed: int) -> None:
         for entry in seeded(seed, "gradient check", name).choice(size, min(size, _ENTRIES), False):
             index = torch.unravel_index(torch.tensor(entry), parameter.shape)
             analytic = float(gradient[index])
-            numerical = _slope(mean_loss, parameter.detach(), index, analytic)
+            numerical = _finite_difference(mean_loss, parameter.detach(), index, analytic)
             conclusive += max(abs(analytic), abs(numerical)) > _NEGLIGIBLE
             if not _agree(analytic, numerical):
                 wrong.append(f"{name}[{entry}] is {analytic:.4g}, not {numerical:.4g}")
@@ -65,7 +65,9 @@ def check_gradient(task: Task, batch: Batch, seed: int) -> None:
     log.info("The gradient check passed on %d entries that are not zero.", conclusive)
 
 
-def _slope(loss: Callable[[], Tensor], values: Tensor, index: Any, analytic: float) -> float:
+def _finite_difference(
+    loss: Callable[[], Tensor], values: Tensor, index: Any, analytic: float
+) -> float:
     middle = float(values[index])
     for step in _STEPS:
         ends = []

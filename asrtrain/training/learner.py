@@ -1,4 +1,4 @@
-"""A model with its optimiser: what a batch changes, and all that a rollback restores."""
+"""The forward pass, backward pass and optimiser step, with mixed precision."""
 
 import time
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from asrtrain.base.errors import UserError
 from asrtrain.training.averaging import WeightAverage
 from asrtrain.training.hardware import choose_precision
-from asrtrain.training.optimisers import GradientRules, build_optimiser, weights_of
+from asrtrain.training.optimisers import GradientTransforms, build_optimiser, weights_of
 from asrtrain.training.options import TrainingOptions
-from asrtrain.training.ranks import ALONE, Ranks
+from asrtrain.training.ranks import SINGLE_PROCESS, Ranks
 from asrtrain.training.task import Batch, LossStats, Objective, Task
 
 
@@ -33,19 +33,19 @@ class Stopwatch:
         self._last = now
 
 
-def copied(state: Any) -> Any:
-    """A deep copy of nested state, with its tensors in the CPU's memory."""
+def cpu_copy(state: Any) -> Any:
+    """A deep copy of nested state, with its tensors on the CPU."""
     if isinstance(state, Tensor):
         return state.detach().to("cpu", copy=True)
     if isinstance(state, dict):
-        return {key: copied(value) for key, value in state.items()}
+        return {key: cpu_copy(value) for key, value in state.items()}
     if isinstance(state, list):
-        return [copied(value) for value in state]
+        return [cpu_copy(value) for value in state]
     return state
 
 
-class _Scored(nn.Module):
-    """A model with its objective, so that no objective meets a wrapper in its model's place."""
+class _ModelWithLoss(nn.Module):
+    """A model with its objective, for DDP to wrap, so that the objective sees the bare model."""
 
     def __init__(self, model: nn.Module, objective: Objective) -> None:
         super().__init__()
@@ -56,24 +56,26 @@ class _Scored(nn.Module):
 
 
 class Learner:
+    """A model with its optimiser, loss scaler and weight average: all that a rollback restores."""
+
     def __init__(
         self,
         task: Task,
         options: TrainingOptions,
         device: torch.device,
         count_samples: Callable[[], int],
-        ranks: Ranks = ALONE,
+        ranks: Ranks = SINGLE_PROCESS,
     ) -> None:
         self.model = task.model.to(device)
-        self._score = ranks.parallel(_Scored(self.model, task.objective))
+        self._model_with_loss = ranks.wrap_ddp(_ModelWithLoss(self.model, task.objective))
         self._options = settings = options.optimiser_options
         self._parameters: list[Tensor] = [p for p in self.model.parameters() if p.requires_grad]
         self._optimiser = task.optimiser or build_optimiser(settings, self._parameters)
         self._rates = [group["lr"] for group in self._optimiser.param_groups]
         decays_itself = task.optimiser is None and settings.optimiser == "adamw"
         decays = settings.weight_decay and not decays_itself
-        self._decayed = [each.detach() for each in weights_of(self._parameters)] if decays else []
-        self.rules = GradientRules(settings, self._parameters, count_samples)
+        self._decayed = [param.detach() for param in weights_of(self._parameters)] if decays else []
+        self.transforms = GradientTransforms(settings, self._parameters, count_samples)
         self.average = WeightAverage(self.model, settings.average_decay)
         self.precision = choose_precision(options.hardware.precision, device)
         mixed = self.precision != torch.float32
@@ -85,7 +87,7 @@ class Learner:
         self.model.zero_grad()
 
     def accumulate(self, batch: Batch) -> LossStats:
-        """Add a batch to the gradient."""
+        """Run a batch forward and backward, and accumulate its gradient."""
         weight = self._options.adversarial_weight
         if not weight:
             outcome = self._forward(batch)
@@ -105,14 +107,14 @@ class Learner:
         return outcome
 
     def update(self, rate: float) -> None:
-        """Move the weights by the gradient of the mean loss of the accumulated batches."""
+        """Take an optimiser step on the mean loss of the accumulated batches."""
         if len(self._counts) > 1:
-            gradients = [each.grad for each in self._parameters if each.grad is not None]
+            gradients = [param.grad for param in self._parameters if param.grad is not None]
             torch._foreach_mul_(gradients, self._counts[0] / sum(self._counts))
         self._counts.clear()
-        if self.rules.active:
+        if self.transforms.active:
             self._scaler.unscale_(self._optimiser)
-            self.rules.apply()
+            self.transforms.apply()
         if self._decayed:
             torch._foreach_mul_(self._decayed, 1 - rate * self._options.weight_decay)
         self._step(rate)
@@ -124,7 +126,7 @@ class Learner:
         self.stopwatch.lap("update")
 
     def is_finite(self) -> bool:
-        return all(bool(each.isfinite().all()) for each in self._parameters)
+        return all(bool(param.isfinite().all()) for param in self._parameters)
 
     def snapshot(self) -> dict[str, Any]:
         state = {
@@ -134,13 +136,13 @@ class Learner:
             "scaler": self._scaler.state_dict(),
             "steps": self.steps,
         }
-        return copied(state)
+        return cpu_copy(state)
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.model.load_state_dict(snapshot["model"])
         # The optimiser would go on to change the tensors that it is given. Its settings stay this
         # process's own, which may be on another kind of device.
-        state = {**self._optimiser.state_dict(), "state": copied(snapshot["optimiser"])}
+        state = {**self._optimiser.state_dict(), "state": cpu_copy(snapshot["optimiser"])}
         self._optimiser.load_state_dict(state)
         self.average.load(snapshot["average"])
         if snapshot["scaler"]:
@@ -159,7 +161,7 @@ class Learner:
     def _forward(self, batch: Batch) -> LossStats:
         # For each size that it meets in mixed precision, a CPU keeps megabytes of kernels.
         with nullcontext() if batch.remnant and batch.inputs.is_cpu else self._autocast:
-            outcome = self._score(batch)
+            outcome = self._model_with_loss(batch)
         self.stopwatch.lap("forward")
         return outcome
 

@@ -1,4 +1,4 @@
-"""The training loop: train a stretch, measure, let the schedule judge, save. It knows no task."""
+"""The training loop: train, validate, update the schedule, checkpoint. It knows no task."""
 
 import itertools
 import math
@@ -15,22 +15,24 @@ from asrtrain.base.seeds import seeded
 from asrtrain.training import schedules
 from asrtrain.training.checkpoints import Checkpoints
 from asrtrain.training.hardware import peak_memory, random_state, restore_random_state
-from asrtrain.training.learner import Learner, copied
-from asrtrain.training.monitor import Monitor, dispensable
+from asrtrain.training.learner import Learner, cpu_copy
+from asrtrain.training.monitor import Monitor, best_effort_write
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.passes import evaluate
-from asrtrain.training.plan import Plan
+from asrtrain.training.plan import EpochPlan
 from asrtrain.training.ranks import Ranks
 from asrtrain.training.schedules import Decision
 from asrtrain.training.signals import Signals
 from asrtrain.training.state import RunState
 from asrtrain.training.task import BatchSource, Metrics, Task
 
-# Reading the loss waits for a GPU, so a stretch that has diverged is noticed only this often.
+# Reading the loss waits for a GPU, so divergence is checked only this often.
 _DIVERGENCE_CHECK_STEPS = 500
 
 
 class Loop:
+    """Trains a task to the end of its schedule, as nnet1's train_scheduler.sh does."""
+
     def __init__(
         self,
         task: Task,
@@ -41,27 +43,27 @@ class Loop:
         ranks: Ranks,
     ) -> None:
         self.task, self.options, self.exp, self.device = task, options, exp, device
-        self.rules = options.schedule_options
+        self.schedule_options = options.schedule_options
         self.provenance, self.ranks = provenance, ranks
-        self.plan = Plan(task, options, device, ranks)
+        self.plan = EpochPlan(task, options, device, ranks)
         self.learner = Learner(task, options, device, self.plan.count_samples, ranks)
         self.monitor = Monitor(task, options, exp, provenance, device, ranks)
         self.checkpoints = Checkpoints(exp / "checkpoints")
         self.signals = Signals(ranks)
-        self.state = RunState(schedules.start(self.rules, None))
+        self.state = RunState(schedules.start(self.schedule_options, None))
         self._clock = self._saved_at = time.monotonic()
 
     def run(self) -> None:
         state = self.state
         if not state.history:
-            self._validate_first()
+            self._validate_initial()
         while not self._is_over():
-            stops = self.plan.stops(epoch := state.epoch)
-            self._train(stops)
+            boundaries = self.plan.boundaries(epoch := state.epoch)
+            self._train(boundaries)
             if self.plan.validates(epoch):
-                self._judge(self._measure())
+                self._update_schedule(self._validate())
             state.stretch += 1
-            if state.stretch == len(stops):
+            if state.stretch == len(boundaries):
                 state.epoch, state.stretch, state.batch = epoch + 1, 0, 0
             if self._is_over() or epoch % self.options.checkpoints.checkpoint_epochs == 0:
                 self.save()
@@ -69,53 +71,53 @@ class Loop:
     def _is_over(self) -> bool:
         return self.state.stop is not None or self.state.epoch > self.options.max_epochs
 
-    def _validate_first(self) -> None:
-        figures = self._measure()
-        if figures["valid"] and not math.isfinite(figures["valid"]["loss"]):
+    def _validate_initial(self) -> None:
+        metrics = self._validate()
+        if metrics["valid"] and not math.isfinite(metrics["valid"]["loss"]):
             raise UserError(
                 "The held-out loss is not finite before training. Check that the held-out set "
                 "has data, and that the data and the starting weights are finite."
             )
-        state, score = self.state, self._score(figures)
-        state.schedule = schedules.start(self.rules, score)
-        state.starting_loss = figures["valid"].get("loss")
+        state, score = self.state, self._score(metrics)
+        state.schedule = schedules.start(self.schedule_options, score)
+        state.starting_loss = metrics["valid"].get("loss")
         state.kept = self.learner.snapshot()
-        self._record(figures, score, Decision("before training"), "start")
+        self._record(metrics, score, Decision("before training"), "start")
 
-    def _train(self, stops: list[int]) -> None:
-        """Train from the current batch to the end of the current stretch."""
-        state, learner, length = self.state, self.learner, stops[-1]
-        first, last = [0, *stops][state.stretch], stops[state.stretch]
+    def _train(self, boundaries: list[int]) -> None:
+        """Train from the current batch to the end of the current validation interval."""
+        state, learner, length = self.state, self.learner, boundaries[-1]
+        first, last = [0, *boundaries][state.stretch], boundaries[state.stretch]
         if state.batch == last:
             return
         if state.batch == first:
-            noise = seeded(self.options.seed, "training", state.epoch, state.stretch)
-            torch.manual_seed(noise.integers(1 << 63))
+            rng = seeded(self.options.seed, "training", state.epoch, state.stretch)
+            torch.manual_seed(rng.integers(1 << 63))
         group = self.options.optimiser_options.accumulate_batches
         learner.model.train()
         learner.stopwatch.seconds = state.profile
         source = self.task.train.batches(state.epoch, state.batch, self.device)
-        with closing(source), self.monitor.stretch(state, length):
+        with closing(source), self.monitor.interval(state, length):
             learner.stopwatch.restart()
             for batch in itertools.islice(source, last - state.batch):
                 learner.stopwatch.lap("wait")
-                state.note(learner.accumulate(batch), self.ranks.total(batch.size))
+                state.add_batch(learner.accumulate(batch), self.ranks.all_reduce_sum(batch.size))
                 if updating := (state.batch - first) % group == 0 or state.batch == last:
                     self._update(state.epoch - 1 + state.batch / length)
                 self.monitor.batch_done(state)
-                if updating and self._pause():
+                if updating and self._after_update():
                     break
         state.batch, state.epochs_done = last, state.epoch - 1 + last / length
 
     def _update(self, epochs_done: float) -> None:
         state, learner = self.state, self.learner
         done = state.epochs_done / self.options.max_epochs
-        state.rate = schedules.rate_at(self.rules, state.schedule, learner.steps, done)
+        state.rate = schedules.rate_at(self.schedule_options, state.schedule, learner.steps, done)
         learner.update(state.rate)
         state.epochs_done = epochs_done
 
-    def _pause(self) -> bool:
-        """Between updates the state is whole, and can be saved. Returns whether to give up."""
+    def _after_update(self) -> bool:
+        """Check for signals, and checkpoint if it is time. Returns whether training diverged."""
         self.learner.stopwatch.lap("update")
         if self.learner.steps % _DIVERGENCE_CHECK_STEPS == 0 and self._has_diverged():
             return True
@@ -126,14 +128,14 @@ class Loop:
         return False
 
     def _has_diverged(self) -> bool:
-        exploded = self.state.has_exploded(self.rules.max_loss_growth)
+        exploded = self.state.has_exploded(self.schedule_options.max_loss_growth)
         return exploded or not math.isfinite(self.state.tally.sums["loss"])
 
-    def _measure(self) -> dict[str, Metrics]:
+    def _validate(self) -> dict[str, Metrics]:
         task = self.task
-        train = self.monitor.running_figures(self.state) if self.state.history else {}
+        train = self.monitor.running_metrics(self.state) if self.state.history else {}
         with self.learner.average.applied():
-            self.ranks.copy_buffers(task.model)
+            self.ranks.broadcast_buffers(task.model)
             if self.options.evaluate_train:
                 train |= self._evaluate(task.train, self.state.epoch)
             return {"train": train, "valid": self._evaluate(task.valid, 0)}
@@ -146,28 +148,28 @@ class Loop:
             task.model, task.objective, source, self.device, task.summarise, epoch, check
         )
 
-    def _score(self, figures: dict[str, Metrics]) -> float | None:
-        side, name = self.rules.criterion.split("-")
-        if figures[side] and name not in figures[side]:
+    def _score(self, metrics: dict[str, Metrics]) -> float | None:
+        side, name = self.schedule_options.criterion.split("-")
+        if metrics[side] and name not in metrics[side]:
             raise UserError(f"This task counts no errors. Use --criterion={side}-loss.")
-        return figures[side].get(name)
+        return metrics[side].get(name)
 
-    def _judge(self, figures: dict[str, Metrics]) -> None:
-        state, learner, score = self.state, self.learner, self._score(figures)
-        losses = [state.tally.sums["loss"], *(each["loss"] for each in figures.values() if each)]
+    def _update_schedule(self, metrics: dict[str, Metrics]) -> None:
+        state, learner, score = self.state, self.learner, self._score(metrics)
+        losses = [state.tally.sums["loss"], *(side["loss"] for side in metrics.values() if side)]
         if score is None or not (all(map(math.isfinite, losses)) and learner.is_finite()):
             score = math.nan
         before = state.schedule
-        if math.isfinite(score) and state.has_exploded(self.rules.max_loss_growth):
-            state.schedule, decision = schedules.explode(self.rules, before)
+        if math.isfinite(score) and state.has_exploded(self.schedule_options.max_loss_growth):
+            state.schedule, decision = schedules.explode(self.schedule_options, before)
         else:
             state.schedule, decision = schedules.advance(
-                self.rules, before, state.epochs_done, score
+                self.schedule_options, before, state.epochs_done, score
             )
         state.stop, state.failed = decision.stop, decision.failed
         self._export(decision, score)
-        word = "rejected" if decision.undo else "accepted"
-        self._record(figures, score, decision, word, state.schedule.rate < before.rate)
+        verdict = "rejected" if decision.undo else "accepted"
+        self._record(metrics, score, decision, verdict, state.schedule.rate < before.rate)
         if decision.undo:
             learner.restore(state.kept)
             state.smoothed_loss = None
@@ -177,22 +179,22 @@ class Loop:
     def _export(self, decision: Decision, score: float) -> None:
         folders = [self.exp / "best"] if decision.save else []
         if self.options.checkpoints.save_epochs and math.isfinite(score):
-            name = f"{self.state.epochs_done:06.2f}_{self.rules.criterion}_{score:.4f}"
+            name = f"{self.state.epochs_done:06.2f}_{self.schedule_options.criterion}_{score:.4f}"
             folders.append(self.exp / "epochs" / name)
         with self.learner.average.applied():
             if decision.save:
-                self.state.best = copied(self.task.model.state_dict())
-            for folder in folders if self.ranks.leads else ():
-                with dispensable(folder):
+                self.state.best = cpu_copy(self.task.model.state_dict())
+            for folder in folders if self.ranks.is_main else ():
+                with best_effort_write(folder):
                     folder.mkdir(parents=True, exist_ok=True)
                     self.task.export(folder)
 
     def _record(
         self,
-        figures: dict[str, Metrics],
+        metrics: dict[str, Metrics],
         score: float | None,
         decision: Decision,
-        word: str,
+        verdict: str,
         rate_lowered: bool = False,
     ) -> None:
         state = self.state
@@ -200,10 +202,10 @@ class Loop:
         row = {
             "epoch": round(state.epochs_done, 4),
             "learning_rate": state.rate if state.history else None,
-            **figures,
-            "penalty": self.learner.rules.penalty(),
+            **metrics,
+            "penalty": self.learner.transforms.penalty(),
             "score": score,
-            "decision": word,
+            "decision": verdict,
             "reason": decision.reason,
             "saved": decision.save,
             "rate_lowered": rate_lowered,
@@ -230,17 +232,17 @@ class Loop:
             **self.provenance,
             "epoch": state.epochs_done,
             "ranks": self.ranks.size,
-            "state": state.to_plain(),
+            "state": state.state_dict(),
             # Straight after a validation the learner is the kept one, which is stored only once.
             "learner": self.learner.snapshot() if state.tally.sums else state.kept,
             "random": random_state(self.device),
         }
-        saved = self.ranks.leads and self.checkpoints.save(checkpoint)
+        saved = self.ranks.is_main and self.checkpoints.save(checkpoint)
         self._saved_at = time.monotonic()
         return saved
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
-        self.state = RunState.from_plain(checkpoint["state"])
+        self.state = RunState.from_state_dict(checkpoint["state"])
         self.learner.restore(checkpoint["learner"])
         restore_random_state(checkpoint["random"], self.device)
         self.monitor.publish(self.state)

@@ -1,4 +1,4 @@
-"""Everything that is told about a run as it goes: logs, bars, the status file, TensorBoard."""
+"""Progress reporting: logs, progress bars, the status file and TensorBoard."""
 
 import logging
 import shutil
@@ -13,6 +13,7 @@ import torch
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import to_record
+from asrtrain.base.outputs import STATUS_FILE
 from asrtrain.training.bars import batch_bar
 from asrtrain.training.hardware import peak_memory
 from asrtrain.training.options import TrainingOptions
@@ -28,12 +29,12 @@ _PHASES = ("load", "wait", "forward", "backward", "update")
 
 
 @contextmanager
-def dispensable(what: Path) -> Iterator[None]:
-    """Training matters more than a file that only shows how it goes."""
+def best_effort_write(what: Path) -> Iterator[None]:
+    """Turn a failed write into a warning, for a file that training does not need."""
     try:
         yield
     except OSError as error:
-        log.warning("Cannot write %s: %s. Training goes on.", what, error.strerror)
+        log.warning("Cannot write %s: %s. Training continues.", what, error.strerror)
 
 
 class Monitor:
@@ -46,16 +47,16 @@ class Monitor:
         device: torch.device,
         ranks: Ranks,
     ) -> None:
-        self._writes = ranks.leads
+        self._writes = ranks.is_main
         self._task, self._options, self._exp, self._device = task, options, exp, device
-        self._facts = {
+        self._run_info = {
             **provenance,
             "all_options": to_record(options) | provenance["options"],
             "unit": task.unit,
             "device": str(device),
             "ranks": ranks.size,
             "threads": torch.get_num_threads(),
-            "parameters": sum(each.numel() for each in task.model.parameters()),
+            "parameters": sum(param.numel() for param in task.model.parameters()),
         }
         wants_board = options.monitoring.tensorboard and self._writes
         self._board = _TensorBoard(exp / "tensorboard") if wants_board else None
@@ -64,12 +65,12 @@ class Monitor:
         self._logged_profile: dict[str, float] = {}
 
     @contextmanager
-    def stretch(self, state: RunState, length: int) -> Iterator[None]:
+    def interval(self, state: RunState, length: int) -> Iterator[None]:
         """Show a bar while an epoch of `length` batches trains."""
         title = f"Epoch {state.epoch}/{self._options.max_epochs}"
         with batch_bar(None, title, total=length, initial=state.batch) as self._bar:
             yield
-        self._note_loading(state)
+        self._add_load_time(state)
 
     def batch_done(self, state: RunState) -> None:
         if self._bar.update() and self._device.type == "cpu":
@@ -79,9 +80,9 @@ class Monitor:
         if time.monotonic() > self._status_due:
             self.write_status(state, "running")
 
-    def running_figures(self, state: RunState) -> Metrics:
+    def running_metrics(self, state: RunState) -> Metrics:
         smoothed = {} if state.smoothed_loss is None else {"smoothed_loss": state.smoothed_loss}
-        return state.tally.figures(
+        return state.tally.metrics(
             self._task.summarise, **{name: float(value) for name, value in smoothed.items()}
         )
 
@@ -91,34 +92,34 @@ class Monitor:
         self.publish(state)
 
     def publish(self, state: RunState) -> None:
-        """The table and the events come from the history, so resuming repeats no row."""
+        """Write the status, table and events from the history, so that resuming repeats no row."""
         if not self._writes:
             return
         self.write_status(state, "running")
-        with dispensable(table := self._exp / "progress.txt"):
+        with best_effort_write(table := self._exp / "progress.txt"):
             write_lines(table, progress_table(state.history))
         if self._board is not None:
-            with dispensable(self._exp / "tensorboard"):
+            with best_effort_write(self._exp / "tensorboard"):
                 self._board.catch_up(state.history)
 
-    def write_status(self, state: RunState, word: str, **more: Any) -> None:
+    def write_status(self, state: RunState, label: str, **more: Any) -> None:
         self._status_due = time.monotonic() + _STATUS_SECONDS
         if not self._writes:
             return
         status = {
-            "state": word,
+            "state": label,
             "reason": state.stop,
             "updated": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
             "epoch": state.epochs_done,
             "seconds": state.seconds,
             # After a failure, reading the sums might wait for a GPU that is stuck.
-            "running": self.running_figures(state) if state.samples and word != "failed" else {},
+            "running": self.running_metrics(state) if state.samples and label != "failed" else {},
             "peak_memory": peak_memory(self._device),
             **more,
-            **self._facts,
+            **self._run_info,
             "history": state.history,
         }
-        with dispensable(self._exp / "status.json"):
+        with best_effort_write(self._exp / STATUS_FILE):
             write_status(self._exp, status)
 
     def close(self) -> None:
@@ -141,17 +142,17 @@ class Monitor:
         return f"Epoch {row['epoch']:g}: {' | '.join(parts) or 'no held-out data'}"
 
     def _log_running(self, state: RunState) -> None:
-        self._note_loading(state)
+        self._add_load_time(state)
         times = ", ".join(
             f"{phase} {state.profile[phase] - self._logged_profile.get(phase, 0):.2f}"
             for phase in _PHASES
             if phase in state.profile
         )
         self._logged_profile = dict(state.profile)
-        figures = self._task.describe(self.running_figures(state))
-        log.info("Epoch %d, batch %d: %s | seconds: %s", state.epoch, state.batch, figures, times)
+        metrics = self._task.describe(self.running_metrics(state))
+        log.info("Epoch %d, batch %d: %s | seconds: %s", state.epoch, state.batch, metrics, times)
 
-    def _note_loading(self, state: RunState) -> None:
+    def _add_load_time(self, state: RunState) -> None:
         if loaded := self._load_seconds():
             state.profile["load"] = state.profile.get("load", 0.0) + loaded - self._loaded
             self._loaded = loaded

@@ -1,4 +1,4 @@
-"""torch's optimisers under the project's names, and what is done to a gradient before them."""
+"""torch's optimisers under the project's names, with L1 and L2 penalties and gradient clipping."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,33 +18,33 @@ def build_optimiser(options: OptimiserOptions, parameters: list[Tensor]) -> opti
         settings["eps"] = options.epsilon
     match options.optimiser:
         case "adamw":
-            betas = _given(momentum, 0.9), _given(square_decay, 0.999)
+            betas = _or_default(momentum, 0.9), _or_default(square_decay, 0.999)
             groups: list[dict[str, Any]] = [
                 {"params": weights_of(parameters), "weight_decay": options.weight_decay},
-                {"params": [each for each in parameters if each.ndim < 2], "weight_decay": 0.0},
+                {"params": [param for param in parameters if param.ndim < 2], "weight_decay": 0.0},
             ]
             return optim.AdamW(groups, betas=betas, fused=True, **settings)
         case "sgd":
             return optim.SGD(parameters, momentum=momentum or 0, fused=bool(momentum) or None, lr=1)
         case "rmsprop":
-            alpha = _given(square_decay, 0.99)
+            alpha = _or_default(square_decay, 0.99)
             return optim.RMSprop(parameters, alpha=alpha, momentum=momentum or 0, **settings)
         case "adagrad":
             return optim.Adagrad(parameters, fused=on_cpu or None, **settings)
         case "adadelta":
-            return optim.Adadelta(parameters, rho=_given(square_decay, 0.9), **settings)
+            return optim.Adadelta(parameters, rho=_or_default(square_decay, 0.9), **settings)
 
 
 def weights_of(parameters: list[Tensor]) -> list[Tensor]:
     """The parameters that decay: not biases, nor the scales of normalisation layers."""
-    return [each for each in parameters if each.ndim >= 2]
+    return [param for param in parameters if param.ndim >= 2]
 
 
-def _given(value: float | None, default: float) -> float:
+def _or_default(value: float | None, default: float) -> float:
     return default if value is None else value
 
 
-class GradientRules:
+class GradientTransforms:
     """The penalties on the parameters, and then clipping."""
 
     def __init__(
@@ -54,7 +54,7 @@ class GradientRules:
         self._parameters = parameters
         divisor = 1
         if options.penalty_divisor == "parameters":
-            divisor = sum(each.numel() for each in parameters)
+            divisor = sum(param.numel() for param in parameters)
         elif options.penalty_divisor == "samples":
             divisor = count_samples()
         self._l1, self._l2 = options.l1_penalty / divisor, options.l2_penalty / divisor
@@ -65,14 +65,14 @@ class GradientRules:
         if not (self._l1 or self._l2):
             return 0.0
         return sum(
-            float(self._l1 * each.abs().sum() + self._l2 / 2 * each.square().sum())
-            for each in self._parameters
+            float(self._l1 * param.abs().sum() + self._l2 / 2 * param.square().sum())
+            for param in self._parameters
         )
 
     @torch.no_grad()
     def apply(self) -> None:
-        used = [each for each in self._parameters if each.grad is not None]
-        gradients = [each.grad for each in used if each.grad is not None]
+        used = [param for param in self._parameters if param.grad is not None]
+        gradients = [param.grad for param in used if param.grad is not None]
         if self._l1:
             torch._foreach_add_(gradients, torch._foreach_sign(used), alpha=self._l1)
         if self._l2:

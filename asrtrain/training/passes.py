@@ -1,4 +1,4 @@
-"""Sums over the batches of a pass, and a pass that only measures."""
+"""Metrics summed over batches, and the evaluation pass."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from asrtrain.training.bars import batch_bar
 from asrtrain.training.task import BatchSource, LossStats, Metrics, Objective, Summariser
 
 
-def wide(value: Tensor | float) -> Any:
+def to_float64(value: Tensor | float) -> Any:
     """A value in double precision. One on a GPU stays there, so that nothing waits for it."""
     if isinstance(value, Tensor):
         return value.item() if value.is_cpu else value.detach().double()
@@ -21,25 +21,27 @@ def wide(value: Tensor | float) -> Any:
 
 
 @dataclass
-class Tally:
+class MetricsTracker:
+    """The sums of the batches' `LossStats`."""
+
     sums: dict[str, Any] = field(default_factory=dict)
     items: list[Any] = field(default_factory=list)
 
     def add(self, outcome: LossStats) -> None:
         sums = self.sums
         for name, value in ("loss", outcome.loss), ("count", outcome.count), *outcome.sums.items():
-            sums[name] = sums.get(name, 0.0) + wide(value)
+            sums[name] = sums.get(name, 0.0) + to_float64(value)
         self.items.extend(outcome.items)
 
-    def figures(self, summarise: Summariser | None = None, **more: float) -> Metrics:
+    def metrics(self, summarise: Summariser | None = None, **more: float) -> Metrics:
         """The means, the count, and what the task derives from them."""
         totals = {name: float(value) for name, value in self.sums.items()}
         count = totals.pop("count", 0.0)
         means = {name: total / count if count else math.nan for name, total in totals.items()}
-        figures = {"loss": math.nan, **means, **more, "count": count}
-        if summarise is not None and math.isfinite(figures["loss"]):
-            figures |= {name: float(x) for name, x in summarise(figures, self.items).items()}
-        return figures
+        metrics = {"loss": math.nan, **means, **more, "count": count}
+        if summarise is not None and math.isfinite(metrics["loss"]):
+            metrics |= {name: float(x) for name, x in summarise(metrics, self.items).items()}
+        return metrics
 
 
 def evaluate(
@@ -52,7 +54,7 @@ def evaluate(
     after_batch: Callable[[], None] = lambda: None,
 ) -> Metrics:
     """Means over all of a source, with dropout off. Any noise is the same in every call."""
-    tally = Tally()
+    tally = MetricsTracker()
     was_training = model.training
     model.eval()
     gpus = [device] if device.type == "cuda" else []
@@ -69,4 +71,4 @@ def evaluate(
                 after_batch()
     finally:
         model.train(was_training)
-    return tally.figures(summarise)
+    return tally.metrics(summarise)

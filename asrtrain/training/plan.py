@@ -12,7 +12,7 @@ from asrtrain.training.ranks import Ranks
 from asrtrain.training.task import Task, first_batch
 
 
-class Plan:
+class EpochPlan:
     def __init__(
         self, task: Task, options: TrainingOptions, device: torch.device, ranks: Ranks
     ) -> None:
@@ -21,14 +21,14 @@ class Plan:
         self._options = options
         self._device = device
 
-    def stops(self, epoch: int) -> list[int]:
-        """The numbers of batches after which an epoch pauses. The last is its length."""
+    def boundaries(self, epoch: int) -> list[int]:
+        """The numbers of batches that end each validation interval. The last is its length."""
         length = self._task.train.num_batches(epoch)
         if length == 0:
             raise UserError("There is nothing to train on. Check the training data.")
         length = min(length, self._batch_limit or length)
         period = max(1, math.floor(length * self._options.validate_every))
-        # The last stretch takes the remainder, rather than validate twice in quick succession.
+        # The last interval takes the remainder, rather than validate twice in quick succession.
         return [*range(period, length - period // 2, period), length]
 
     def validates(self, epoch: int) -> bool:
@@ -39,11 +39,11 @@ class Plan:
         if self._task.size is not None:
             return self._task.size
         with closing(self._task.train.batches(1, 0, self._device)) as batches:
-            return self._ranks.total(sum(batch.size for batch in batches))
+            return self._ranks.all_reduce_sum(sum(batch.size for batch in batches))
 
     @cached_property
     def _batch_limit(self) -> int | None:
         if (limit := self._options.samples_per_epoch) is None:
             return None
-        step = self._ranks.total(first_batch(self._task.train, 1, self._device).size)
+        step = self._ranks.all_reduce_sum(first_batch(self._task.train, 1, self._device).size)
         return math.ceil(limit / max(1, step))

@@ -1,4 +1,4 @@
-"""The processes that torchrun starts for one run, and how they agree."""
+"""Distributed data-parallel (DDP) training: the ranks that torchrun starts, and collectives."""
 
 import atexit
 import logging
@@ -22,23 +22,23 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Ranks:
-    """Every rank must call the same methods in the same order. Alone, they do nothing.
+    """A process group, whose methods are collectives: all ranks call them in the same order.
 
-    Tensors in the CPU's memory travel by gloo even beside NCCL, so agreeing waits for no GPU.
+    With one rank they do nothing. CPU tensors use gloo even beside NCCL, so they wait for no GPU.
     """
 
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the one rank that reads and writes the experiment's directory."""
         return self.rank == 0
 
-    def total(self, number: int) -> int:
+    def all_reduce_sum(self, number: int) -> int:
         return self._reduce(number, dist.ReduceOp.SUM)
 
-    def most(self, number: int) -> int:
+    def all_reduce_max(self, number: int) -> int:
         return self._reduce(number, dist.ReduceOp.MAX)
 
     def gather(self, value: T) -> list[T]:
@@ -47,12 +47,12 @@ class Ranks:
             dist.all_gather_object(values, value)
         return values
 
-    def by_leader(self, work: Callable[[], T]) -> T:
-        """Do something once. Every rank gets its result, or its error."""
+    def run_on_main(self, work: Callable[[], T]) -> T:
+        """Run `work` on rank 0, and broadcast its result or its error."""
         if self.size == 1:
             return work()
         outcome: list[Any] = [None]
-        if self.leads:
+        if self.is_main:
             try:
                 outcome = [work()]
             except (UserError, OSError) as error:
@@ -62,30 +62,30 @@ class Ranks:
             raise outcome[0]
         return outcome[0]
 
-    def parallel(self, module: nn.Module) -> nn.Module:
+    def wrap_ddp(self, module: nn.Module) -> nn.Module:
         """A module whose backward pass averages the ranks' gradients."""
         return module if self.size == 1 else DistributedDataParallel(module)
 
-    def copy_buffers(self, model: nn.Module) -> None:
-        """Validate with the leader's running statistics, which are the ones that are saved."""
+    def broadcast_buffers(self, model: nn.Module) -> None:
+        """Validate with rank 0's running statistics, which are the ones that are saved."""
         for buffer in model.buffers() if self.size > 1 else ():
             dist.broadcast(buffer, 0)
 
-    def add_up(self, values: Tensor) -> Tensor:
+    def all_reduce(self, values: Tensor) -> Tensor:
         dist.all_reduce(values)
         return values
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
-        """gloo tells of a lost peer by a plain RuntimeError that names its own source file."""
+    def reporting_lost_peers(self) -> Iterator[None]:
+        """Report a lost peer as a `UserError`. gloo raises a plain RuntimeError for it."""
         try:
             yield
         except RuntimeError as error:
             if self.size == 1 or not (isinstance(error, dist.DistError) or "gloo" in str(error)):
                 raise
             raise UserError(
-                f"Rank {self.rank} lost touch with another rank. See that one's messages. The "
-                "same command resumes the run."
+                f"Rank {self.rank} lost its connection to another rank. See that one's messages. "
+                "The same command resumes the run."
             ) from error
 
     def _reduce(self, number: int, operation: Any) -> int:
@@ -95,20 +95,20 @@ class Ranks:
         return int(value)
 
 
-ALONE = Ranks()
+SINGLE_PROCESS = Ranks()
 
 
 def join(device_name: str) -> Ranks:
-    """Meet the other ranks, if torchrun started any. On GPUs, each takes one of its own."""
+    """Join the process group, if torchrun started one. On GPUs, each rank takes its own."""
     if _world_size() == 1:
-        return ALONE
+        return SINGLE_PROCESS
     device = choose_device(device_name)
     if device.index is not None:
         raise UserError(f"--device={device_name} would put all ranks on one GPU. Leave it out.")
     if device.type == "cuda":
         torch.cuda.set_device(choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     ranks = _connect("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    if not ranks.leads:
+    if not ranks.is_main:
         logging.getLogger("asrtrain").setLevel(logging.ERROR)
     return ranks
 

@@ -1,4 +1,4 @@
-"""A run in its directory: skipped, resumed, refused or begun, and how it ends."""
+"""A training run in its experiment dir: skip, resume, refuse or start it, and export its model."""
 
 import logging
 import os
@@ -25,8 +25,8 @@ from asrtrain.training.gradient_check import check_gradient
 from asrtrain.training.hardware import peak_memory
 from asrtrain.training.loop import Loop
 from asrtrain.training.options import TrainingOptions
-from asrtrain.training.ranks import ALONE, Ranks
-from asrtrain.training.sharing import shared
+from asrtrain.training.ranks import SINGLE_PROCESS, Ranks
+from asrtrain.training.sharing import shard_task
 from asrtrain.training.signals import Interrupted, StopRequested
 from asrtrain.training.status import TrainingResult, read_status, saved_row
 from asrtrain.training.task import Task, first_batch
@@ -50,31 +50,31 @@ def train(
     options: TrainingOptions,
     exp: Path,
     record: Mapping[str, Any],
-    ranks: Ranks = ALONE,
+    ranks: Ranks = SINGLE_PROCESS,
 ) -> TrainingResult:
-    """Train a task in `exp`, or go on with it. `record` has the options that affect the result."""
+    """Train a task in `exp`, or resume it. `record` has the options that affect the result."""
     provenance = {
         "options": {**to_record(options, result_only=True), **record},
         "inputs": dict(task.inputs),
     }
     if options.schedule_options.schedule == "cosine":
         provenance["options"]["max-epochs"] = options.max_epochs
-    with ranks.explained(), ExitStack() as lock:
+    with ranks.reporting_lost_peers(), ExitStack() as lock:
         jobs = ranks.gather({**provenance, "max_epochs": options.max_epochs})
-        ranks.by_leader(lambda: _check_alike(jobs))
-        found = ranks.by_leader(lambda: _open(exp, lock, provenance, options, ranks.size))
+        ranks.run_on_main(lambda: _check_ranks_match(jobs))
+        found = ranks.run_on_main(lambda: _open(exp, lock, provenance, options, ranks.size))
         if not isinstance(found, TrainingResult):
             found = _run(task, options, exp, provenance, found, ranks)
-    return found if ranks.leads else replace(found, summary="")
+    return found if ranks.is_main else replace(found, summary="")
 
 
-def _check_alike(jobs: list[dict[str, Any]]) -> None:
-    """Ranks with different options or data would wait for each other, or train nonsense."""
-    leaders, *others = (
+def _check_ranks_match(jobs: list[dict[str, Any]]) -> None:
+    """Refuse ranks that differ in options or data, which would deadlock or train nonsense."""
+    main, *others = (
         job | {"options": job["options"] | {"max-epochs": job["max_epochs"]}} for job in jobs
     )
     for rank, job in enumerate(others, 1):
-        if changes := provenance_changes(leaders, job):
+        if changes := provenance_changes(main, job):
             raise UserError(
                 f"From rank 0 to rank {rank}, {first_few(changes)}. Give every node the same "
                 "command and the same data."
@@ -84,12 +84,12 @@ def _check_alike(jobs: list[dict[str, Any]]) -> None:
 def _open(
     exp: Path, lock: ExitStack, provenance: Mapping[str, Any], options: TrainingOptions, ranks: int
 ) -> TrainingResult | dict[str, Any] | None:
-    """Lock the directory. Returns its finished run, or else any checkpoint to go on from."""
+    """Lock the directory. Returns its finished run, or else any checkpoint to resume from."""
     lock.enter_context(locked(exp))
     status = _earlier_status(exp)
     checkpoints = Checkpoints(exp / "checkpoints")
     done = status and _is_done(status, exp, options) and not _changes(status, provenance, options)
-    if status and done and not _can_mend(status, exp, checkpoints):
+    if status and done and not _can_restore(status, exp, checkpoints):
         log.info("%s is already trained.", exp)
         return TrainingResult(status["history"], status["seconds"], status["summary"])
     checkpoint = checkpoints.load()
@@ -98,7 +98,7 @@ def _open(
         changes = _changes(checkpoint or status, provenance, options)
     if not changes:
         if checkpoint is not None:
-            _check_ranks(checkpoint, exp, ranks)
+            _check_world_size(checkpoint, exp, ranks)
         elif status and status["epoch"] >= 1:
             log.warning("%s has no checkpoint left, so training starts again.", exp)
         return checkpoint
@@ -121,15 +121,15 @@ def _earlier_status(exp: Path) -> dict[str, Any] | None:
         return None
 
 
-def _check_ranks(checkpoint: dict[str, Any], exp: Path, ranks: int) -> None:
-    """A place within an epoch counts steps, and what those covered depends on the ranks."""
+def _check_world_size(checkpoint: dict[str, Any], exp: Path, ranks: int) -> None:
+    """Refuse a new number of ranks within an epoch, whose steps would cover other batches."""
     before, state = checkpoint.get("ranks", 1), checkpoint["state"]
     if before == ranks or state["stop"] is not None:
         return
     if state["batch"]:
         raise UserError(
             f"{exp} stopped within epoch {state['epoch']}, when the number of ranks was {before}, "
-            f"and it is now {ranks}. It can change only between epochs: go on with {before}, or "
+            f"and it is now {ranks}. It can change only between epochs: resume with {before}, or "
             "name another directory."
         )
     log.warning(
@@ -143,8 +143,8 @@ def _is_done(status: dict[str, Any], exp: Path, options: TrainingOptions) -> boo
     return status["state"] == "finished" and ended and intact
 
 
-def _can_mend(status: dict[str, Any], exp: Path, checkpoints: Checkpoints) -> bool:
-    """Whether a checkpoint can give back files that have gone from beside the model."""
+def _can_restore(status: dict[str, Any], exp: Path, checkpoints: Checkpoints) -> bool:
+    """Whether a checkpoint can restore files that are missing beside the model."""
     lost = [name for name in status.get("files", ()) if not (exp / name).exists()]
     if lost and not checkpoints.paths():
         log.warning("%s lacks %s. Copy from its best/, or train again.", exp, first_few(lost))
@@ -173,27 +173,27 @@ def _run(
     ranks: Ranks,
 ) -> TrainingResult:
     device = choose_device(options.hardware.device)
-    share = shared(task, ranks, options.seed)
-    loop = Loop(share, _with_usable_criterion(options, task), exp, provenance, device, ranks)
+    sharded = shard_task(task, ranks, options.seed)
+    loop = Loop(sharded, _with_usable_criterion(options, task), exp, provenance, device, ranks)
     precision = str(loop.learner.precision).removeprefix("torch.")
-    size = sum(each.numel() for each in task.model.parameters())
+    size = sum(param.numel() for param in task.model.parameters())
     place = f"{ranks.size} ranks ({device})" if ranks.size > 1 else device
     log.info("Training %s parameters on %s in %s.", f"{size:,}", place, precision)
-    advice.before_training(options, loop.plan.stops(1)[-1])
+    advice.before_training(options, loop.plan.boundaries(1)[-1])
     if options.monitoring.check_gradient:
         batch = partial(first_batch, task.train, 1, device)
-        ranks.by_leader(lambda: check_gradient(task, batch(), options.seed))
-    with closing(loop.monitor), handling_stops(loop.signals.note):
+        ranks.run_on_main(lambda: check_gradient(task, batch(), options.seed))
+    with closing(loop.monitor), handling_stops(loop.signals.handle):
         if checkpoint is not None:
             loop.resume(checkpoint)
             log.info("Resuming %s after %.4g epochs.", exp, loop.state.epochs_done)
         try:
-            with ranks.explained():
+            with ranks.reporting_lost_peers():
                 loop.run()
                 loop.signals.check()
-            return ranks.by_leader(partial(_finish, loop))
+            return ranks.run_on_main(partial(_finish, loop))
         except StopRequested as stop:
-            return ranks.by_leader(partial(_interrupt, loop, stop.signal_number))
+            return ranks.run_on_main(partial(_interrupt, loop, stop.signal_number))
         except torch.OutOfMemoryError:
             reason = f"{device} is out of memory. Lower --minibatch-size, or the network's size."
             loop.monitor.write_status(loop.state, "failed", reason=reason)
@@ -229,7 +229,7 @@ def _finish(loop: Loop) -> TrainingResult:
         raise UserError(f"Training failed in epoch {state.epochs_done:g}: {state.stop}.")
     row = saved_row(state.history)
     if state.best is None or row is None:
-        bound = loop.rules.save_below
+        bound = loop.schedule_options.save_below
         fault = "improved on the start" if bound is None else f"reached --save-below={bound:g}"
         raise UserError(
             f"No epoch {fault}, so there is no model. See {exp / 'progress.txt'}, and try another "
@@ -252,4 +252,6 @@ def _export(task: Task, exp: Path) -> list[str]:
     """Write the model, and name the files that this took. Each is renamed into place, so is new."""
     before = {entry.name: entry.inode() for entry in os.scandir(exp)}
     task.export(exp)
-    return sorted(each.name for each in os.scandir(exp) if before.get(each.name) != each.inode())
+    return sorted(
+        entry.name for entry in os.scandir(exp) if before.get(entry.name) != entry.inode()
+    )

@@ -1,4 +1,4 @@
-"""Schedules as pure state machines: (options, state, score) -> (state, decision).
+"""Learning rate schedules as pure state machines: (options, state, score) -> (state, decision).
 
 Lower scores are better. `epoch` is how many epochs are done, which may be a fraction.
 """
@@ -23,7 +23,7 @@ class ScheduleState:
 
 
 class Decision(NamedTuple):
-    """What becomes of an epoch. `save` makes it the run's model, until a later one is saved."""
+    """Whether an epoch is rolled back, is saved as the run's model so far, or ends the run."""
 
     reason: str
     undo: bool = False
@@ -32,7 +32,7 @@ class Decision(NamedTuple):
     failed: bool = False
 
 
-Step = tuple[ScheduleState, Decision]
+Transition = tuple[ScheduleState, Decision]
 
 
 def start(options: ScheduleOptions, score: float | None) -> ScheduleState:
@@ -49,8 +49,10 @@ def rate_at(options: ScheduleOptions, state: ScheduleState, steps: int, done: fl
     return rate * (steps + 1) / options.warmup_steps if steps < options.warmup_steps else rate
 
 
-def advance(options: ScheduleOptions, state: ScheduleState, epoch: float, score: float) -> Step:
-    """Judge an epoch by its score. One that diverged has a score that is not finite."""
+def advance(
+    options: ScheduleOptions, state: ScheduleState, epoch: float, score: float
+) -> Transition:
+    """Accept or reject an epoch, and set the next rate. If it diverged, its score is not finite."""
     if not math.isfinite(score):
         return _diverge(options, state)
     gain = _gain(options, state.reference, score)
@@ -58,15 +60,15 @@ def advance(options: ScheduleOptions, state: ScheduleState, epoch: float, score:
     # As in nnet1, an epoch that is undone has gained exactly nothing.
     gain = 0.0 if decision.undo else gain
     state, stop = _RULES[options.schedule](options, state, epoch, gain)
-    state, impatience = _watch_patience(options, state, epoch, score)
+    state, early_stop = _early_stopping(options, state, epoch, score)
     if options.abort_above is not None and score > options.abort_above:
         stop = f"the score {score:.5g} is above --abort-above={options.abort_above:g}"
         return state, decision._replace(save=False, stop=stop, failed=True)
-    return state, decision._replace(stop=stop or impatience if epoch > options.min_epochs else None)
+    return state, decision._replace(stop=stop or early_stop if epoch > options.min_epochs else None)
 
 
-def explode(options: ScheduleOptions, state: ScheduleState) -> Step:
-    """Judge an epoch whose loss is finite but has grown past the limit."""
+def explode(options: ScheduleOptions, state: ScheduleState) -> Transition:
+    """Reject an epoch whose loss is finite but has grown past the limit."""
     if options.undoes_epochs:
         return _diverge(options, state, "the loss exploded")
     stop = f"the loss grew more than {options.max_loss_growth:g} times. Lower --learning-rate"
@@ -75,7 +77,7 @@ def explode(options: ScheduleOptions, state: ScheduleState) -> Step:
 
 def _diverge(
     options: ScheduleOptions, state: ScheduleState, reason: str = "the loss is not finite"
-) -> Step:
+) -> Transition:
     state = replace(state, rate=state.rate / 2, divergences=state.divergences + 1)
     if state.divergences < MAX_DIVERGENCES:
         return state, Decision(reason, undo=True)
@@ -95,7 +97,7 @@ def _gain(options: ScheduleOptions, before: float | None, after: float) -> float
 
 def _accept(
     options: ScheduleOptions, state: ScheduleState, epoch: float, score: float, gain: float
-) -> Step:
+) -> Transition:
     forced = options.undoes_epochs and epoch <= max(options.hold_epochs or 0, options.min_epochs)
     good_enough = options.save_below is None or score < options.save_below
     if gain > 0 or forced:
@@ -106,7 +108,7 @@ def _accept(
     return state, Decision("no better", save=good_enough and options.final_model == "last")
 
 
-def _watch_patience(
+def _early_stopping(
     options: ScheduleOptions, state: ScheduleState, epoch: float, score: float
 ) -> tuple[ScheduleState, str | None]:
     if _gain(options, state.anchor, score) > options.patience_improvement:
@@ -141,8 +143,8 @@ def _threshold(
 
 def _decay(options: ScheduleOptions, state: ScheduleState) -> tuple[ScheduleState, str | None]:
     state = replace(state, rate=state.rate * options.decay_factor)
-    spent = state.rate < options.min_learning_rate
-    return state, f"the rate fell below {options.min_learning_rate:g}" if spent else None
+    exhausted = state.rate < options.min_learning_rate
+    return state, f"the rate fell below {options.min_learning_rate:g}" if exhausted else None
 
 
 def _stepped(

@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM, held back until the loop is at a point that it can save."""
+"""SIGINT and SIGTERM, deferred until the loop can write a checkpoint."""
 
 import signal
 import time
@@ -25,14 +25,14 @@ class Interrupted(UserError):
 
 
 class StopRequested(Exception):
-    """Unwinds the loop from a point at which its state is whole."""
+    """Unwinds the loop from a point at which its state is consistent."""
 
     def __init__(self, number: int) -> None:
         self.signal_number = number
 
 
 class Signals:
-    """As a handler, `note` only sets `received`. A second Ctrl-C does not wait."""
+    """Records a stop signal, for `check` to act on. A second Ctrl-C does not wait."""
 
     def __init__(self, ranks: Ranks) -> None:
         self._ranks = ranks
@@ -41,10 +41,10 @@ class Signals:
 
     def check(self) -> None:
         """Stop if any rank has had a signal."""
-        if number := self._ranks.most(self.received):
+        if number := self._ranks.all_reduce_max(self.received):
             raise StopRequested(number)
 
-    def note(self, number: int, _frame: object) -> None:
+    def handle(self, number: int, _frame: object) -> None:
         if not self.received:
             self.received, self._received_at = number, time.monotonic()
         elif number == signal.SIGINT and time.monotonic() > self._received_at + _SAME_PRESS_SECONDS:

@@ -51,8 +51,8 @@ class UserData:
         pairs = self._pairs(epoch, first)
         for number in range(first, self.num_batches(epoch)):
             with torch.random.fork_rng([]):
-                noise = seeded(self._seed, "data", epoch, number)
-                torch.default_generator.manual_seed(int(noise.integers(1 << 63)))
+                rng = seeded(self._seed, "data", epoch, number)
+                torch.default_generator.manual_seed(int(rng.integers(1 << 63)))
                 pair = next(pairs, None)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise UserError(f"Batch {number} of the data is not a pair (inputs, targets).")

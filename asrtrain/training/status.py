@@ -1,4 +1,4 @@
-"""What a run shows of itself: the status file and the progress table. No torch is imported."""
+"""A run's status file and progress table. No torch is imported."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """`history` has a row for each validation, and `best` is the row of the saved model."""
+    """A finished run. `history` has a row for each validation, and `best` is the saved model's."""
 
     history: list[Row]
     seconds: float
@@ -49,7 +49,7 @@ def read_status(exp: Path) -> dict[str, Any]:
 
 
 def _with_nulls(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+    """The value with None for NaN and infinity, which JSON lacks."""
     if isinstance(value, Mapping):
         return {key: _with_nulls(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -58,7 +58,7 @@ def _with_nulls(value: Any) -> Any:
 
 
 def flat_figures(row: Row) -> dict[str, float | None]:
-    """A row's figures under names such as `valid_loss`."""
+    """A row's metrics under names such as `valid_loss`."""
     return {
         f"{side}_{name}": value
         for side in ("train", "valid")

@@ -1,4 +1,4 @@
-"""All that the training loop knows about what it trains."""
+"""The interface between the training loop and a task."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 
 class Batch(NamedTuple):
-    """`size` counts the frames or tokens that the loss covers, without asking the device.
+    """A minibatch. `size` counts the frames or tokens that the loss covers, with no device sync.
 
-    A `remnant` is what was left over at the end of a chunk, and so may have any size.
+    A `remnant` is the partial batch at the end of a chunk, and so may have any size.
     """
 
     inputs: Tensor
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 
 class LossStats(NamedTuple):
-    """Sums over a batch. Each is reported divided by the total `count`.
+    """A batch's summed loss and other sums. Each is reported divided by the total `count`.
 
     The sum named "error" is the task's error count, which a criterion can monitor. `items`
     are plain Python values, one for each utterance, say, that reach `Task.summarise` as they are.
@@ -55,7 +55,7 @@ class BatchSource(Protocol):
 
 
 @runtime_checkable
-class Divisible(Protocol):
+class Shardable(Protocol):
     """A batch source that several ranks can train on."""
 
     def share(self, rank: int, ranks: int) -> BatchSource:
@@ -68,10 +68,10 @@ def first_batch(source: BatchSource, epoch: int, device: torch.device) -> Batch:
         return next(batches)
 
 
-def describe_figures(figures: Metrics) -> str:
+def describe_metrics(metrics: Metrics) -> str:
     words = (
         f"accuracy {1 - value:.2%}" if name == "error" else f"{name.replace('_', ' ')} {value:.4f}"
-        for name, value in figures.items()
+        for name, value in metrics.items()
         if name != "count"
     )
     return ", ".join(words)
@@ -84,8 +84,8 @@ class Task:
     `export` writes the model, with the weights that it has then, into a directory in the form
     that users load. `inputs` holds fingerprints of the data, by names that users know.
 
-    `summarise` derives further figures, such as a perplexity or an interval, from a pass's means
-    and items, and `describe` words figures for the log. `size` is the number of units in the
+    `summarise` derives further metrics, such as a perplexity or an interval, from a pass's means
+    and items, and `describe` formats metrics for the log. `size` is the number of units in the
     training set; without it they are counted when an option needs them. An `optimiser` takes the
     place of the one that the options name.
     """
@@ -98,6 +98,6 @@ class Task:
     inputs: Mapping[str, str] = field(default_factory=dict)
     unit: str = "frames"
     summarise: Summariser | None = None
-    describe: Callable[[Metrics], str] = describe_figures
+    describe: Callable[[Metrics], str] = describe_metrics
     size: int | None = None
     optimiser: torch.optim.Optimizer | None = None

@@ -13,7 +13,7 @@ from asrtrain.tables.codecs import MATRIX
 from asrtrain.tasks.frames.options import FrameOptions
 from asrtrain.tasks.frames.task import frame_task
 from asrtrain.training.learner import Learner
-from asrtrain.training.passes import Tally
+from asrtrain.training.passes import MetricsTracker
 from tests.tasks.frame_corpus import make_frame_corpus, write_table
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -46,7 +46,7 @@ def test_the_device_augments_as_the_loader_does(tmp_path, device, kind, deltas):
 def test_a_training_step_does_not_wait_for_the_gpu(tmp_path):
     corpus, options, gpu = make_frame_corpus(tmp_path), FrameOptions(), torch.device("cuda")
     task = frame_task([corpus.train], None, corpus.ali, options)
-    learner, tally = Learner(task, options.training, gpu, lambda: task.size), Tally()
+    learner, tally = Learner(task, options.training, gpu, lambda: task.size), MetricsTracker()
     batches = list(task.train.batches(1, 0, gpu))
     try:
         for batch in [batches[0], *batches]:
@@ -55,4 +55,4 @@ def test_a_training_step_does_not_wait_for_the_gpu(tmp_path):
             torch.cuda.set_sync_debug_mode("error")  # once the first step has set things up
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert tally.figures()["count"] == sum(each.size for each in [batches[0], *batches])
+    assert tally.metrics()["count"] == sum(each.size for each in [batches[0], *batches])

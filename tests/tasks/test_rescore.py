@@ -54,7 +54,7 @@ def inputs(tmp_path):
     write(decoded / "text", "u1 A\nu2\nu3 C A\n")
     model = WordLstm(Vocabulary(list(RNNLM)), layers=1, width=2)
     torch.nn.init.zeros_(model.embedding.weight)
-    model.start_at_frequencies(100 * torch.tensor(list(RNNLM.values())))
+    model.init_unigram_bias(100 * torch.tensor(list(RNNLM.values())))
     model.save(tmp_path / "rnnlm")
     return decoded, unigram_arpa(tmp_path / "lm.arpa", NGRAM), tmp_path / "rnnlm"
 

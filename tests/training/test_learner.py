@@ -85,7 +85,7 @@ def test_penalties(model, name, divisor):
     expected = gradient(model, BATCHES[0]) + (0.3 * weights.sign() + 2 * weights) / divisor
     torch.testing.assert_close(one_step(model, BATCHES[:1], **values), expected)
     penalty = (0.3 * weights.abs().sum() + weights.square().sum()) / divisor
-    assert learner_of(model, **values).rules.penalty() == pytest.approx(float(penalty))
+    assert learner_of(model, **values).transforms.penalty() == pytest.approx(float(penalty))
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adamw", "rmsprop"])

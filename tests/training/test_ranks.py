@@ -123,7 +123,7 @@ def test_a_killed_rank_ends_both_nodes_and_the_job_resumes_exactly(tmp_path, com
     for victim, epoch in (1, 2), (0, 3):
         statuses, output = torchrun(f"--kill-rank={victim}:{epoch}:3", *words, broken, nodes=2)
         assert 0 not in statuses
-        assert f"Rank {1 - victim} lost touch with another rank" in output
+        assert f"Rank {1 - victim} lost its connection to another rank" in output
 
     statuses, output = torchrun(*words, broken, nodes=2)
     assert statuses == [0, 0], output

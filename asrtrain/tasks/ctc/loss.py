@@ -46,7 +46,7 @@ class CtcBatches(ChunkBatches):
 
 @dataclass(frozen=True)
 class CtcLoss:
-    """Counted by the network's steps. Its items are each utterance's `ErrorCounts`, as tuples."""
+    """The CTC loss per output frame. Its items are each utterance's `ErrorCounts`, as tuples."""
 
     tokens: Tokens
 
@@ -61,7 +61,7 @@ class CtcLoss:
         references = list(map(choose_variants, scores, words))
         loss = F.ctc_loss(
             log_posteriors.transpose(0, 1),
-            torch.tensor([token for each in references for token in each], dtype=torch.int64),
+            torch.tensor([token for ids in references for token in ids], dtype=torch.int64),
             steps,  # type: ignore[arg-type]
             list(map(len, references)),  # type: ignore[arg-type]
             blank=BLANK_ID,
@@ -78,7 +78,7 @@ class CtcLoss:
         return [symbol for word in self.tokens.words_in(ids) for symbol in (SPACE, *word)][1:]
 
 
-def error_rates(figures: Metrics, items: Sequence[Sequence[int]]) -> Metrics:
+def error_rates(metrics: Metrics, items: Sequence[Sequence[int]]) -> Metrics:
     """Errors for each symbol of the references, and the 95% interval of their sum."""
     counts = np.array(items)
     symbols, edits = counts[:, 0], counts[:, 1:]
@@ -88,10 +88,10 @@ def error_rates(figures: Metrics, items: Sequence[Sequence[int]]) -> Metrics:
     return {"error": edits.sum() / total, "error_low": low, "error_high": high, **rates}
 
 
-def describe_errors(figures: Metrics) -> str:
-    loss = f"loss {figures['loss']:.4f}"
-    if "error" not in figures:
+def describe_errors(metrics: Metrics) -> str:
+    loss = f"loss {metrics['loss']:.4f}"
+    if "error" not in metrics:
         return loss
-    edits = ", ".join(f"{name[:3]} {figures[name]:.2%}" for name in _EDITS)
-    bounds = f"{figures['error_low']:.2%}, {figures['error_high']:.2%}"
-    return f"{loss}, CER {figures['error']:.2%} [{bounds}] ({edits})"
+    edits = ", ".join(f"{name[:3]} {metrics[name]:.2%}" for name in _EDITS)
+    bounds = f"{metrics['error_low']:.2%}, {metrics['error_high']:.2%}"
+    return f"{loss}, CER {metrics['error']:.2%} [{bounds}] ({edits})"

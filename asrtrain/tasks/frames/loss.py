@@ -15,7 +15,7 @@ from asrtrain.training.task import Batch, LossStats
 
 
 class FrameTargets(NamedTuple):
-    """`pdfs` and `weights` are [windows, frames, pdfs for each frame]. Padding has no weight."""
+    """A minibatch's pdf ids and weights, [windows, frames, pdfs a frame]. Padding has no weight."""
 
     pdfs: Tensor
     weights: Tensor
@@ -41,7 +41,7 @@ class FrameBatches(ChunkBatches):
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    """As nnet1 reports it: with `soft` targets, less their own entropy."""
+    """Frame cross-entropy, as nnet1's `Xent` reports it: less the entropy of `soft` targets."""
 
     subsampling: int
     soft: bool

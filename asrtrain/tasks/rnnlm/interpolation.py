@@ -18,8 +18,8 @@ from asrtrain.tasks.rnnlm.word_lstm import BOUNDARY_ID, UNKNOWN_ID, WordLstm
 
 Sentence = Sequence[str]
 
-_SENTENCES_AT_ONCE = 100
-_LOGITS_AT_ONCE = 1 << 22
+_BATCH_SENTENCES = 100
+_BATCH_LOGITS = 1 << 22
 _WEIGHTS = np.linspace(0, 1, 101)
 
 
@@ -52,10 +52,10 @@ class MatchedRnnlm:
         self._mask[[*common, *([UNKNOWN_ID] if rare else [])]] = 0
 
     def log_probs(self, sentences: Sequence[Sentence]) -> list[np.ndarray]:
-        """Of each word and then of the end. They mean nothing for words that the n-gram lacks."""
+        """Log probabilities of each word and of </s>. Undefined for the n-gram's OOV words."""
         found: list[np.ndarray] = []
-        for first in range(0, len(sentences), _SENTENCES_AT_ONCE):
-            batch = sentences[first : first + _SENTENCES_AT_ONCE]
+        for first in range(0, len(sentences), _BATCH_SENTENCES):
+            batch = sentences[first : first + _BATCH_SENTENCES]
             for words, scores in zip(batch, self._token_log_probs(batch), strict=True):
                 shares = [self._log_shares.get(word, 0.0) for word in (*words, SENTENCE_END)]
                 found.append(scores + shares)
@@ -64,18 +64,18 @@ class MatchedRnnlm:
     @torch.inference_mode()
     def _token_log_probs(self, sentences: Sequence[Sentence]) -> list[np.ndarray]:
         ids = ([self._ids.get(word, UNKNOWN_ID) for word in words] for words in sentences)
-        rows = [torch.tensor([BOUNDARY_ID, *each, BOUNDARY_ID]) for each in ids]
+        rows = [torch.tensor([BOUNDARY_ID, *row, BOUNDARY_ID]) for row in ids]
         tokens = pad_sequence(rows, batch_first=True, padding_value=-1).to(self._device)
         following = tokens[:, 1:].flatten()
         real = following >= 0
         states = self._model.states(tokens[:, :-1].clamp(min=0))[real]
-        step = max(1, _LOGITS_AT_ONCE // len(self._mask))
+        step = max(1, _BATCH_LOGITS // len(self._mask))
         scores = [
             (self._model.logits(some) + self._mask).log_softmax(1).gather(1, words[:, None])[:, 0]
             for some, words in zip(states.split(step), following[real].split(step), strict=True)
         ]
         lengths = [len(words) + 1 for words in sentences]
-        return [each.numpy() for each in torch.cat(scores).cpu().double().split(lengths)]
+        return [part.numpy() for part in torch.cat(scores).cpu().double().split(lengths)]
 
 
 def interpolate(ngram: np.ndarray, rnnlm: np.ndarray, weight: float) -> np.ndarray:
@@ -86,35 +86,37 @@ def interpolate(ngram: np.ndarray, rnnlm: np.ndarray, weight: float) -> np.ndarr
 
 @dataclass(frozen=True)
 class Perplexities:
-    """As train-lm counts: sentence ends are tokens, and words outside the vocabulary are not."""
+    """Perplexities of both models and their mix. As in train-lm, </s> counts and OOVs do not."""
 
     ngram: float
     rnnlm: float
     interpolated: float
     weight: float
     tokens: int
-    left_out: int
+    oovs: int
 
     @classmethod
     def at_best_weight(
         cls, ngram: NgramModel, rnnlm: MatchedRnnlm, sentences: Iterable[Sentence]
     ) -> "Perplexities":
-        totals, tokens, left_out = np.zeros(len(_WEIGHTS)), 0, 0
+        totals, tokens, oovs = np.zeros(len(_WEIGHTS)), 0, 0
         sentences = iter(sentences)
-        while batch := list(itertools.islice(sentences, _SENTENCES_AT_ONCE)):
-            first = np.concatenate([ngram.log_probs(each) for each in batch])
+        while batch := list(itertools.islice(sentences, _BATCH_SENTENCES)):
+            first = np.concatenate([ngram.log_probs(sentence) for sentence in batch])
             second = np.concatenate(rnnlm.log_probs(batch))
-            words = (word for each in batch for word in (*each, SENTENCE_END))
+            words = (word for sentence in batch for word in (*sentence, SENTENCE_END))
             known = np.array([word in ngram.index and word != UNKNOWN for word in words])
             known &= np.isfinite(first)
-            totals += [interpolate(first[known], second[known], each).sum() for each in _WEIGHTS]
-            tokens, left_out = tokens + int(known.sum()), left_out + int((~known).sum())
+            totals += [
+                interpolate(first[known], second[known], weight).sum() for weight in _WEIGHTS
+            ]
+            tokens, oovs = tokens + int(known.sum()), oovs + int((~known).sum())
         values, best = np.exp(-totals / max(tokens, 1)).tolist(), int(totals.argmax())
-        return cls(values[0], values[-1], values[best], round(_WEIGHTS[best], 2), tokens, left_out)
+        return cls(values[0], values[-1], values[best], round(_WEIGHTS[best], 2), tokens, oovs)
 
     def __str__(self) -> str:
         return (
             f"Perplexity: n-gram {self.ngram:.2f}, recurrent {self.rnnlm:.2f}, interpolated "
             f"{self.interpolated:.2f} ({counted(self.tokens, 'token')}, "
-            f"without {counted(self.left_out, 'unknown word')})"
+            f"without {counted(self.oovs, 'unknown word')})"
         )

@@ -47,7 +47,7 @@ class RnnlmOptions:
     runner: RunnerOptions = RunnerOptions()
 
     def dropout_and_minibatch_size(self, tokens: int) -> tuple[float, int]:
-        """Settle what is auto, for a text of this many tokens."""
+        """Resolve the options that are auto, for a text of this many tokens."""
         usual = (0.65, 384)
         if tokens > _SMALL_TEXT:
             usual = (0.1, 4096) if tokens > _LARGE_TEXT else (0.3, 1536)

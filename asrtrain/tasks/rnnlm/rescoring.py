@@ -23,7 +23,7 @@ from asrtrain.tasks.rnnlm.word_lstm import WordLstm
 
 
 class Rescorer:
-    """Both models are spelt as the lattices' words are, by make-graph's rule."""
+    """N-best rescoring, as Kaldi's rnnlmrescore.sh. Both LMs are respelt by make-graph's rule."""
 
     def __init__(self, decoded: DecodeDir, arpa: Path, rnnlm: Path, device: torch.device) -> None:
         self.decoded, self._arpa = decoded, arpa
@@ -45,7 +45,7 @@ class Rescorer:
             yield key, as_lattice(self._rescore(best_hypotheses(lattice, count, ranking), weight))
 
     def _rescore(self, hypotheses: list[Hypothesis], weight: float) -> list[Hypothesis]:
-        sentences = [self._words(each) for each in hypotheses]
+        sentences = [self._words(hyp) for hyp in hypotheses]
         rescored = []
         for old, words, neural in zip(
             hypotheses, sentences, self.rnnlm.log_probs(sentences), strict=True
@@ -57,10 +57,10 @@ class Rescorer:
 
     def _words(self, hypothesis: Hypothesis) -> list[str]:
         words = [lower_if_special(word) for word in self.decoded.spell(hypothesis.words)]
-        if foreign := [word for word in words if word not in self.ngram.index]:
+        if oovs := [word for word in words if word not in self.ngram.index]:
             raise UserError(
                 f"{self._arpa} lacks words of the lattices in {self.decoded.path}: "
-                f"{first_few(foreign)}. Name the n-gram that their graph was built from."
+                f"{first_few(oovs)}. Name the n-gram that their graph was built from."
             )
         return words
 
@@ -90,14 +90,14 @@ def cost_in_graph(ngram: NgramModel, words: Sequence[str]) -> float:
 
 def as_lattice(hypotheses: Sequence[Hypothesis]) -> Lattice:
     """A path for each hypothesis, with its costs on the last arc, and no alignment."""
-    last = 1 + sum(len(each.words) for each in hypotheses)
+    last = 1 + sum(len(hyp.words) for hyp in hypotheses)
     arcs, state = [], 0
-    for each in hypotheses:
+    for hyp in hypotheses:
         source = 0
-        for word in each.words:
+        for word in hyp.words:
             state += 1
             arcs.append((source, state, word, 0.0, 0.0))
             source = state
-        arcs.append((source, last, 0, each.graph_cost, each.acoustic_cost))
+        arcs.append((source, last, 0, hyp.graph_cost, hyp.acoustic_cost))
     arcs.sort(key=lambda arc: arc[0])
     return Lattice(last + 1, np.array(arcs, LATTICE_ARC), [np.zeros(0, np.int32)] * len(arcs))

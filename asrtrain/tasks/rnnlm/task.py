@@ -1,4 +1,4 @@
-"""The language model task: text in, a predictor of the next word out."""
+"""The language model task: next-word prediction with an LSTM."""
 
 import logging
 import math
@@ -41,8 +41,8 @@ def rnnlm_task(texts: Sequence[Path], cv: Path | None, options: RnnlmOptions) ->
         return (sentence for source in texts for sentence in spelling.sentences(source))
 
     if cv:
-        _refuse_overlap(texts, cv)
-        _note_repeats(sentences(), spelling.sentences(cv), cv)
+        _check_no_overlap(texts, cv)
+        _warn_of_repeats(sentences(), spelling.sentences(cv), cv)
     counts = Counter(word for sentence in sentences() for word in (*sentence, SENTENCE_END))
     dropout, minibatch_size = options.dropout_and_minibatch_size(counts.total())
     model = _new_model(counts, dropout, options)
@@ -89,7 +89,7 @@ def _new_model(counts: Counter[str], dropout: float, options: RnnlmOptions) -> W
         )
     model = WordLstm(vocabulary, options.layers, options.width, dropout)
     frequencies = np.bincount(vocabulary.ids(counts), list(counts.values()), len(vocabulary))
-    model.start_at_frequencies(torch.from_numpy(frequencies))
+    model.init_unigram_bias(torch.from_numpy(frequencies))
     log.info(
         "Training has %s tokens. The vocabulary has %s words, and %.1f%% of tokens are unknown.",
         f"{counts.total():,}",
@@ -100,11 +100,11 @@ def _new_model(counts: Counter[str], dropout: float, options: RnnlmOptions) -> W
 
 
 def _transcripts(source: Path) -> dict[str, tuple[str, ...]]:
-    """Those of a data dir, or of the text in one. Plain text has no utterances."""
+    """The transcripts of a data dir, or of its text file. Plain text has none."""
     return read_transcripts(text_file(source)) if is_data(source) else {}
 
 
-def _refuse_overlap(texts: Sequence[Path], cv: Path) -> None:
+def _check_no_overlap(texts: Sequence[Path], cv: Path) -> None:
     held_out = _transcripts(cv).items()
     cure = "Leave the held-out text out of training: split-data makes the two parts."
     for text in texts:
@@ -114,8 +114,8 @@ def _refuse_overlap(texts: Sequence[Path], cv: Path) -> None:
             raise UserError(f"{text} has utterances of {cv}: {first_few(both)}. {cure}")
 
 
-def _note_repeats(train: Iterable[list[str]], held_out: Iterable[list[str]], cv: Path) -> None:
-    """Speakers may read the same prompts, so a sentence on both sides is no error."""
+def _warn_of_repeats(train: Iterable[list[str]], held_out: Iterable[list[str]], cv: Path) -> None:
+    """Warn if most held-out sentences are also trained on. Speakers may read the same prompts."""
     counts = Counter(map(tuple, held_out))
     total = counts.total()
     repeated = sum(counts.pop(tuple(sentence), 0) for sentence in train)
@@ -135,10 +135,10 @@ def _perplexities(means: Metrics, _items: Sequence[Any]) -> Metrics:
     }
 
 
-def _describe(figures: Metrics) -> str:
-    text = f"loss {figures['loss']:.4f}, perplexity {figures.get('perplexity', math.nan):.2f}"
-    if "smoothed_perplexity" in figures:
-        text += f" (smoothed {figures['smoothed_perplexity']:.2f})"
+def _describe(metrics: Metrics) -> str:
+    text = f"loss {metrics['loss']:.4f}, perplexity {metrics.get('perplexity', math.nan):.2f}"
+    if "smoothed_perplexity" in metrics:
+        text += f" (smoothed {metrics['smoothed_perplexity']:.2f})"
     return text
 
 

@@ -39,7 +39,7 @@ class TokenText:
 
 
 class WordBatches:
-    """Each token once an epoch. Targets are the positions that are no padding, and what follows."""
+    """A text's minibatches. Targets are the unpadded positions, and the next token at each."""
 
     def __init__(self, text: TokenText, minibatch_size: int, seed: int | None = None) -> None:
         self._text, self._seed = text, seed
@@ -65,7 +65,7 @@ class WordBatches:
             positions = np.flatnonzero(steps < lengths)
             inputs, following = self._text.tokens[rows], self._text.tokens[rows.flat[positions] + 1]
             tokens, *targets = (
-                torch.from_numpy(each).to(device, torch.int64)
-                for each in (inputs, positions, following)
+                torch.from_numpy(part).to(device, torch.int64)
+                for part in (inputs, positions, following)
             )
             yield Batch(tokens, targets, minibatch.frames)

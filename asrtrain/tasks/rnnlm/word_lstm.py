@@ -18,7 +18,7 @@ BOUNDARY_ID, UNKNOWN_ID = 0, 1
 
 
 class Vocabulary:
-    """The first token both starts and ends a sentence, and the second stands for all rare words."""
+    """Words and their ids. Id 0 both starts and ends a sentence, and 1 is the unknown word."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
@@ -37,7 +37,7 @@ class Vocabulary:
 
 
 class WordLstm(nn.Module):
-    """One matrix both embeds the words and scores them, which a small text needs."""
+    """An LSTM language model with tied input and output embeddings, which a small text needs."""
 
     def __init__(self, vocabulary: Vocabulary, layers: int, width: int, dropout: float = 0) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class WordLstm(nn.Module):
     def logits(self, states: Tensor) -> Tensor:
         return F.linear(states, self.embedding.weight, self.bias)
 
-    def start_at_frequencies(self, counts: Tensor) -> None:
+    def init_unigram_bias(self, counts: Tensor) -> None:
         """Set the output bias so that the untrained model is close to the unigram."""
         log_counts = counts.clamp(min=0.5).log()
         self.bias.data.copy_(log_counts - log_counts.max())
