@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("Out of memory. Run fewer jobs at once, or on a machine that has more.", 1)
     except Exception:
-        log.exception("This is a fault in asrtrain or in a network of your own:")
+        log.exception("This is a bug in asrtrain or in a network of your own:")
         return 1
     return 0
 
@@ -71,7 +71,7 @@ def _run(name: str, words: list[str]) -> None:
 def _overview() -> str:
     lines = ["usage: asrtrain COMMAND [options] INPUTS... OUTPUT"]
     for topic, commands in itertools.groupby(COMMANDS.values(), lambda command: command.topic):
-        lines += ["", topic, *(f"  {each.name:<18} {each.summary}" for each in commands)]
+        lines += ["", topic, *(f"  {entry.name:<18} {entry.summary}" for entry in commands)]
     return "\n".join([*lines, "", "asrtrain COMMAND --help lists a command's options."])
 
 

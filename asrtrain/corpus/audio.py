@@ -29,14 +29,14 @@ MAX_SECONDS_IN_MEMORY = 4 * 3600
 MIN_RATE, MAX_RATE = 1000, 768_000
 _BLOCK_SAMPLES = 1 << 18
 _UNKNOWN_LENGTH = 2**63 - 1
-_MP3_RUN_UP = 2  # Seconds. A frame borrows bits from those before it.
+_MP3_PREROLL = 2  # Seconds. A frame borrows bits from those before it.
 
 Copier = Callable[[AudioSource], BinaryIO]
 
 _last_copy = threading.local()
 
 
-class Sound(copies.SequentialFile):
+class AudioFile(copies.SequentialFile):
     """An open recording."""
 
     def __init__(self, file: bytes | PatchedFile, source: AudioSource, header: HeaderCheck) -> None:
@@ -53,14 +53,14 @@ class Sound(copies.SequentialFile):
         size = _BLOCK_SAMPLES // self.channels
         try:
             if first:
-                run_up = min(first, _MP3_RUN_UP * self.samplerate) if self.format == "MP3" else 0
-                self.seek(first - run_up)
-                self.read(run_up)
+                preroll = min(first, _MP3_PREROLL * self.samplerate) if self.format == "MP3" else 0
+                self.seek(first - preroll)
+                self.read(preroll)
             while count and len(block := self._scaled_block(int(min(size, count)))):
                 count -= len(block)
                 yield block[:, 0] if block.shape[1] == 1 else block.mean(axis=1)
         except soundfile.LibsndfileError as error:
-            raise copies.damage(self.source, error) from None
+            raise copies.decode_error(self.source, error) from None
 
     def _scaled_block(self, size: int) -> np.ndarray:
         if self.subtype == "PCM_16":  # libsndfile is several times slower to give floats
@@ -119,8 +119,8 @@ def probe_audio(source: AudioSource, allow_commands: bool = True) -> tuple[int, 
 @contextmanager
 def open_audio(
     source: AudioSource, allow_commands: bool = True, for_segment: bool = False
-) -> Iterator[Sound]:
-    """With `for_segment`, a temporary copy, if one is needed, is kept for the next segment."""
+) -> Iterator[AudioFile]:
+    """Open a recording. With `for_segment`, any temporary copy is kept for the next segment."""
     if source.path is None and not allow_commands:
         raise UserError(
             f"wav.scp has the command {source}, and --allow-commands is false. "
@@ -128,10 +128,10 @@ def open_audio(
         )
     with ExitStack() as stack:
         found = _open_file(source, source.path, stack) if source.path else copies.copy_by_command
-        if isinstance(found, Sound):
+        if isinstance(found, AudioFile):
             sound = found
         elif for_segment:
-            sound = _open_copy(source, _kept_copy(found, source))
+            sound = _open_copy(source, _cached_copy(found, source))
         else:
             sound = _open_copy(source, stack.enter_context(found(source)))
         with sound:
@@ -142,7 +142,7 @@ def open_audio(
             yield sound
 
 
-def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Copier:
+def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> AudioFile | Copier:
     """The open file, or the way to make a copy that can be opened."""
     try:
         if not path.is_file() and path.exists():
@@ -153,13 +153,13 @@ def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Cop
     except UnicodeEncodeError:
         raise UserError(f"This locale cannot spell the name {path}. Set LC_ALL=C.UTF-8.") from None
     start = stream.read(1024)
-    _refuse_hopeless(source, start)
+    _check_magic(source, start)
     header = check_header(stream)
     # soundfile takes a name that ends in .raw at its word, whatever the content.
     by_name = not header.patches and path.suffix.lower() != ".raw"
     file = os.fsencode(path) if by_name else PatchedFile(stream, header.patches)
     try:
-        sound = Sound(file, source, header)
+        sound = AudioFile(file, source, header)
     except soundfile.LibsndfileError as error:
         if shutil.which("ffmpeg") is None:
             raise UserError(
@@ -174,19 +174,19 @@ def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> Sound | Cop
     return sound
 
 
-def _open_copy(source: AudioSource, output: BinaryIO) -> Sound:
-    _refuse_hopeless(source, os.pread(output.fileno(), 1024, 0))
+def _open_copy(source: AudioSource, output: BinaryIO) -> AudioFile:
+    _check_magic(source, os.pread(output.fileno(), 1024, 0))
     # A program that writes to a pipe can only guess at the length, so nothing is truncated.
     header = HeaderCheck(check_header(output).patches)
     try:
-        return Sound(PatchedFile(output, header.patches), source, header)
+        return AudioFile(PatchedFile(output, header.patches), source, header)
     except soundfile.LibsndfileError as error:
         raise UserError(
             f"{source} gave no audio ({copies.reason(error)}). It must print WAV."
         ) from None
 
 
-def _refuse_hopeless(source: AudioSource, start: bytes) -> None:
+def _check_magic(source: AudioSource, start: bytes) -> None:
     if not start:
         raise UserError(f"{source} is empty: it has no bytes. Copy or record it again.")
     if start.startswith(b"NIST_1A") and b"shorten" in start:
@@ -196,8 +196,8 @@ def _refuse_hopeless(source: AudioSource, start: bytes) -> None:
         )
 
 
-def _kept_copy(copier: Copier, source: AudioSource) -> BinaryIO:
-    """Each thread keeps one, as a recording's segments mostly follow each other."""
+def _cached_copy(copier: Copier, source: AudioSource) -> BinaryIO:
+    """A decoded copy. Each thread keeps one, as a recording's segments mostly follow each other."""
     key = (source, source.path and source.path.stat().st_mtime_ns)
     if getattr(_last_copy, "key", None) != key:
         _last_copy.file, _last_copy.key = copier(source), key
@@ -214,6 +214,6 @@ def _resampled(blocks: Iterator[np.ndarray], old_rate: int, rate: int) -> Iterat
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def _warn_if_truncated(sound: Sound) -> None:
+def _warn_if_truncated(sound: AudioFile) -> None:
     if sound.header.truncated:
         log.warning("%s is truncated: only %.2f s of it are there.", sound.source, sound.seconds)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.logs import progress
-from asrtrain.corpus.audio import MAX_OVERSHOOT, AudioSource, Sound, open_audio
+from asrtrain.corpus.audio import MAX_OVERSHOOT, AudioFile, AudioSource, open_audio
 from asrtrain.corpus.candidates import Candidate
 from asrtrain.corpus.paths import is_file
 from asrtrain.corpus.problems import Problem
@@ -21,7 +21,7 @@ _MAX_THREADS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class AudioFacts:
+class AudioInfo:
     rate: int = 0
     seconds: float = 0.0
     truncated: bool = False
@@ -32,8 +32,8 @@ class AudioFacts:
 
 def inspect_all(
     candidates: Iterable[Candidate], allow_commands: bool
-) -> dict[AudioSource, AudioFacts]:
-    sources = list(dict.fromkeys(each.source for each in candidates if each.source))
+) -> dict[AudioSource, AudioInfo]:
+    sources = list(dict.fromkeys(candidate.source for candidate in candidates if candidate.source))
     inspect = functools.partial(_inspect, allow_commands=allow_commands)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
     try:
@@ -43,7 +43,7 @@ def inspect_all(
         pool.shutdown(cancel_futures=True)
 
 
-def audio_problem(candidate: Candidate, facts: AudioFacts) -> Problem | None:
+def audio_problem(candidate: Candidate, facts: AudioInfo) -> Problem | None:
     """What is wrong with the candidate's audio. Only a slight overshoot is harmless."""
     source, start, end = candidate.source, candidate.start or 0.0, candidate.end
     place = "" if candidate.place == str(source) else f"{candidate.place}: "
@@ -58,15 +58,11 @@ def audio_problem(candidate: Candidate, facts: AudioFacts) -> Problem | None:
     elif facts.seconds == 0:
         kind, fault = "empty audio", "is empty: it has no samples. Record it again."
     elif overshoot > MAX_OVERSHOOT or seconds <= 0:
-        kind, fault = (
-            "segment overshoots",
-            f"ends at {length}, before the segment. Check the times.",
-        )
+        kind = "segment overshoots"
+        fault = f"ends at {length}, before the segment. Check the times."
     elif seconds < MIN_SECONDS - 1e-9:
-        kind, fault = (
-            "too short",
-            f"gives {seconds:.3f} s, too short: the least is {MIN_SECONDS} s.",
-        )
+        kind = "too short"
+        fault = f"gives {seconds:.3f} s, too short: the least is {MIN_SECONDS} s."
     elif seconds > MAX_SECONDS:
         kind, fault = "too long", f"gives over {MAX_SECONDS} s in one piece. Cut it into segments."
     elif facts.silent:
@@ -79,14 +75,14 @@ def audio_problem(candidate: Candidate, facts: AudioFacts) -> Problem | None:
     return Problem(kind, f"{place}{source} {fault}")
 
 
-def _inspect(source: AudioSource, allow_commands: bool) -> AudioFacts:
+def _inspect(source: AudioSource, allow_commands: bool) -> AudioInfo:
     try:
         with open_audio(source, allow_commands) as sound:
             count, low, high = 0, math.inf, -math.inf
             for block in sound.mono_blocks():
                 count += len(block)
                 low, high = min(low, block.min()), max(high, block.max())
-            return AudioFacts(
+            return AudioInfo(
                 rate=source.wav_rate or sound.samplerate,
                 seconds=count / sound.samplerate,
                 truncated=sound.header.truncated or count < sound.frames,
@@ -94,15 +90,13 @@ def _inspect(source: AudioSource, allow_commands: bool) -> AudioFacts:
                 kaldi_reads=_kaldi_reads(sound),
             )
     except UserError as error:
-        return AudioFacts(error=str(error))
+        return AudioInfo(error=str(error))
 
 
-def _kaldi_reads(sound: Sound) -> bool:
-    """Whether Kaldi gets the same samples, given the bare path. It reads some endings as syntax."""
+def _kaldi_reads(sound: AudioFile) -> bool:
+    """Whether Kaldi gets the same samples from the bare path. It reads some suffixes as syntax."""
     name = str(sound.source)
     plain_name = name.isprintable() and name.lower().endswith(".wav")
-    plain_wav = sound.format in ("WAV", "WAVEX") and (sound.subtype, sound.channels) == (
-        "PCM_16",
-        1,
-    )
-    return plain_name and plain_wav and isinstance(sound.name, bytes)
+    is_mono_pcm = sound.subtype == "PCM_16" and sound.channels == 1
+    is_wav = sound.format in ("WAV", "WAVEX")
+    return plain_name and is_wav and is_mono_pcm and isinstance(sound.name, bytes)

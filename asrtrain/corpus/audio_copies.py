@@ -17,7 +17,7 @@ _BLOCK_FRAMES = 1 << 16
 
 
 class SequentialFile(soundfile.SoundFile):
-    """soundfile seeks after every read of a seekable file, which puts clicks into MP3."""
+    """A file read without seeks. soundfile seeks after each read, which puts clicks into MP3."""
 
     def seekable(self) -> bool:
         return False
@@ -35,22 +35,22 @@ def copy_by_ffmpeg(source: AudioSource) -> BinaryIO:
 
 
 def copy_to_measure(source: AudioSource) -> BinaryIO:
-    """For a compressed file whose header does not state its length."""
+    """Decode a compressed file whose header does not state its length."""
     output = tempfile.TemporaryFile()  # noqa: SIM115
     try:
-        with _opened_to_the_end(source) as sound:
+        with _open_without_length(source) as sound:
             form = (sound.samplerate, sound.channels, "FLOAT")
             with soundfile.SoundFile(output, "w", *form, format="RF64") as copy:
                 while len(block := sound.read(_BLOCK_FRAMES, "float32")):
                     copy.write(block)
     except soundfile.LibsndfileError as error:
         output.close()
-        raise damage(source, error) from None
+        raise decode_error(source, error) from None
     output.flush()
     return output
 
 
-def damage(source: AudioSource, error: soundfile.LibsndfileError) -> UserError:
+def decode_error(source: AudioSource, error: soundfile.LibsndfileError) -> UserError:
     return UserError(f"{source} is truncated or damaged ({reason(error)}). Copy it again.")
 
 
@@ -59,7 +59,7 @@ def reason(error: soundfile.LibsndfileError) -> str:
 
 
 @contextmanager
-def _opened_to_the_end(source: AudioSource) -> Iterator[SequentialFile]:
+def _open_without_length(source: AudioSource) -> Iterator[SequentialFile]:
     assert source.path is not None
     with SequentialFile(os.fsencode(source.path)) as sound:
         if sound.format != "MP3":

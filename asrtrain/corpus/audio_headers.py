@@ -1,4 +1,4 @@
-"""Lengths that are wrong or missing, because a pipe or a recorder could not fill them in."""
+"""Checking and patching audio headers whose length a pipe or a recorder left wrong."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""What every kind of source is read into, before its audio is checked and its ids are settled."""
+"""What every kind of source is read into, before its audio is checked and its ids are assigned."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,7 @@ def is_audio(path: Path) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A would-be utterance. With no `speaker` it is its own. With a `fault` it will be dropped."""
+    """An unchecked utterance. Without `speaker` it is its own speaker, and a `fault` drops it."""
 
     name: str
     place: str
@@ -34,7 +34,7 @@ class Candidate:
 
 @dataclass
 class Listing:
-    """`has_ids` says that the names are ids of the user's, to be kept if Kaldi allows them."""
+    """A corpus before validation. With `has_ids`, names are ids to keep if Kaldi allows them."""
 
     candidates: list[Candidate] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)

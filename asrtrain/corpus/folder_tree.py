@@ -15,18 +15,18 @@ from asrtrain.corpus.keyed_files import KeyedFile
 from asrtrain.corpus.paths import walk
 from asrtrain.corpus.problems import Problem
 
-_ABOUT_THE_CORPUS = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
+_DOCUMENTATION = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
 _TRANSCRIPT_FOLDER = re.compile(r"txts?|texts?|labs?|labels?|transcript(ion)?s?", re.I)
 # TIMIT's .TXT and HTK's .lab count samples or 100 ns units; Audacity's labels count seconds.
 _TIMED_LINE = re.compile(r"\s*(\d+)(?:\.\d+)?\s+(?:\d{4,}|\d+\.\d+)\s+(\S.*)")
 
 
 def list_folder(root: Path, encoding: str) -> Listing:
-    """A file's speaker is its folder, if the audio is in more than one."""
+    """List a folder tree. A file's speaker is its folder, if the audio is in more than one."""
     listing = Listing()
     tree = dict(walk(root, listing.problems))
     _join_parallel_trees(tree, root)
-    folders = [each for each in tree.items() if any(map(is_audio, each[1]))]
+    folders = [item for item in tree.items() if any(map(is_audio, item[1]))]
     top = Path(os.path.commonpath([folder for folder, _ in folders] or [root]))
     for folder, files in folders:
         if any(file.name.endswith(".trans.txt") for file in files):
@@ -50,25 +50,25 @@ def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
     for folder, files in tree.items():
         parts = folder.relative_to(root).parts
         for at in range(len(parts) + 1):
-            if (key := (parts[:at], parts[at + 1 :])) in apart and _lacking(files):
+            if (key := (parts[:at], parts[at + 1 :])) in apart and _untranscribed(files):
                 users[key].append(folder)
     for key, folders in users.items():
-        _share_out(apart[key], [tree[folder] for folder in folders])
+        _assign_transcripts(apart[key], [tree[folder] for folder in folders])
 
 
-def _lacking(files: list[Path]) -> set[str]:
+def _untranscribed(files: list[Path]) -> set[str]:
     """The names that a transcript could have, for the audio that has none among these files."""
-    present = {_loosely(file.stem) for file in files if _is_transcript(file)}
-    choices = ({_loosely(file.name), _loosely(file.stem)} for file in files if is_audio(file))
+    present = {_fold_name(file.stem) for file in files if _is_transcript(file)}
+    choices = ({_fold_name(file.name), _fold_name(file.stem)} for file in files if is_audio(file))
     return {name for names in choices if not names & present for name in names}
 
 
-def _share_out(transcripts: list[Path], folders: list[list[Path]]) -> None:
+def _assign_transcripts(transcripts: list[Path], folders: list[list[Path]]) -> None:
     """Those that no folder wants go to the first, to be reported as having no audio."""
     unclaimed = dict.fromkeys(transcripts)
     for files in folders:
-        wanted = _lacking(files)
-        files += (file for file in transcripts if _loosely(file.stem) in wanted)
+        wanted = _untranscribed(files)
+        files += (file for file in transcripts if _fold_name(file.stem) in wanted)
         for file in files:
             unclaimed.pop(file, None)
     if len(unclaimed) < len(transcripts):
@@ -79,11 +79,11 @@ def _pairs(files: list[Path], encoding: str) -> Iterator[Candidate]:
     transcripts = list(filter(_is_transcript, files))
     # Of a.lab and a.txt, a.txt comes later and wins.
     exact = {file.stem: file for file in transcripts}
-    loose = {_loosely(file.stem): file for file in transcripts}
+    loose = {_fold_name(file.stem): file for file in transcripts}
     paired = set()
     for audio in filter(is_audio, files):
         names = (audio.name, audio.stem)
-        matches = [*map(exact.get, names), *map(loose.get, map(_loosely, names))]
+        matches = [*map(exact.get, names), *map(loose.get, map(_fold_name, names))]
         candidate = Candidate(audio.stem, str(audio), AudioSource(audio), None)
         if transcript := next(filter(None, matches), None):
             paired.add(transcript.stem)
@@ -92,7 +92,7 @@ def _pairs(files: list[Path], encoding: str) -> Iterator[Candidate]:
             message = f"{audio} has no transcript. Put {audio.stem}.txt beside it."
             yield replace(candidate, fault=Problem("no transcript", message))
     for stem, file in exact.items():
-        if stem not in paired and not _ABOUT_THE_CORPUS.fullmatch(stem):
+        if stem not in paired and not _DOCUMENTATION.fullmatch(stem):
             fault = Problem("no audio", f"{file} has no audio file of the same name beside it.")
             yield _with_transcript(
                 Candidate(stem, str(file), None, None, fault=fault), file, encoding
@@ -134,6 +134,6 @@ def _is_transcript(path: Path) -> bool:
     return path.suffix.lower() in (".txt", ".lab")
 
 
-def _loosely(name: str) -> str:
+def _fold_name(name: str) -> str:
     """Names that look the same, and that are the same on macOS or Windows."""
     return unicodedata.normalize("NFC", name).casefold()

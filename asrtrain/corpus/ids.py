@@ -14,10 +14,10 @@ Ids = list[tuple[str, str]]  # (utterance, speaker)
 
 def assign_ids(candidates: Sequence[Candidate], has_ids: bool) -> Ids:
     """Ids for the candidates, which change the user's names as little as possible."""
-    people = {each.speaker or number for number, each in enumerate(candidates)}
+    owners = {cand.speaker or number for number, cand in enumerate(candidates)}
     for ids in _attempts(candidates, has_ids):
-        distinct = len(dict(ids)) == len(ids) and len({pair[1] for pair in ids}) == len(people)
-        usable = (pair for pair, each in zip(ids, candidates, strict=True) if not each.fault)
+        distinct = len(dict(ids)) == len(ids) and len({pair[1] for pair in ids}) == len(owners)
+        usable = (pair for pair, cand in zip(ids, candidates, strict=True) if not cand.fault)
         if distinct and first_out_of_order(usable) is None:
             break
     return ids
@@ -55,10 +55,10 @@ def _attempts(candidates: Sequence[Candidate], has_ids: bool) -> Iterator[Ids]:
     def valid(name: str) -> str:
         return name if has_ids and name.isprintable() and " " not in name else tidy(name)
 
-    names = [valid(each.name) for each in candidates]
-    given = sorted({each.speaker for each in candidates} - {""})
+    names = [valid(cand.name) for cand in candidates]
+    given = sorted({cand.speaker for cand in candidates} - {""})
     speaker_ids = dict(zip(given, unique([valid(name) for name in given]), strict=True))
-    speakers = [speaker_ids.get(each.speaker, "") for each in candidates]
+    speakers = [speaker_ids.get(cand.speaker, "") for cand in candidates]
     if has_ids:
         yield [(name, speaker or name) for name, speaker in zip(names, speakers, strict=True)]
     keys = unique(list(map(_prefixed, names, speakers)))

@@ -1,10 +1,10 @@
-"""From a listing of a user's corpus to a data dir that is valid, and a list of what that cost."""
+"""From a listing of a user's corpus to a data dir that is valid, and a list of what was dropped."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from asrtrain.corpus.audio_checks import AudioFacts, audio_problem, inspect_all
+from asrtrain.corpus.audio_checks import AudioInfo, audio_problem, inspect_all
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing
 from asrtrain.corpus.data_dir import DataDir, Utterance
@@ -15,7 +15,7 @@ from asrtrain.corpus.problems import Problem
 
 @dataclass
 class Import:
-    """`problems` that are not harmless each name an item that was dropped."""
+    """An imported corpus. Each problem that is not harmless names a dropped item."""
 
     problems: list[Problem]
     utterances: dict[str, Utterance] = field(default_factory=dict)
@@ -32,29 +32,29 @@ class Import:
 def import_listing(
     listing: Listing, case: Case | None, is_test: bool, allow_commands: bool
 ) -> Import:
-    """With no `case`, transcripts are not normalised.
+    """Check and fix a listing, as fix_data_dir.sh does. With no `case`, text is not normalised.
 
     A test set keeps empty transcripts, and those whose audio is bad, as both count in its score.
     """
     candidates = sorted(listing.candidates, key=lambda c: (c.name, str(c.source), c.start or 0))
-    facts = inspect_all((each for each in candidates if not each.fault), allow_commands)
+    facts = inspect_all((cand for cand in candidates if not cand.fault), allow_commands)
     result = Import(list(listing.problems))
     kept = []
-    for each, (key, speaker) in zip(
+    for cand, (key, speaker) in zip(
         candidates, assign_ids(candidates, listing.has_ids), strict=True
     ):
-        words = None if each.text is None else _words(each.text, case)
-        problem = each.fault or (each.source and audio_problem(each, facts[each.source]))
+        words = None if cand.text is None else _words(cand.text, case)
+        problem = cand.fault or (cand.source and audio_problem(cand, facts[cand.source]))
         if words == () and not is_test and (not problem or problem.harmless):
-            problem = Problem("empty transcript", f"{each.place}: the transcript has no words.")
+            problem = Problem("empty transcript", f"{cand.place}: the transcript has no words.")
         if problem:
             result.problems.append(replace(problem, utterance=key))
         if not problem or problem.harmless:
-            kept.append((Utterance(key, speaker, words, key), each))
+            kept.append((Utterance(key, speaker, words, key), cand))
         elif is_test and words:
             result.without_audio[key] = words
-        if listing.has_ids and key != each.name:
-            result.original_ids[key] = " ".join(each.name.split())
+        if listing.has_ids and key != cand.name:
+            result.original_ids[key] = " ".join(cand.name.split())
     _add_audio(result, kept, facts)
     return result
 
@@ -66,35 +66,35 @@ def _words(text: str, case: Case | None) -> tuple[str, ...]:
 
 
 def _add_audio(
-    result: Import, kept: list[tuple[Utterance, Candidate]], facts: dict[AudioSource, AudioFacts]
+    result: Import, kept: list[tuple[Utterance, Candidate]], facts: dict[AudioSource, AudioInfo]
 ) -> None:
     """If any utterance is part of a recording, all become segments."""
-    entries = _entries({each.source: facts[each.source] for _, each in kept if each.source})
-    segmented = any(each.start is not None for _, each in kept)
-    recordings = list(dict.fromkeys((each.recording, each.source) for _, each in kept))
+    entries = _entries({cand.source: facts[cand.source] for _, cand in kept if cand.source})
+    segmented = any(cand.start is not None for _, cand in kept)
+    recordings = list(dict.fromkeys((cand.recording, cand.source) for _, cand in kept))
     names = [name or tidy(Path(str(source)).stem) for name, source in recordings]
     recording_ids = dict(zip(recordings, unique(names), strict=True))
-    for utterance, each in kept:
-        assert each.source is not None
-        length = facts[each.source].seconds
-        start, end = each.start or 0.0, min(each.end or length, length)
+    for utterance, cand in kept:
+        assert cand.source is not None
+        length = facts[cand.source].seconds
+        start, end = cand.start or 0.0, min(cand.end or length, length)
         if segmented:
-            recording = recording_ids[each.recording, each.source]
+            recording = recording_ids[cand.recording, cand.source]
             utterance = replace(utterance, recording=recording, start=start, end=round(end, 6))
         result.utterances[utterance.id] = utterance
-        result.recordings[utterance.recording] = entries[each.source]
+        result.recordings[utterance.recording] = entries[cand.source]
         result.seconds[utterance.id] = end - start
 
 
-def _entries(facts: dict[AudioSource, AudioFacts]) -> dict[AudioSource, AudioSource]:
+def _entries(facts: dict[AudioSource, AudioInfo]) -> dict[AudioSource, AudioSource]:
     """The sources as wav.scp must have them for Kaldi: 16-bit mono, all at the commonest rate."""
     seconds_at: Counter[int] = Counter()
-    for each in facts.values():
-        seconds_at[each.rate] += round(1000 * each.seconds)
+    for info in facts.values():
+        seconds_at[info.rate] += round(1000 * info.seconds)
     rate = max(sorted(seconds_at), key=seconds_at.__getitem__, default=None)
     return {
         source: source
-        if source.path is None or (each.kaldi_reads and each.rate == rate)
+        if source.path is None or (info.kaldi_reads and info.rate == rate)
         else replace(source, wav_rate=rate)
-        for source, each in facts.items()
+        for source, info in facts.items()
     }

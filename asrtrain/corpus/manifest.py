@@ -30,25 +30,25 @@ def list_manifest(path: Path, encoding: str) -> Listing:
     folder = path.parent
     bases = [folder, folder / "clips", folder / "wavs", folder / "audio", Path.cwd(), folder.parent]
     names = [cells.get("audio", "").replace("\\", "/") for _, cells in rows]
-    ending = _missing_ending(bases, names)
-    base = best_base(bases, [name + ending for name in names])
+    extension = _missing_extension(bases, names)
+    base = best_base(bases, [name + extension for name in names])
     listing.has_ids = all(cells.get("id") for _, cells in rows)
-    candidates = [_candidate(place, cells, base, ending) for place, cells in rows]
-    listing.candidates = _without_repeats(candidates, listing.problems)
+    candidates = [_candidate(place, cells, base, extension) for place, cells in rows]
+    listing.candidates = _deduplicate(candidates, listing.problems)
     return listing
 
 
-def _missing_ending(bases: list[Path], names: list[str]) -> str:
-    """LJSpeech's manifest, among others, names its files without their ending."""
+def _missing_extension(bases: list[Path], names: list[str]) -> str:
+    """LJSpeech's manifest, among others, names its files without their extension."""
     sample = [name for name in names[:_ROWS_TRIED] if name]
-    for ending in ("", *AUDIO_SUFFIXES):
-        if any(is_file(base / (name + ending)) for base in bases for name in sample):
-            return ending
+    for extension in ("", *AUDIO_SUFFIXES):
+        if any(is_file(base / (name + extension)) for base in bases for name in sample):
+            return extension
     return ""
 
 
-def _candidate(place: str, cells: dict[str, str], base: Path, ending: str) -> Candidate:
-    audio = _locate(cells["audio"] + ending, base) if cells.get("audio") else None
+def _candidate(place: str, cells: dict[str, str], base: Path, extension: str) -> Candidate:
+    audio = _locate(cells["audio"] + extension, base) if cells.get("audio") else None
     name = cells.get("id") or (audio.stem if audio else "no_audio")
     source = AudioSource(audio) if audio else None
     speaker = unicodedata.normalize("NFC", " ".join(cells.get("speaker", "").split()))
@@ -69,7 +69,7 @@ def _locate(name: str, base: Path) -> Path:
     """The file, though the manifest may come from a system that spells names another way."""
     slashed = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111 (Path raises on ~nobody)
     spellings = [name, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))]
-    return next(filter(is_file, (base / each for each in spellings)), base / name)
+    return next(filter(is_file, (base / spelling for spelling in spellings)), base / name)
 
 
 def _span(cells: dict[str, str]) -> tuple[float | None, float | None]:
@@ -97,21 +97,21 @@ def _seconds(cells: dict[str, str], role: str) -> float | None:
     return round((3600 * hours + 60 * minutes + seconds) / (1 if cells.get(role) else 1000), 6)
 
 
-def _without_repeats(candidates: list[Candidate], problems: list[Problem]) -> list[Candidate]:
+def _deduplicate(candidates: list[Candidate], problems: list[Problem]) -> list[Candidate]:
     kept = []
     first_use: dict[tuple[object, ...], Candidate] = {}
-    for each in candidates:
-        first = first_use.setdefault((each.source, each.start, each.end), each)
-        if first is each or each.fault:
-            kept.append(each)
-        elif replace(each, place=first.place) == first:
-            message = f"{each.place} repeats {first.place}, and is read once."
+    for candidate in candidates:
+        first = first_use.setdefault((candidate.source, candidate.start, candidate.end), candidate)
+        if first is candidate or candidate.fault:
+            kept.append(candidate)
+        elif replace(candidate, place=first.place) == first:
+            message = f"{candidate.place} repeats {first.place}, and is read once."
             problems.append(Problem("repeated line", message, harmless=True))
         else:
             message = (
-                f"{each.place} has the same audio as {first.place}. Both are kept; "
+                f"{candidate.place} has the same audio as {first.place}. Both are kept; "
                 "if they are parts of it, add columns named start and end."
             )
             problems.append(Problem("audio used twice", message, harmless=True))
-            kept.append(each)
+            kept.append(candidate)
     return kept

@@ -103,12 +103,8 @@ def _table_rows(path: Path, lines: Lines) -> Rows:
     used = ", ".join(f"{role} from {header[column]!r}" for role, column in roles.items())
     log.info("Reading %s: %s.", path, used)
     # Commas in an unquoted last column are harmless, unless they could be decimal commas.
-    open_ended = roles["text"] == len(header) - 1 and roles.keys() <= {
-        "audio",
-        "text",
-        "speaker",
-        "id",
-    }
+    last = len(header) - 1
+    open_ended = roles["text"] == last and roles.keys() <= {"audio", "text", "speaker", "id"}
     while position < len(lines):
         number = lines[position][0]
         cells, length = _record(lines, position, delimiter, roles["audio"])
@@ -116,9 +112,7 @@ def _table_rows(path: Path, lines: Lines) -> Rows:
         if not any(cells) or cells == header:
             continue
         if open_ended:
-            cells[len(header) - 1 :] = [
-                f"{delimiter} ".join(filter(None, cells[len(header) - 1 :]))
-            ]
+            cells[last:] = [f"{delimiter} ".join(filter(None, cells[last:]))]
         if any(cells[len(header) :]):
             yield number, f"there are more cells than column names. Quote those with {delimiter!r}"
         else:

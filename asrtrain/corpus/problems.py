@@ -7,9 +7,9 @@ from asrtrain.base.errors import UserError, first_few
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """`kind` is a few words to count problems by. `message` names the place and the cure.
+    """An error in a corpus: a `kind` to count by, and a `message` with the place and the fix.
 
-    A harmless problem loses nothing when it is repaired. Any other costs its `utterance`.
+    A harmless one is fixed without loss. Any other drops its `utterance`.
     """
 
     kind: str

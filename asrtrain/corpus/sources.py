@@ -25,7 +25,7 @@ def list_source(source: Path, encoding: str) -> Listing:
     if (source / "wav.scp").exists():
         return list_kaldi_dir(KaldiDir(source, encoding))
     listing = list_folder(source, encoding)
-    faults = [each.fault.kind if each.fault else "" for each in listing.candidates]
+    faults = [entry.fault.kind if entry.fault else "" for entry in listing.candidates]
     if set(faults) <= {"no transcript", "no audio"}:
         return list_source(_only_list_in(source, "no transcript" in faults), encoding)
     return listing
@@ -33,37 +33,37 @@ def list_source(source: Path, encoding: str) -> Listing:
 
 def list_kaldi_dir(found: KaldiDir) -> Listing:
     harmful = (problem for problem in reversed(found.problems) if not problem.harmless)
-    faults = {each.utterance: each for each in harmful if each.utterance in found.utterances}
-    sizes = Counter(each.speaker for each in found.utterances.values())
+    faults = {p.utterance: p for p in harmful if p.utterance in found.utterances}
+    sizes = Counter(utt.speaker for utt in found.utterances.values())
     candidates = [
         Candidate(
             name=key,
             place=found.place(key),
-            source=found.recordings.get(each.recording),
-            text=None if each.words is None else " ".join(each.words),
-            speaker="" if each.speaker == key and sizes[key] == 1 else each.speaker,
-            start=each.start,
-            end=each.end,
-            recording=each.recording,
+            source=found.recordings.get(utt.recording),
+            text=None if utt.words is None else " ".join(utt.words),
+            speaker="" if utt.speaker == key and sizes[key] == 1 else utt.speaker,
+            start=utt.start,
+            end=utt.end,
+            recording=utt.recording,
             fault=faults.get(key),
         )
-        for key, each in found.utterances.items()
+        for key, utt in found.utterances.items()
     ]
     carried = set(faults.values())
-    return Listing(candidates, [each for each in found.problems if each not in carried], True)
+    return Listing(candidates, [p for p in found.problems if p not in carried], True)
 
 
 def _only_list_in(folder: Path, has_audio: bool) -> Path:
     """The manifest or data dir that must be meant, in a folder whose audio has no transcripts."""
-    files = [each for each in folder.iterdir() if each.is_file() and not each.name.startswith(".")]
-    manifests = sorted(each for each in files if each.suffix.lower() in _MANIFEST_SUFFIXES)
-    data_dirs = sorted(each.parent for each in folder.glob("*/wav.scp"))
+    files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
+    manifests = sorted(path for path in files if path.suffix.lower() in _MANIFEST_SUFFIXES)
+    data_dirs = sorted(path.parent for path in folder.glob("*/wav.scp"))
     # A data dir that an earlier run wrote here is not the corpus.
-    lists = [*manifests, *(each for each in data_dirs if not (each / "corpus.json").exists())]
+    lists = [*manifests, *(path for path in data_dirs if not (path / "corpus.json").exists())]
     if len(lists) == 1:
         return lists[0]
     if lists:
-        names = first_few([str(each.relative_to(folder)) for each in lists], limit=10)
+        names = first_few([str(path.relative_to(folder)) for path in lists], limit=10)
         raise UserError(f"{folder} holds several lists of utterances: {names}. Name one of them.")
     if has_audio:
         raise UserError(

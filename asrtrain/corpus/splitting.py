@@ -37,13 +37,13 @@ def weights(data: DataDir) -> dict[str, float]:
         return known
     frames = _numbers(data.path / "utt2num_frames")
     lengths = {}
-    for key, each in data.utterances.items():
-        if each.start is not None and each.end is not None:
-            lengths[key] = each.end - each.start
+    for key, utt in data.utterances.items():
+        if utt.start is not None and utt.end is not None:
+            lengths[key] = utt.end - utt.start
         elif key in frames:
             lengths[key] = frames[key] / 100
         else:
-            lengths[key] = _length_from_header(data, each.recording) - (each.start or 0)
+            lengths[key] = _length_from_header(data, utt.recording) - (utt.start or 0)
     return lengths
 
 
@@ -67,7 +67,7 @@ def choose_held_out(data: DataDir, seconds: dict[str, float], target: float, see
             "no speaker labels" if count == len(data.utterances) else f"too few speakers ({count})"
         )
         log.warning(
-            "%s has %s, so %s are held out. Results on them may flatter what new voices get.",
+            "%s has %s, so %s are held out. Results on them may be optimistic for new speakers.",
             *(data.path, reason, held_out),
         )
     return {key for name in chosen for key in groups[name]}
@@ -127,4 +127,4 @@ def _numbers(path: Path) -> dict[str, float]:
     try:
         return {key: float(n) for key, n in read_values(path).items()} if path.exists() else {}
     except ValueError as error:
-        raise UserError(f"{path} has a bad number ({error}). Mend or delete the file.") from None
+        raise UserError(f"{path} has a bad number ({error}). Fix or delete the file.") from None

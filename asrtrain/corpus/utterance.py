@@ -1,12 +1,11 @@
-"""One stretch of speech."""
+"""An utterance of a data dir."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
-    """`words` is None without a transcript. Without `start` it is the whole recording, and without
-    `end` it runs to the recording's end."""
+    """A line of utt2spk, text and segments. A missing transcript or time is None."""
 
     id: str
     speaker: str

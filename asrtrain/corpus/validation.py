@@ -1,4 +1,4 @@
-"""Every way in which a data dir breaks Kaldi's rules, or would stop a later stage."""
+"""The checks of Kaldi's validate_data_dir.sh, and of the audio itself."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,8 +35,8 @@ def find_problems(
     for name in ("text", "utt2spk", "spk2utt"):
         if not (path / name).exists():
             problems.append(Problem("missing file", f"{path} has no {name}."))
-    warnings = [each for each in problems if each.kind in _ALLOWED_BY_KALDI]
-    return found, [each for each in problems if each.kind not in _ALLOWED_BY_KALDI], warnings
+    warnings = [problem for problem in problems if problem.kind in _ALLOWED_BY_KALDI]
+    return (found, [p for p in problems if p.kind not in _ALLOWED_BY_KALDI], warnings)
 
 
 def _text_problems(found: KaldiDir) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""Frame-synchronous Viterbi beam search that remembers the near misses.
+"""Frame-synchronous Viterbi beam search with lattices, as Kaldi's LatticeFasterDecoder.
 
 A token is a graph state at a frame, and a link is a graph arc between two tokens. Both are only
 ever appended. Every link into a token comes before any link out of it, so one backward sweep finds
@@ -21,8 +21,8 @@ _FULL = -1
 _NO_TOKEN = 2**32 - 1
 _BINS = 1024
 _MIN_ACTIVE = 200
-_WIDEST = 3.0  # in beams: how far the search looks for _MIN_ACTIVE tokens
-_BEAM_MARGIN = 0.5  # lets a beam that max-active has narrowed widen again
+_MAX_BEAM_FACTOR = 3.0  # in beams: how far the search looks for _MIN_ACTIVE tokens
+_BEAM_DELTA = 0.5  # Kaldi's --beam-delta: lets a beam that max-active narrowed widen again
 
 
 class Pruning(NamedTuple):
@@ -38,8 +38,8 @@ class _Position(NamedTuple):
     num_links: int
 
 
-class Trellis(NamedTuple):
-    """The links on paths within the lattice beam. Token 0 is the start."""
+class RawLattice(NamedTuple):
+    """The links on paths within the lattice beam (Kaldi's GetRawLattice). Token 0 starts."""
 
     links: np.ndarray
     final_costs: np.ndarray  # for each token; infinite where no path ends
@@ -55,7 +55,7 @@ class BeamSearch:
         self._tokens = np.empty(_FIRST_CAPACITY + 1, _TOKEN)
         self._links = np.empty(_FIRST_CAPACITY, _LINK)
 
-    def run(self, costs: np.ndarray) -> Trellis | None:
+    def run(self, costs: np.ndarray) -> RawLattice | None:
         """Search with a float32 matrix of frames x columns. None if no path is that long."""
         self._tokens[0] = (self._graph.start, 0.0)
         at = self._advance(costs, _Position(-1, 0, 1, 0))
@@ -72,7 +72,7 @@ class BeamSearch:
         states = self._tokens["state"][at.first : at.num_tokens]
         ends = np.full(at.num_tokens, np.inf)
         ends[at.first :] = 0 if is_partial else self._finals[states]
-        return Trellis(self._links[: at.num_links].copy(), ends, is_partial)
+        return RawLattice(self._links[: at.num_links].copy(), ends, is_partial)
 
     def _advance(self, costs: np.ndarray, at: _Position) -> _Position:
         """Search until the frames end, the tokens die out or the buffers are full."""
@@ -80,7 +80,7 @@ class BeamSearch:
         buffers = self._token_at, self._tokens, self._links, *scratch, np.empty(_BINS, np.int32)
         graph = self._graph.states, self._graph.arcs
         arguments = *graph, costs, *self._pruning, *buffers, *at
-        return _Position(*_search_frames(*arguments))
+        return _Position(*_advance_decoding(*arguments))
 
     def _make_room(self, at: _Position) -> _Position:
         """Drop the links that no future can bring within the lattice beam, or else grow."""
@@ -91,12 +91,12 @@ class BeamSearch:
             self._links = np.concatenate([self._links, np.empty(capacity, _LINK)])
         return at
 
-    def _prune(self, at: _Position, last_slack: np.ndarray) -> _Position:
+    def _prune(self, at: _Position, last_extra_cost: np.ndarray) -> _Position:
         beam = self._pruning.lattice_beam
-        slack = np.full(at.num_tokens, np.inf, np.float32)
-        slack[at.first :] = last_slack
-        num_links = _prune_links(self._tokens, self._links[: at.num_links], slack, beam)
-        kept = np.flatnonzero(slack <= np.float64(beam))
+        extra_cost = np.full(at.num_tokens, np.inf, np.float32)
+        extra_cost[at.first :] = last_extra_cost
+        num_links = _prune_links(self._tokens, self._links[: at.num_links], extra_cost, beam)
+        kept = np.flatnonzero(extra_cost <= np.float64(beam))
         new_index = np.empty(at.num_tokens, np.uint32)
         new_index[kept] = np.arange(len(kept))
         self._tokens[: len(kept)] = self._tokens[kept]
@@ -107,26 +107,26 @@ class BeamSearch:
 
 
 @kernel
-def _prune_links(tokens: np.ndarray, links: np.ndarray, slack: np.ndarray, beam: float) -> int:
+def _prune_links(tokens: np.ndarray, links: np.ndarray, extra_cost: np.ndarray, beam: float) -> int:
     """Gather the links within the beam at the end of `links`, and return how many they are.
 
-    A token's slack is how much more than the best path the best path through it costs.
+    A token's extra cost is how much more than the best path the best path through it costs.
     """
     kept = len(links)
     for i in range(len(links) - 1, -1, -1):
         link = links[i]
-        if slack[link["target"]] <= beam:
-            through = slack[link["target"]] + (link["cost"] - tokens[link["target"]]["cost"])
+        if extra_cost[link["target"]] <= beam:
+            through = extra_cost[link["target"]] + (link["cost"] - tokens[link["target"]]["cost"])
             if through <= beam:
-                if through < slack[link["source"]]:
-                    slack[link["source"]] = through
+                if through < extra_cost[link["source"]]:
+                    extra_cost[link["source"]] = through
                 kept -= 1
                 links[kept] = link
     return len(links) - kept
 
 
 @kernel
-def _search_frames(
+def _advance_decoding(
     states: np.ndarray,
     arcs: np.ndarray,
     costs: np.ndarray,
@@ -150,14 +150,14 @@ def _search_frames(
             token_at[tokens[0]["state"]] = 0
             new_first, end, new_links, cutoff = first, num_tokens, num_links, np.float32(np.inf)
         else:
-            best, width = _choose_beam(tokens[first:num_tokens], beam, max_active, histogram)
+            best, width = _get_cutoff(tokens[first:num_tokens], beam, max_active, histogram)
             new_first = num_tokens
-            end, new_links, cutoff = _take_frame(
+            end, new_links, cutoff = _process_emitting(
                 states, arcs, costs[frame], token_at, tokens, links,
                 first, num_tokens, num_links, first + best, width, near,
             )  # fmt: skip
         if new_links != _FULL:
-            end, new_links = _follow_epsilons(
+            end, new_links = _process_nonemitting(
                 states, arcs, token_at, tokens, links, next_waiting, first_waiting,
                 new_first, end, new_links, cutoff, near,
             )  # fmt: skip
@@ -170,7 +170,7 @@ def _search_frames(
 
 
 @kernel
-def _choose_beam(
+def _get_cutoff(
     tokens: np.ndarray, beam: float, max_active: int, histogram: np.ndarray
 ) -> tuple[int, float]:
     """The best token, and the beam that leaves between _MIN_ACTIVE and `max_active` tokens."""
@@ -182,8 +182,8 @@ def _choose_beam(
         highest = cost if cost > highest else highest
     fewest = min(_MIN_ACTIVE, max_active)
     if len(tokens) <= fewest:
-        return best, _WIDEST * beam
-    step = (min(np.float64(highest - lowest), _WIDEST * beam) + 1e-3) / _BINS
+        return best, _MAX_BEAM_FACTOR * beam
+    step = (min(np.float64(highest - lowest), _MAX_BEAM_FACTOR * beam) + 1e-3) / _BINS
     per_step = 1 / step
     for i in range(_BINS):
         histogram[i] = 0
@@ -197,11 +197,11 @@ def _choose_beam(
         width = (i + 1) * step
         if count >= max_active or (count >= fewest and width >= beam):
             return best, width
-    return best, beam if count >= fewest else _WIDEST * beam
+    return best, beam if count >= fewest else _MAX_BEAM_FACTOR * beam
 
 
 @kernel
-def _take_frame(
+def _process_emitting(
     states: np.ndarray,
     arcs: np.ndarray,
     costs: np.ndarray,
@@ -215,8 +215,8 @@ def _take_frame(
     width: float,
     lattice_beam: np.float32,
 ) -> tuple[int, int, np.float32]:
-    """Follow the arcs that take a frame. Returns the counts, and the new frame's cutoff."""
-    lowest, reach = tokens[best]["cost"], np.float32(width + _BEAM_MARGIN)
+    """Follow the emitting arcs. Returns the counts, and the new frame's cutoff."""
+    lowest, reach = tokens[best]["cost"], np.float32(width + _BEAM_DELTA)
     # The best token's arcs give a tight cutoff before any token is made.
     cutoff, state = np.float32(np.inf), states[tokens[best]["state"]]
     for i in range(state["first"], state["first_epsilon"]):
@@ -234,14 +234,14 @@ def _take_frame(
             cost = so_far + arc["weight"] + costs[arc["column"]]
             if cost <= cutoff and cost < np.inf:
                 cutoff = min(cutoff, cost + reach)
-                num_tokens, num_links = _arrive(
+                num_tokens, num_links = _find_or_add_token(
                     token_at, tokens, links, num_tokens, num_links, t, arc, cost, lattice_beam
                 )
     return num_tokens, num_links, cutoff
 
 
 @kernel
-def _follow_epsilons(
+def _process_nonemitting(
     states: np.ndarray,
     arcs: np.ndarray,
     token_at: np.ndarray,
@@ -255,7 +255,7 @@ def _follow_epsilons(
     cutoff: np.float32,
     lattice_beam: np.float32,
 ) -> tuple[int, int]:
-    """Tokens wait in a list for each depth, so each is expanded once, with its lowest cost."""
+    """Follow the epsilon arcs in order of depth, so that each token is expanded only once."""
     for depth in range(len(first_waiting)):
         first_waiting[depth] = -1
     listed = first
@@ -274,7 +274,7 @@ def _follow_epsilons(
             for i in range(state["first_epsilon"], state["end"]):
                 cost = tokens[t]["cost"] + arcs[i]["weight"]
                 if cost < cutoff:
-                    num_tokens, num_links = _arrive(
+                    num_tokens, num_links = _find_or_add_token(
                         token_at, tokens, links, num_tokens, num_links,
                         t, arcs[i], cost, lattice_beam,
                     )  # fmt: skip
@@ -283,7 +283,7 @@ def _follow_epsilons(
 
 
 @kernel
-def _arrive(
+def _find_or_add_token(
     token_at: np.ndarray,
     tokens: np.ndarray,
     links: np.ndarray,

@@ -1,4 +1,4 @@
-"""From a state lattice to a word lattice with one path, the best, for each word sequence.
+"""Kaldi's lattice-determinize-pruned: a word lattice with the best path of each word sequence.
 
 A state of the word lattice stands for all the tokens that one word sequence reaches. The best paths
 to them share a trunk, which is already on the arcs, and then branch: the state is that tree of
@@ -22,31 +22,31 @@ from asrtrain.lattice.lattice import LATTICE_ARC, Lattice
 
 # A tree lists parents before their children, and -1 is no node.
 _NODE = np.dtype([("link", "i4"), ("parent", "i4"), ("is_leaf", "i4")])
-# While a tree grows, `sibling` chains the leaves of one word and `copy` is for _cut_out.
+# While a tree grows, `sibling` chains the leaves of one word and `copy` is for _extract_subtree.
 _GROWING = np.dtype(
-    [("link", "i4"), ("parent", "i4"), ("sibling", "i4"), ("copy", "i4"), ("slack", "f8")]
+    [("link", "i4"), ("parent", "i4"), ("sibling", "i4"), ("copy", "i4"), ("extra", "f8")]
 )
 
 _ARCS_PER_FRAME = 10
 _NODES_PER_FRAME = 20_000
 _FREE_FRAMES = 100  # added to the budget, for the sake of short utterances
 _STEPS_PER_COST = 1 << 14  # trees are alike if their graph costs round to the same steps
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(eq=False)
 class _State:
     tree: np.ndarray | None  # None once it has been expanded
     first_token: int  # grows along every arc
-    prepaid: float  # the least graph cost to a leaf, which the arcs into the state carry
+    pushed: float  # the least graph cost to a leaf, which the arcs into the state carry
     frame: int
-    slack: float = np.inf
+    extra: float = np.inf
     arcs: list["_Arc"] = field(default_factory=list)
 
 
 class _Arc(NamedTuple):
     word: int
-    slack: float
+    extra: float
     graph: float
     acoustic: float
     labels: np.ndarray
@@ -72,7 +72,7 @@ class _Determiniser:
         self._arcs_left, self._nodes_left = _ARCS_PER_FRAME * frames, _NODES_PER_FRAME * frames
 
     def run(self) -> tuple[Lattice, np.ndarray]:
-        start = _State(np.array([(0, -1, True)], _NODE), 0, 0.0, 0, slack=0.0)
+        start = _State(np.array([(0, -1, True)], _NODE), 0, 0.0, 0, extra=0.0)
         self._complete(start)
         while self._queue and self._arcs_left > 0 and self._nodes_left > 0:
             self._complete(heapq.heappop(self._queue)[2])
@@ -80,11 +80,11 @@ class _Determiniser:
         return _as_lattice([start, *sorted(expanded, key=lambda s: s.first_token), self._end])
 
     def _complete(self, state: _State) -> None:
-        """Expand the states along the best way on, until it joins what is already complete."""
+        """Expand the states along the best path, until it joins what is already complete."""
         while state.tree is not None:
             self._expand(state, state.tree)
             state.tree = None
-            state = min(state.arcs, key=lambda arc: arc.slack).target
+            state = min(state.arcs, key=lambda arc: arc.extra).target
 
     def _expand(self, state: _State, tree: np.ndarray) -> None:
         nodes = np.empty(len(tree) + len(self._links), _GROWING)
@@ -96,30 +96,30 @@ class _Determiniser:
         words = words[:num_words]
         leaves = self._leaf_of[words]
         self._leaf_of[words] = -1
-        slacks = nodes["slack"][leaves].tolist()
+        extras = nodes["extra"][leaves].tolist()
         cut, labels = np.empty(num_nodes, _NODE), np.empty(num_nodes, np.int32)
-        for word, leaf, slack in sorted(zip(words.tolist(), leaves.tolist(), slacks, strict=True)):
-            if state.slack + slack > self._beam and slack > 0:
+        for word, leaf, extra in sorted(zip(words.tolist(), leaves.tolist(), extras, strict=True)):
+            if state.extra + extra > self._beam and extra > 0:
                 continue
-            trunk, size = _cut_out(nodes, leaf, word == END, cut)
+            trunk, size = _extract_subtree(nodes, leaf, word == END, cut)
             graph, acoustic, num_labels = _sum_trunk(self._links, cut[:trunk], labels)
-            target, prepaid = (self._end, 0.0) if word == END else self._state_of(cut[trunk:size])
-            graph += prepaid - state.prepaid
+            target, pushed = (self._end, 0.0) if word == END else self._state_of(cut[trunk:size])
+            graph += pushed - state.pushed
             own_labels = labels[:num_labels].copy()
-            state.arcs.append(_Arc(max(word, 0), slack, graph, acoustic, own_labels, target))
+            state.arcs.append(_Arc(max(word, 0), extra, graph, acoustic, own_labels, target))
             self._arcs_left -= 1
             self._nodes_left -= size
-            if target.tree is not None and state.slack + slack < target.slack:
-                target.slack = state.slack + slack
-                heapq.heappush(self._queue, (target.slack, next(self._arrivals), target))
+            if target.tree is not None and state.extra + extra < target.extra:
+                target.extra = state.extra + extra
+                heapq.heappush(self._queue, (target.extra, next(self._arrivals), target))
 
     def _state_of(self, tree: np.ndarray) -> tuple[_State, float]:
         """The state with a tree like this one, and this one's least graph cost."""
         scratch = np.empty(len(tree)), np.empty(len(tree), np.uint64)
-        digest, first_token, prepaid, frame = _describe(self._links, tree, *scratch)
+        digest, first_token, pushed, frame = _hash_tree(self._links, tree, *scratch)
         if digest not in self._states:
-            self._states[digest] = _State(tree.copy(), first_token, prepaid, frame)
-        return self._states[digest], prepaid
+            self._states[digest] = _State(tree.copy(), first_token, pushed, frame)
+        return self._states[digest], pushed
 
 
 def _as_lattice(states: list[_State]) -> tuple[Lattice, np.ndarray]:
@@ -149,26 +149,26 @@ def _grow(
     for n in range(len(tree)):
         node, link, parent = nodes[n], links[tree[n]["link"]], tree[n]["parent"]
         node["link"], node["parent"], node["copy"] = tree[n]["link"], parent, -1
-        node["slack"] = link["slack"] + (nodes[parent]["slack"] if parent >= 0 else 0.0)
+        node["extra"] = link["extra"] + (nodes[parent]["extra"] if parent >= 0 else 0.0)
         rival = node_at[link["target"]]
-        if tree[n]["is_leaf"] and (rival < 0 or node["slack"] < nodes[rival]["slack"]):
+        if tree[n]["is_leaf"] and (rival < 0 or node["extra"] < nodes[rival]["extra"]):
             node_at[link["target"]] = n
-            least = min(least, node["slack"])
+            least = min(least, node["extra"])
             token, last_token = min(token, link["target"]), max(last_token, link["target"])
     for n in range(len(tree)):
-        nodes[n]["slack"] -= least
+        nodes[n]["extra"] -= least
     size, num_words = len(tree), 0
     while token <= last_token:
         parent, node_at[token] = node_at[token], -1
         for i in range(offsets[token], offsets[token + 1] if parent >= 0 else 0):
             word, target = links[i]["word"], links[i]["target"]
-            slack = nodes[parent]["slack"] + links[i]["slack"]
+            extra = nodes[parent]["extra"] + links[i]["extra"]
             rival = leaf_of[word] if word else node_at[target]
-            wins = rival < 0 or slack < nodes[rival]["slack"]
-            if slack > beam or not (wins or word > 0):
+            wins = rival < 0 or extra < nodes[rival]["extra"]
+            if extra > beam or not (wins or word > 0):
                 continue
             node = nodes[size]
-            node["link"], node["parent"], node["copy"], node["slack"] = i, parent, -1, slack
+            node["link"], node["parent"], node["copy"], node["extra"] = i, parent, -1, extra
             if word == 0:
                 node_at[target], last_token = size, max(last_token, target)
             elif wins:
@@ -184,7 +184,9 @@ def _grow(
 
 
 @kernel
-def _cut_out(nodes: np.ndarray, leaf: int, is_end: bool, tree: np.ndarray) -> tuple[int, int]:
+def _extract_subtree(
+    nodes: np.ndarray, leaf: int, is_end: bool, tree: np.ndarray
+) -> tuple[int, int]:
     """Copy the paths to a chain of leaves into `tree`. Returns its trunk's length and its size.
 
     The trunk comes first, and parents are counted from its end. Only the end of the utterance,
@@ -229,8 +231,8 @@ def _sum_trunk(
 
 
 @kernel
-def _describe(
-    links: np.ndarray, tree: np.ndarray, graph: np.ndarray, spelling: np.ndarray
+def _hash_tree(
+    links: np.ndarray, tree: np.ndarray, graph: np.ndarray, label_hash: np.ndarray
 ) -> tuple[int, int, float, int]:
     """A tree's digest, first token, least graph cost, and the frame of its best leaf.
 
@@ -241,9 +243,9 @@ def _describe(
     for n in range(len(tree)):
         link, parent = links[tree[n]["link"]], tree[n]["parent"]
         graph[n] = link["graph"] + (graph[parent] if parent >= 0 else 0.0)
-        spelling[n] = spelling[parent] if parent >= 0 else _MIXER
+        label_hash[n] = label_hash[parent] if parent >= 0 else _HASH_MULTIPLIER
         if link["label"]:
-            spelling[n] = _mix(spelling[n], np.int64(link["label"]))
+            label_hash[n] = _mix(label_hash[n], np.int64(link["label"]))
         if tree[n]["is_leaf"]:
             first_token, least = min(first_token, link["target"]), min(least, graph[n])
             frame = link["frame"] if frame < 0 else frame
@@ -251,12 +253,12 @@ def _describe(
     for n in range(len(tree)):
         if tree[n]["is_leaf"]:
             steps = np.int64((graph[n] - least) * _STEPS_PER_COST + 0.5)
-            digest += _mix(_mix(spelling[n], steps), np.int64(links[tree[n]["link"]]["target"]))
+            digest += _mix(_mix(label_hash[n], steps), np.int64(links[tree[n]["link"]]["target"]))
     return int(digest), first_token, least, frame
 
 
 @kernel
 def _mix(digest: np.uint64, value: np.int64) -> np.uint64:
-    digest = (digest + np.uint64(value) + np.uint64(1)) * _MIXER
-    digest = (digest ^ (digest >> np.uint64(32))) * _MIXER
+    digest = (digest + np.uint64(value) + np.uint64(1)) * _HASH_MULTIPLIER
+    digest = (digest ^ (digest >> np.uint64(32))) * _HASH_MULTIPLIER
     return digest ^ (digest >> np.uint64(29))

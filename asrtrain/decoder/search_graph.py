@@ -14,7 +14,7 @@ _ARC = np.dtype([("column", "u4"), ("weight", "f4"), ("target", "u4"), ("origin"
 
 
 class SearchGraph(NamedTuple):
-    """Each state's arcs that take a frame come first, and then its epsilon arcs.
+    """HCLG with each state's emitting arcs first, and then its epsilon arcs.
 
     A state's depth is the longest run of epsilon arcs into it. An arc's origin is its index in
     the FST, and its weight includes the word penalty.
@@ -38,7 +38,7 @@ def search_graph(fst: ArrayFst, column_of_label: np.ndarray, word_penalty: float
     _lay_out(fst.offsets, fst.arcs, column_of_label, float(word_penalty), states, arcs)
     if not _find_depths(states, arcs, np.zeros((2, fst.num_states), np.int32)):
         raise UserError(
-            "the graph has a cycle of arcs that take no frame. Check the lexicon for words "
+            "the graph has a cycle of epsilon arcs. Check the lexicon for words "
             "without phones, or remove the cycle with fstrmepsilon."
         )
     return SearchGraph(fst.start, int(states["depth"].max()) + 1, states, arcs)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.compiled import kernel
-from asrtrain.decoder.beam_search import Trellis
+from asrtrain.decoder.beam_search import RawLattice
 from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.lattice.weights import Weights
 
@@ -14,16 +14,16 @@ END = -1  # the word of a link that holds a final weight
 _LINK = np.dtype(
     [
         *[(name, "i4") for name in ("source", "target", "label", "word", "frame")],
-        *[(name, "f4") for name in ("graph", "acoustic", "slack")],
+        *[(name, "f4") for name in ("graph", "acoustic", "extra")],
     ]
 )
 
 
 class StateLattice(NamedTuple):
-    """Token t has the links `links[offsets[t]:offsets[t + 1]]`, which lead to higher tokens.
+    """A top-sorted state-level lattice. Token t has the links `links[offsets[t]:offsets[t + 1]]`.
 
-    Link 0 leads to the start and every path ends with an END link. A link's slack is what taking
-    it adds to the cost of the best way on from its source.
+    Link 0 leads to the start and every path ends with an END link. A link's extra cost is what
+    taking it adds to the best path from its source.
     """
 
     offsets: np.ndarray
@@ -31,20 +31,20 @@ class StateLattice(NamedTuple):
 
 
 def state_lattice(
-    trellis: Trellis,
+    raw: RawLattice,
     fst: ArrayFst,
     column_of_label: np.ndarray,
     log_likelihoods: np.ndarray,
     weights: Weights,
 ) -> StateLattice:
-    links, num_tokens = _labelled_links(trellis, fst), len(trellis.final_costs) + 2
+    links, num_tokens = _labelled_links(raw, fst), len(raw.final_costs) + 2
     _count_frames(links, np.zeros(num_tokens, np.int32))
     emitting = np.flatnonzero(links["label"])
     columns = column_of_label[links["label"][emitting]]
     links["acoustic"][emitting] = -log_likelihoods[links["frame"][emitting], columns]
     costs = links["graph"] + links["acoustic"].astype(np.float64) / weights.lm_weight
     costs += weights.word_penalty * (links["word"] > 0)
-    _find_slack(links, costs, np.full(num_tokens, np.inf))
+    _compute_extra_costs(links, costs, np.full(num_tokens, np.inf))
 
     # Links are in topological order, so a token's last link in ranks it among the others.
     last_link_in = np.full(num_tokens, -1)
@@ -56,17 +56,17 @@ def state_lattice(
     return StateLattice(np.searchsorted(links["source"], np.arange(num_tokens + 1)), links)
 
 
-def _labelled_links(trellis: Trellis, fst: ArrayFst) -> np.ndarray:
-    """The trellis's links, after one from a new first token and before those to a new last one."""
-    ends = np.flatnonzero(np.isfinite(trellis.final_costs))
-    links = np.zeros(1 + len(trellis.links) + len(ends), _LINK)
+def _labelled_links(raw: RawLattice, fst: ArrayFst) -> np.ndarray:
+    """The raw lattice's links, with a new first token and a new last one linked in."""
+    ends = np.flatnonzero(np.isfinite(raw.final_costs))
+    links = np.zeros(1 + len(raw.links) + len(ends), _LINK)
     links["target"][0] = 1
     inner, final = links[1 : -len(ends)], links[-len(ends) :]
-    arcs = fst.arcs.take(trellis.links["arc"])
-    inner["source"], inner["target"] = trellis.links["source"] + 1, trellis.links["target"] + 1
+    arcs = fst.arcs.take(raw.links["arc"])
+    inner["source"], inner["target"] = raw.links["source"] + 1, raw.links["target"] + 1
     inner["label"], inner["word"], inner["graph"] = arcs["ilabel"], arcs["olabel"], arcs["weight"]
-    final["source"], final["target"] = ends + 1, len(trellis.final_costs) + 1
-    final["word"], final["graph"] = END, trellis.final_costs[ends]
+    final["source"], final["target"] = ends + 1, len(raw.final_costs) + 1
+    final["word"], final["graph"] = END, raw.final_costs[ends]
     return links
 
 
@@ -79,11 +79,11 @@ def _count_frames(links: np.ndarray, frame_of_token: np.ndarray) -> None:
 
 
 @kernel
-def _find_slack(links: np.ndarray, costs: np.ndarray, to_end: np.ndarray) -> None:
+def _compute_extra_costs(links: np.ndarray, costs: np.ndarray, to_end: np.ndarray) -> None:
     to_end[-1] = 0.0
     for i in range(len(links) - 1, -1, -1):
         costs[i] += to_end[links[i]["target"]]
         if costs[i] < to_end[links[i]["source"]]:
             to_end[links[i]["source"]] = costs[i]
     for i in range(len(links)):
-        links[i]["slack"] = costs[i] - to_end[links[i]["source"]]
+        links[i]["extra"] = costs[i] - to_end[links[i]["source"]]

@@ -1,4 +1,4 @@
-"""The decoding graph HCLG: from transition ids, through phones, to word sequences."""
+"""The decoding graph HCLG: from transition ids, through phones, to words (Kaldi's mkgraph.sh)."""
 
 import logging
 import tempfile
@@ -11,7 +11,7 @@ import numpy as np
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.graph.fst_arrays import ArrayFst, read_fst, write_fst
 from asrtrain.graph.grammar_fst import build_grammar_fst
-from asrtrain.graph.hmm_fst import Hmms
+from asrtrain.graph.hmm_fst import HTransducer
 from asrtrain.graph.self_loops import add_transitions
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
@@ -32,19 +32,19 @@ def build_graph(
     lg = build_lg(read_fst(lang.path / "L_disambig.fst"), lang.disambiguation_phones, lang, lm)
     clg, windows = _add_context(lg, lang, tree)
     del lg
-    hmms = Hmms(windows, tree, transitions)
+    h_transducer = HTransducer(windows, tree, transitions)
     # Many contexts have the same HMM, and merge when the graph is determinised over HMMs.
-    clg.arcs["ilabel"] = hmms.labels[clg.arcs["ilabel"]]
-    fst = _to_library(clg)
+    clg.arcs["ilabel"] = h_transducer.labels[clg.arcs["ilabel"]]
+    fst = _to_kaldifst(clg)
     del clg
     _determinise(fst)
-    return add_transitions(hmms.expand(_from_library(fst)), transitions)
+    return add_transitions(h_transducer.expand(_from_kaldifst(fst)), transitions)
 
 
 def build_lg(
     lexicon: ArrayFst, disambiguation: Sequence[int], lang: LangDir, lm: NgramModel
 ) -> ArrayFst:
-    """From the lexicon's units and disambiguation symbols to words, deterministic and minimal."""
+    """LG: from the lexicon's units and disambiguation symbols to words, determinised, minimal."""
     fst = _compose(lexicon, _grammar(lang, lm))
     if fst.num_states == 0:
         raise UserError(
@@ -53,7 +53,7 @@ def build_lg(
         )
     _determinise(fst)
     kaldifst.minimize_encoded(fst, _DELTA)
-    lg = _from_library(fst)
+    lg = _from_kaldifst(fst)
     _break_ties(lg, disambiguation, lang)
     return lg
 
@@ -80,9 +80,9 @@ def _grammar(lang: LangDir, lm: NgramModel) -> ArrayFst:
             len(missing), len(missing) + len(names), first_few(missing),
         )  # fmt: skip
     names |= {SENTENCE_START: SENTENCE_START, SENTENCE_END: SENTENCE_END}
-    spoken = lm.renamed([names.get(word) for word in lm.vocabulary])
-    labels = np.array([lang.find(word) or 0 for word in spoken.vocabulary])
-    return build_grammar_fst(spoken, labels, lang.words.id_of(BACKOFF))
+    pronounced = lm.renamed([names.get(word) for word in lm.vocabulary])
+    labels = np.array([lang.find(word) or 0 for word in pronounced.vocabulary])
+    return build_grammar_fst(pronounced, labels, lang.words.id_of(BACKOFF))
 
 
 def _break_ties(lg: ArrayFst, disambiguation: Sequence[int], lang: LangDir) -> None:
@@ -97,20 +97,20 @@ def _break_ties(lg: ArrayFst, disambiguation: Sequence[int], lang: LangDir) -> N
     rarity = np.array([-lang.word_counts.get(word, 0) for word in arcs["olabel"].tolist()])
     routes = np.array([lg.sources()[positions], arcs["nextstate"], arcs["weight"]])
     order = np.lexsort([arcs["olabel"], rarity, *routes])
-    follows_its_twin = (np.diff(routes[:, order]) == 0).all(axis=0)
-    lg.arcs["weight"][positions[order[1:][follows_its_twin]]] += TIE_PENALTY
+    is_tied = (np.diff(routes[:, order]) == 0).all(axis=0)
+    lg.arcs["weight"][positions[order[1:][is_tied]]] += TIE_PENALTY
 
 
 def _add_context(lg: ArrayFst, lang: LangDir, tree: Tree) -> tuple[ArrayFst, list[list[int]]]:
     """CLG, and the window of phones that each of its input labels stands for."""
     clg, windows = kaldifst.compose_context(
-        lang.disambiguation_phones, tree.context_width, tree.central_position, _to_library(lg)
+        lang.disambiguation_phones, tree.context_width, tree.central_position, _to_kaldifst(lg)
     )
-    return _from_library(clg), windows
+    return _from_kaldifst(clg), windows
 
 
 def _compose(left: ArrayFst, right: ArrayFst) -> kaldifst.StdVectorFst:
-    first, second = _to_library(left), _to_library(right)
+    first, second = _to_kaldifst(left), _to_kaldifst(right)
     kaldifst.arcsort(first, "olabel")
     kaldifst.arcsort(second, "ilabel")
     return kaldifst.compose(first, second)
@@ -122,14 +122,14 @@ def _determinise(fst: kaldifst.StdVectorFst) -> None:
 
 
 # kaldifst passes arcs to and from Python one at a time, so a file is far quicker.
-def _to_library(fst: ArrayFst) -> kaldifst.StdVectorFst:
+def _to_kaldifst(fst: ArrayFst) -> kaldifst.StdVectorFst:
     with tempfile.TemporaryDirectory() as folder:
         write_fst(fst, Path(folder, "fst"))
         return kaldifst.StdVectorFst.read(f"{folder}/fst")
 
 
-def _from_library(fst: kaldifst.StdVectorFst) -> ArrayFst:
-    """This empties `fst`, which takes several times the memory of the arrays."""
+def _from_kaldifst(fst: kaldifst.StdVectorFst) -> ArrayFst:
+    """Convert to arrays and empty `fst`, which takes several times their memory."""
     with tempfile.TemporaryDirectory() as folder:
         if not fst.write(f"{folder}/fst"):
             raise UserError(f"Cannot write in {folder}. Free some space there, or set TMPDIR.")

@@ -26,7 +26,7 @@ _LONGEST_STRING = 1 << 16
 
 @dataclass(frozen=True)
 class ArrayFst:
-    """State s has the arcs `arcs[offsets[s]:offsets[s + 1]]`. Weights are costs; label 0 is none.
+    """An FST in the tropical semiring. State s has the arcs `arcs[offsets[s]:offsets[s + 1]]`.
 
     `finals` is infinite where a state is not final, and `start` is -1 if there are no states.
     """
@@ -99,7 +99,7 @@ def read_fst(path: Path) -> ArrayFst:
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except ValueError as error:
-        raise UserError(f"{path} is not a sound FST: {error}. Copy or make it again.") from None
+        raise UserError(f"{path} is not a valid FST: {error}. Copy or make it again.") from None
     return fst
 
 

@@ -14,11 +14,11 @@ from asrtrain.hmm.tree import Tree
 _EXIT = 0
 _LONGEST_SHARED_PREFIX = 4
 
-_Piece = tuple[np.ndarray, np.ndarray]  # arcs, after the state that each leaves
+_SourcedArcs = tuple[np.ndarray, np.ndarray]  # arcs, after the state that each leaves
 
 
-class Hmms:
-    """The distinct HMMs of some windows of phones, without their self-loops.
+class HTransducer:
+    """The distinct HMMs of some context windows, without self-loops: Kaldi's Ha.fst.
 
     Their states are numbered together, and those of HMMs that end alike are shared. `labels` has
     the first state of each window's HMM. A disambiguation symbol, which is a window of one number
@@ -40,19 +40,19 @@ class Hmms:
             elif window:
                 phone = window[tree.central_position]
                 classes = range(transitions.topology.num_pdf_classes(phone))
-                key = phone, tuple(tree.pdf(window, each) for each in classes)
+                key = phone, tuple(tree.pdf(window, pdf_class) for pdf_class in classes)
                 if key not in first_states:
                     first_states[key] = self._add(*key)
                 self.labels[label] = first_states[key]
         self._count = len(self._steps)
         self.labels[disambiguation] = self._count + np.arange(len(disambiguation))
         steps = [self._steps[state] for state in range(self._count)]
-        self._fan_out = np.array([len(each) for each in steps], np.int32)
+        self._fan_out = np.array([len(arcs) for arcs in steps], np.int32)
         self._first_step = np.cumsum(self._fan_out) - self._fan_out
-        self._ids, self._next = np.array([step for each in steps for step in each], np.int32).T
+        self._ids, self._next = np.array([step for arcs in steps for step in arcs], np.int32).T
 
     def expand(self, clg: ArrayFst) -> ArrayFst:
-        """From a graph over `labels` to one over transition ids. This uses up `clg`.
+        """From a graph over `labels` to one over transition ids. This modifies `clg`.
 
         Until it is expanded, an arc's input label is the HMM state that it has got to.
         """
@@ -60,14 +60,14 @@ class Hmms:
         pieces, num_states = [], clg.num_states
         sources = clg.sources()
         for _ in range(_LONGEST_SHARED_PREFIX):
-            pieces.append(self._share_a_step(sources, clg.arcs, num_states))
+            pieces.append(self._merge_common_prefixes(sources, clg.arcs, num_states))
             num_states += len(pieces[-1][0])
         tails = self._tails(clg.arcs)
         inside = np.zeros(len(tails), ARC)
         inside["nextstate"], inside["ilabel"] = np.divmod(tails, self._count)
         inner_states = np.arange(num_states, num_states + len(tails), dtype=np.int32)
         for origins, pending in ((sources, clg.arcs), (inner_states, inside)):
-            pieces.append(self._take_a_step(origins, pending, tails, num_states))
+            pieces.append(self._expand_arcs(origins, pending, tails, num_states))
         finals = np.full(num_states + len(tails), np.inf, np.float32)
         finals[: clg.num_states] = clg.finals
         sources, arcs = (np.concatenate(column) for column in zip(*pieces, strict=True))
@@ -87,7 +87,7 @@ class Hmms:
         for index in range(len(states)):
             # The state before matters too, since its self-loop will be put here.
             relevant = ids[max(index - 1, 0) :] if is_chain else ids
-            key = (index, *(each[0] for each in relevant))
+            key = (index, *(state_ids[0] for state_ids in relevant))
             numbers.append(self._numbers.setdefault(key, len(self._numbers) + 1))
         numbers.append(_EXIT)
         for index, state in enumerate(states):
@@ -95,7 +95,9 @@ class Hmms:
             self._steps[numbers[index]] = [(i, numbers[to]) for i, to in steps if to != index]
         return numbers[0]
 
-    def _share_a_step(self, sources: np.ndarray, pending: np.ndarray, first_state: int) -> _Piece:
+    def _merge_common_prefixes(
+        self, sources: np.ndarray, pending: np.ndarray, first_state: int
+    ) -> _SourcedArcs:
         """Where arcs from one state must take the same transition, take it once, to a new state.
 
         Those arcs are moved on in place, and the shared one carries their total probability.
@@ -135,9 +137,9 @@ class Hmms:
             goals, states = np.divmod(new, self._count)
         return tails
 
-    def _take_a_step(
+    def _expand_arcs(
         self, sources: np.ndarray, pending: np.ndarray, tails: np.ndarray, first_tail: int
-    ) -> _Piece:
+    ) -> _SourcedArcs:
         owners, steps = self._steps_from(pending["ilabel"])
         arcs = pending[owners]
         arcs["ilabel"] = self._ids[steps]

@@ -1,4 +1,4 @@
-"""The last step of a graph: transition costs and self-loops."""
+"""The last step of a graph: transition costs and self-loops, as Kaldi's add-self-loops."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from asrtrain.hmm.transitions import TransitionModel
 def add_transitions(fst: ArrayFst, transitions: TransitionModel) -> ArrayFst:
     """Add transition costs, and each HMM state's self-loop after the arc that leaves it.
 
-    That order is Kaldi's. This uses up `fst`.
+    That is Kaldi's --reorder=true. This modifies `fst`.
     """
     loop_of, costs = _self_loops(transitions), transitions.costs()
     fst.arcs["weight"] += costs[fst.arcs["ilabel"]]

@@ -1,4 +1,4 @@
-"""The graph of all the ways to say one transcript, built directly as arrays."""
+"""Training graphs, as Kaldi's compile-train-graphs makes, but built directly as arrays."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _START, _END = 0, 1
 
 
 class StateGraph(NamedTuple):
-    """State s has the arcs from first_arcs[s] up to first_arcs[s + 1]. Paths start in state 0."""
+    """A graph over pdfs that starts in state 0. State s has arcs first_arcs[s] to [s + 1]."""
 
     first_arcs: np.ndarray
     destinations: np.ndarray
@@ -26,7 +26,7 @@ class StateGraph(NamedTuple):
 
 
 class TrainingGraph(NamedTuple):
-    """A state is an HMM state of one phone in context, and an arc emits the state that it enters.
+    """One transcript's graph of HMM states in context. An arc emits the state that it enters.
 
     The costs are the lexicon's alone, so that one graph serves while transitions are trained.
     """
@@ -58,7 +58,7 @@ class _PhoneHmm(NamedTuple):
     exit_ids: list[int]  # for each state, the transition that ends the phone, or 0
 
 
-class _Unit(NamedTuple):
+class _Triphone(NamedTuple):
     """A node between one left and one right phone. A side that the tree ignores has phone 0."""
 
     node: int
@@ -67,7 +67,7 @@ class _Unit(NamedTuple):
 
 
 class GraphCompiler:
-    """Allows every pronunciation, and optional silence before, between and after the words."""
+    """Kaldi's TrainingGraphCompiler: every pronunciation, and optional silence around words."""
 
     def __init__(self, lang: LangDir, tree: Tree, transitions: TransitionModel) -> None:
         self._lang, self._tree, self._transitions = lang, tree, transitions
@@ -98,23 +98,23 @@ class GraphCompiler:
             nodes.append(_Node(phone, position, []))
             return len(nodes) - 1
 
-        def pause(ends: list[int], chance: float) -> list[tuple[int, float]]:
-            ways = [(end, -math.log1p(-chance)) for end in ends] if chance < 1 else []
-            if chance > 0:
-                after = [(end, -math.log(chance)) for end in ends]
-                ways.append((append(self._lang.optional_silence, NO_WORD, after), 0.0))
-            return ways
+        def optional_silence(ends: list[int], sil_prob: float) -> list[tuple[int, float]]:
+            exits = [(end, -math.log1p(-sil_prob)) for end in ends] if sil_prob < 1 else []
+            if sil_prob > 0:
+                after = [(end, -math.log(sil_prob)) for end in ends]
+                exits.append((append(self._lang.optional_silence, NO_WORD, after), 0.0))
+            return exits
 
-        ways = pause([_START], self._lang.silence_probability if len(word_ids) else 1.0)
+        exits = optional_silence([_START], self._lang.silence_probability if len(word_ids) else 1.0)
         for position, word in enumerate(word_ids):
             ends = []
             for probability, phones in self._pronunciations(word):
-                after = [(node, cost - math.log(probability)) for node, cost in ways]
+                after = [(node, cost - math.log(probability)) for node, cost in exits]
                 for phone in phones:
                     after = [(append(phone, position, after), 0.0)]
                 ends.append(after[0][0])
-            ways = pause(ends, self._lang.silence_probability)
-        for node, cost in ways:
+            exits = optional_silence(ends, self._lang.silence_probability)
+        for node, cost in exits:
             nodes[node].successors.append((_END, cost))
         return nodes
 
@@ -128,12 +128,12 @@ class GraphCompiler:
 
     def _min_frames(self, word_ids: Sequence[int]) -> int:
         def shortest(word: int) -> int:
-            ways = self._pronunciations(word)
-            return min(sum(self._shortest[phone] for phone in phones) for _, phones in ways)
+            prons = self._pronunciations(word)
+            return min(sum(self._shortest[phone] for phone in phones) for _, phones in prons)
 
         return sum(map(shortest, word_ids)) or self._shortest[self._lang.optional_silence]
 
-    def _units(self, nodes: list[_Node]) -> list[_Unit]:
+    def _units(self, nodes: list[_Node]) -> list[_Triphone]:
         lefts: list[dict[int, None]] = [{} for _ in nodes]
         units = []
         for index, (phone, _, successors) in enumerate(nodes):
@@ -141,10 +141,10 @@ class GraphCompiler:
             for successor, _ in successors:
                 lefts[successor][phone if self._left_width else 0] = None
                 rights[nodes[successor].phone if self._right_width else 0] = None
-            units += [_Unit(index, left, right) for left in lefts[index] for right in rights]
+            units += [_Triphone(index, left, right) for left in lefts[index] for right in rights]
         return units
 
-    def _expand(self, nodes: list[_Node], units: list[_Unit], min_frames: int) -> TrainingGraph:
+    def _expand(self, nodes: list[_Node], units: list[_Triphone], min_frames: int) -> TrainingGraph:
         hmms = [self._hmm(left, nodes[node].phone, right) for node, left, right in units]
         # For a node and its left phone: the (first state, first pdf) of each unit.
         entries: dict[tuple[int, int], list[tuple[int, int]]] = {}

@@ -24,7 +24,7 @@ _this_job = threading.local()
 _forks: ContextVar[Forks | None] = ContextVar("forks", default=None)
 
 
-class _Abandoned(Exception):
+class _Cancelled(Exception):
     """Ends a job whose result nobody will use."""
 
 
@@ -87,7 +87,7 @@ def while_wanted(items: Iterable[T]) -> Iterator[T]:
     stop = getattr(_this_job, "stop", None)
     for item in items:
         if stop is not None and stop.is_set():
-            raise _Abandoned
+            raise _Cancelled
         yield item
 
 
@@ -108,7 +108,7 @@ def _run_in_threads(
                 return
             try:
                 results[index] = worker(**jobs[index])
-            except _Abandoned:
+            except _Cancelled:
                 return
             except BaseException as error:
                 errors[index] = error

@@ -43,7 +43,7 @@ class Forks:
             for child, first in places.items():
                 child.send((worker, jobs[first::count]))
             while places:
-                child = next(each for each in wait(list(places)) if isinstance(each, Connection))
+                child = next(ready for ready in wait(list(places)) if isinstance(ready, Connection))
                 answer = child.recv()
                 if isinstance(answer, logging.LogRecord):
                     logging.getLogger(answer.name).handle(answer)
@@ -53,7 +53,7 @@ class Forks:
                     results[places.pop(child) :: count] = answer
         except (EOFError, ConnectionError):
             raise UserError(
-                "A job's process was killed, perhaps for want of memory. Try a lower --nj."
+                "A job's process was killed, perhaps out of memory. Try a lower --nj."
             ) from None
         return results
 

@@ -43,7 +43,7 @@ def run_with_runner(
 ) -> list[Any]:
     """Jobs that finished while others failed are not run again. The rest become NAME.retry."""
     function = {"module": worker.__module__, "function": worker.__name__}
-    ids = [fingerprint(name, json.dumps([function, *each])) for each in enumerate(jobs)]
+    ids = [fingerprint(name, json.dumps([function, *job])) for job in enumerate(jobs)]
     kept = log_dir / FINISHED_JOBS
     results = read_json(kept, "finished jobs", _VERSION)["results"] if kept.exists() else {}
     results = {key: results[key] for key in ids if key in results}
@@ -59,9 +59,9 @@ def run_with_runner(
     status, stop = _start_runner(cmd, stem, len(left)) if left else (0, 0)
 
     errors = []
-    for key, each in stems.items():
+    for key, job_stem in stems.items():
         try:
-            results[key] = _collect(each, cmd, status)
+            results[key] = _collect(job_stem, cmd, status)
         except UserError as error:
             errors.append(str(error))
     if errors or stop:
@@ -120,11 +120,11 @@ def _start_runner(cmd: str, stem: str, count: int) -> tuple[int, int]:
         ) from None
     received: list[int] = []
 
-    def pass_on(number: int, _frame: object) -> None:
+    def forward_signal(number: int, _frame: object) -> None:
         received.append(number)
         process.terminate()  # and wait for it: it has jobs to cancel
 
-    with handling_stops(pass_on):
+    with handling_stops(forward_signal):
         return process.wait(), next(iter(received), 0)
 
 

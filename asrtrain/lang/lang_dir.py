@@ -25,7 +25,7 @@ Pronunciations = dict[int, list[tuple[float, tuple[int, ...]]]]
 
 @dataclass(frozen=True)
 class LangDir:
-    """Words, phones and pronunciations, all by id."""
+    """Kaldi's data/lang: words, phones and pronunciations, all by id."""
 
     path: Path
     words: SymbolTable

@@ -52,7 +52,7 @@ def _topology(phone_set: PhoneSet, phones: SymbolTable) -> Iterator[str]:
         ids = _numbered(phone_set.variants(bases), phones)
         yield from ("<TopologyEntry>", "<ForPhones>", ids, "</ForPhones>")
         for state, arcs in enumerate(hmm):
-            transitions = " ".join(f"<Transition> {to} {chance}" for to, chance in arcs.items())
+            transitions = " ".join(f"<Transition> {to} {prob}" for to, prob in arcs.items())
             yield f"<State> {state} <PdfClass> {state} {transitions} </State>"
         yield from (f"<State> {len(hmm)} </State>", "</TopologyEntry>")
     yield "</Topology>"

@@ -41,12 +41,12 @@ class _Entry(NamedTuple):
 
 
 def read_lexicon(path: Path, spelling: Spelling) -> Lexicon:
-    """Words are normalised. Those that then coincide pool their pronunciations."""
+    """Read a lexicon. Words that are equal once normalised pool their pronunciations."""
     entries = _usable(_read_entries(path), spelling, path)
     if not entries:
         raise UserError(f"{path} has no pronunciations. Each line is a word and then its phones.")
     names = _phone_names(entries)
-    _warn_of_stray_phones(entries, path)
+    _warn_of_rare_phones(entries, path)
     lexicon: Lexicon = {}
     for entry in entries:
         variants = lexicon.setdefault(entry.word, {})
@@ -104,13 +104,13 @@ def _title_lines(rows: dict[int, list[str]]) -> list[int]:
     def is_title(row: list[str]) -> bool:
         if is_tag(row[0]):
             return False
-        strays = [field for field in row[1:] if uses[field] == 1 and field.isalpha()]
-        if strays and _COLUMN_NAMES.match(" ".join(row)):
+        singletons = [field for field in row[1:] if uses[field] == 1 and field.isalpha()]
+        if singletons and _COLUMN_NAMES.match(" ".join(row)):
             return True
-        wordy = any(len(field) > longest for field in strays)
+        wordy = any(len(field) > longest for field in singletons)
         if only_titles_lack_weights:
             return wordy and not _NUMBER.fullmatch(row[1])
-        return wordy and has_phones and sum(field in common for field in row[1:]) < len(strays)
+        return wordy and has_phones and sum(field in common for field in row[1:]) < len(singletons)
 
     return list(rows)[: len(list(takewhile(is_title, entries[:_MAX_TITLE_LINES])))]
 
@@ -175,15 +175,15 @@ def _phone_names(entries: list[_Entry]) -> dict[str, str]:
     return names
 
 
-def _warn_of_stray_phones(entries: list[_Entry], path: Path) -> None:
-    """A typing slip or a heading makes phones that nothing else uses."""
+def _warn_of_rare_phones(entries: list[_Entry], path: Path) -> None:
+    """A typo or a heading makes phones that nothing else uses."""
     spoken = [entry for entry in entries if not is_tag(entry.word)]
     uses = Counter(phone for entry in spoken for phone in set(entry.phones))
-    strays = [
+    singletons = [
         f"{phone!r} (line {entry.line})"
         for entry in spoken
         for phone in dict.fromkeys(entry.phones)
         if uses[phone] == 1
     ]
-    if strays and len(spoken) >= _LARGE_LEXICON:
-        log.warning("%s: check these phones, which occur once: %s.", path, first_few(strays))
+    if singletons and len(spoken) >= _LARGE_LEXICON:
+        log.warning("%s: check these phones, which occur once: %s.", path, first_few(singletons))

@@ -20,7 +20,7 @@ _PROSODY = re.compile(r"(?<=[^\W\d])\d$|[\u02c8\u02cc\u02e5-\u02e9]")
 
 @dataclass(frozen=True)
 class PhoneSet:
-    """The first silence phone is the one that may stand between words."""
+    """Kaldi's silence and nonsilence phones. The first silence phone is the optional silence."""
 
     silence: tuple[str, ...]
     speech: tuple[str, ...]

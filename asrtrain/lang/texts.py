@@ -14,13 +14,13 @@ from asrtrain.corpus.data_dir import DataDir, read_transcripts
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise, normalise_word
 from asrtrain.lang.words import RESERVED, lower_if_special
 
-_LINES_TO_JUDGE_CASE = 10_000
+_CASE_SAMPLE_LINES = 10_000
 _LETTERS = re.compile(r"[^\W_]+")
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """A word that the corpus has stays as it is. Any other is normalised, to the corpus's case."""
+    """Normalises words to the corpus's case, except those that the corpus already has."""
 
     case: Case = "keep"
     known: Container[str] = frozenset()
@@ -30,7 +30,7 @@ class Spelling:
         """The spelling of the data dirs among `sources`, or else the case of the first text."""
         texts = [text_file(source) for source in sources if is_data(source)]
         if not texts:
-            lines = islice(read_lines(sources[0]), _LINES_TO_JUDGE_CASE)
+            lines = islice(read_lines(sources[0]), _CASE_SAMPLE_LINES)
             return cls(case_of(word for _, line in lines for word in line.split()))
         transcripts = (words for text in texts for words in read_transcripts(text).values())
         known = {lower_if_special(word) for words in transcripts for word in words}
@@ -85,7 +85,7 @@ def text_file(source: Path) -> Path:
 
 
 def refuse_pipes(*inputs: Path | None) -> None:
-    """An input that is read twice, or fingerprinted, would silently lose its content."""
+    """Reject pipes: one that is read twice, or fingerprinted, would lose its content."""
     for path in filter(None, inputs):
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise UserError(f"{path} can be read only once. Save it to a file, gzipped or not.")

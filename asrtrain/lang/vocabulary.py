@@ -14,7 +14,7 @@ from asrtrain.lang.words import UNKNOWN, Coverage, is_pause
 
 log = logging.getLogger(__name__)
 
-_HOPELESS_OOV_RATE = 0.9
+_MAX_OOV_RATE = 0.9
 _HIGH_OOV_RATE = 0.1
 _MANY_LETTERS = 300
 
@@ -55,19 +55,19 @@ def restricted(lexicon: Lexicon, phone_set: PhoneSet) -> Lexicon:
     names = {phone: phone for phone in phone_set.speech + phone_set.silence}
     names = {SILENCE: phone_set.silence[0], SPOKEN_NOISE: phone_set.noise, **names}
     kept: Lexicon = {}
-    strangers: set[str] = set()
+    unknown_phones: set[str] = set()
     for word, variants in lexicon.items():
         for phones, probability in variants.items():
             if absent := set(phones).difference(names):
-                strangers |= absent
+                unknown_phones |= absent
             else:
                 kept.setdefault(word, {})[tuple(names[phone] for phone in phones)] = probability
-    if strangers:
+    if unknown_phones:
         lost = sorted(lexicon.keys() - kept.keys())
         log.warning(
             "Left out the pronunciations with units that are not trained (%s). "
             "Words lost: %d (%s).",
-            first_few(sorted(strangers)), len(lost), first_few(lost),
+            first_few(sorted(unknown_phones)), len(lost), first_few(lost),
         )  # fmt: skip
     return kept
 
@@ -86,18 +86,18 @@ def check_coverage(
 ) -> None:
     """Stop if the pronunciations belong to another language, script or spelling than the text."""
     coverage = Coverage.of(counts, known)
-    cure = f"Add the missing words to {lexicon}, or leave out --lexicon to use letters as units."
+    hint = f"Add the missing words to {lexicon}, or leave out --lexicon to use letters as units."
     if lexicon is None:
-        cure = "Write the words in the letters that the model is trained on."
+        hint = "Write the words in the letters that the model is trained on."
     if not coverage.tokens:
         raise UserError(f"{text} has no words. Check that its transcripts are filled in.")
-    if coverage.oov_rate > _HOPELESS_OOV_RATE:
+    if coverage.oov_rate > _MAX_OOV_RATE:
         raise UserError(
             f"Hardly any word of {text} has a pronunciation. {coverage}. The words that have one "
-            f"are: {first_few(sorted(known)) or 'none'}. {cure}"
+            f"are: {first_few(sorted(known)) or 'none'}. {hint}"
         )
     if coverage.oov_rate > _HIGH_OOV_RATE:
         log.warning(
             "%.0f%% of the words in %s have no pronunciation, and are trained as noise. %s",
-            100 * coverage.oov_rate, text, cure,
+            100 * coverage.oov_rate, text, hint,
         )  # fmt: skip

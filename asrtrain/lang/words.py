@@ -29,7 +29,7 @@ def is_pause(word: str) -> bool:
 
 @dataclass(frozen=True)
 class Coverage:
-    """Tags such as [noise] do not count. `missing` has the commonest word first."""
+    """A text's OOV words, commonest first. Tags such as [noise] do not count."""
 
     tokens: int
     missing: Sequence[tuple[str, int]]

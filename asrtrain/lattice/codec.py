@@ -17,7 +17,7 @@ _ARC_TYPE = "compactlattice44"
 _WEIGHT = struct.Struct("<ffi")  # graph cost, acoustic cost, number of labels
 _COUNT, _WORDS, _TARGET = struct.Struct("<q"), struct.Struct("<ii"), struct.Struct("<i")
 _NOT_FINAL = _WEIGHT.pack(math.inf, math.inf, 0)
-_MOST_LABELS = 1 << 24
+_MAX_LABELS = 1 << 24
 
 _Row = tuple[int, int, int, float, float, np.ndarray]  # a LATTICE_ARC and its labels
 
@@ -34,7 +34,7 @@ class _LatticeCodec:
         except (ValueError, struct.error) as error:
             reason = "it is cut short" if isinstance(error, struct.error) else error.args[0]
             raise UserError(
-                f"{place}: not a sound binary compact lattice: {reason}. Decode again, or convert "
+                f"{place}: not a valid binary compact lattice: {reason}. Decode again, or convert "
                 "a lattice of Kaldi's with lattice-copy."
             ) from None
 
@@ -71,7 +71,7 @@ def _read_state(stream: Input, state: int, end: int) -> list[_Row]:
 
 def _read_weight(stream: Input) -> tuple[float, float, np.ndarray]:
     graph, acoustic, length = _WEIGHT.unpack(stream.read(_WEIGHT.size))
-    if not (0 <= length <= _MOST_LABELS and graph + acoustic > -math.inf):
+    if not (0 <= length <= _MAX_LABELS and graph + acoustic > -math.inf):
         raise ValueError("a weight is damaged")
     if len(labels := stream.read(4 * length)) < 4 * length:
         raise ValueError("it is cut short")

@@ -24,7 +24,7 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Lattice:
-    """An acyclic graph of words, in which every path runs from state 0 to the last state.
+    """A word lattice (Kaldi's CompactLattice) whose paths run from state 0 to the last state.
 
     Arcs are sorted by source and lead to higher states. Those into the last state have word 0 and
     hold the final weights. Arc i has the input labels `labels[i]`, one a frame: joined along a
@@ -40,11 +40,11 @@ class Lattice:
         return self.arcs["graph"] + acoustic + weights.word_penalty * (self.arcs["word"] != 0)
 
     def best_path(self, weights: Weights) -> np.ndarray:
-        """The indices of its arcs. At an exact tie a state's earlier arc wins."""
-        return self._best_ways_on(weights)[1]
+        """The arc indices of the best path. At an exact tie a state's earlier arc wins."""
+        return self._viterbi_backward(weights)[1]
 
     def costs_to_end(self, weights: Weights) -> np.ndarray:
-        return self._best_ways_on(weights)[0]
+        return self._viterbi_backward(weights)[0]
 
     def hypothesis(self, path: np.ndarray) -> Hypothesis:
         arcs = self.arcs[path]
@@ -56,11 +56,11 @@ class Lattice:
 
     def arc_posteriors(self, weights: Weights) -> np.ndarray:
         costs = self.arc_costs(weights)
-        before, after = np.full((2, self.num_states), -np.inf)
-        _sum_paths(self.arcs, costs, before, after)
-        return np.exp(before[self.arcs["source"]] - costs + after[self.arcs["target"]] - after[0])
+        alpha, beta = np.full((2, self.num_states), -np.inf)
+        _forward_backward(self.arcs, costs, alpha, beta)
+        return np.exp(alpha[self.arcs["source"]] - costs + beta[self.arcs["target"]] - beta[0])
 
-    def _best_ways_on(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+    def _viterbi_backward(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         to_end, path = np.full(self.num_states, np.inf), np.empty(self.num_states, np.int64)
         scale, penalty = 1 / weights.lm_weight, float(weights.word_penalty)
         return to_end, path[: _viterbi(self.arcs, scale, penalty, to_end, path)]
@@ -87,12 +87,14 @@ def _viterbi(
 
 
 @kernel
-def _sum_paths(arcs: np.ndarray, costs: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+def _forward_backward(
+    arcs: np.ndarray, costs: np.ndarray, alpha: np.ndarray, beta: np.ndarray
+) -> None:
     """The log probability of all paths into each state, and of all paths out of it."""
-    before[0] = after[-1] = 0.0
+    alpha[0] = beta[-1] = 0.0
     for i in range(len(arcs)):
         source, target = arcs[i]["source"], arcs[i]["target"]
-        before[target] = np.logaddexp(before[target], before[source] - costs[i])
+        alpha[target] = np.logaddexp(alpha[target], alpha[source] - costs[i])
     for i in range(len(arcs) - 1, -1, -1):
         source, target = arcs[i]["source"], arcs[i]["target"]
-        after[source] = np.logaddexp(after[source], after[target] - costs[i])
+        beta[source] = np.logaddexp(beta[source], beta[target] - costs[i])

@@ -1,4 +1,4 @@
-"""The best distinct word sequences of a lattice."""
+"""The best distinct word sequences of a lattice, as Kaldi's lattice-to-nbest."""
 
 import heapq
 import itertools
@@ -19,7 +19,7 @@ def _paths(lattice: Lattice, weights: Weights) -> Iterator[np.ndarray]:
     """A* search with exact costs to the end. Of equal paths the newest goes on, so none waits."""
     arcs, to_end = lattice.arcs, lattice.costs_to_end(weights)
     offsets = np.searchsorted(arcs["source"], np.arange(lattice.num_states + 1)).tolist()
-    slack = _slack(lattice, to_end, weights).tolist()
+    extra_cost = _extra_costs(lattice, to_end, weights).tolist()
     targets, words = arcs["target"].tolist(), arcs["word"].tolist()
     prefixes: dict[tuple[int, int], int] = {}  # (a word sequence's number, a word) -> a number
     seen: set[tuple[int, int]] = set()
@@ -37,11 +37,11 @@ def _paths(lattice: Lattice, weights: Weights) -> Iterator[np.ndarray]:
         if state == lattice.num_states - 1:
             yield _trace_back(steps)
         for i in reversed(range(offsets[state], offsets[state + 1])):
-            entry = so_far + slack[i], next(order), targets[i], prefix, i, len(steps) - 1
+            entry = so_far + extra_cost[i], next(order), targets[i], prefix, i, len(steps) - 1
             heapq.heappush(queue, entry)
 
 
-def _slack(lattice: Lattice, to_end: np.ndarray, weights: Weights) -> np.ndarray:
+def _extra_costs(lattice: Lattice, to_end: np.ndarray, weights: Weights) -> np.ndarray:
     """What each arc adds to the best cost from its source: exactly 0 for the best arc."""
     sources = lattice.arcs["source"]
     through = lattice.arc_costs(weights) + to_end[lattice.arcs["target"]]

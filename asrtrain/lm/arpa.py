@@ -19,16 +19,16 @@ from asrtrain.lm.ngrams import NgramModel, NgramTable
 
 _LN_10 = math.log(10)
 _LOG_ZERO = -99  # how the format writes a probability of 0
-_ROUNDING = 1e-3  # IRSTLM's log probabilities can be a shade above 0
+_ROUNDING = 1e-3  # IRSTLM's log probabilities can be slightly above 0
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _FIELD = re.compile(r"[^ \t]+")  # other spaces can be part of a word
-_ROWS_AT_ONCE = 50_000
+_BATCH_ROWS = 50_000
 
 _Lines = Iterator[tuple[int, str]]
 
 
 def read_arpa(path: Path) -> NgramModel:
-    """Words stay as they are written, except that <s>, </s> and <unk> become lower case."""
+    """Read an ARPA file. Words stay as written, but <s>, </s> and <unk> become lower case."""
     lines = ((number, line.strip(" \t")) for number, line in read_lines(path))
     sizes, heading = _read_header(lines, path)
     index: dict[str, int] = {}
@@ -52,7 +52,7 @@ def read_arpa(path: Path) -> NgramModel:
 
 
 def write_arpa(model: NgramModel, path: Path) -> None:
-    """The file is gzipped if its name ends in .gz."""
+    """Write an ARPA file, gzipped if its name ends in .gz."""
     with atomic_write(path) as file:
         zipped = path.suffix == ".gz"
         with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file) as stream:
@@ -81,10 +81,10 @@ def _read_header(lines: _Lines, path: Path) -> tuple[list[int], str]:
         count = _COUNT.fullmatch(line)
         if count is None or int(count[1]) != len(sizes) + 1:
             raise UserError(
-                f"{path}:{number}: expected 'ngram {len(sizes) + 1}=COUNT'. Mend the header."
+                f"{path}:{number}: expected 'ngram {len(sizes) + 1}=COUNT'. Fix the header."
             )
         sizes.append(int(count[2]))
-    raise _cut_short(path)
+    raise _truncated(path)
 
 
 def _read_section(
@@ -105,21 +105,21 @@ def _read_section(
             raise UserError(
                 f"{path}:{number}: expected a log probability of at most 0, "
                 f"{counted(order, 'word')} and perhaps a back-off weight, not {line[:60]!r}. "
-                "Mend the line."
+                "Fix the line."
             ) from None
         except KeyError as word:
             raise UserError(f"{path}:{number}: {word} has no 1-gram. Add one.") from None
         log_probs.append(log_prob)
         backoffs.append(backoff)
     else:
-        raise _cut_short(path)
+        raise _truncated(path)
     if len(log_probs) != size:
         raise UserError(
             f"{path}:{number}: the header promises {counted(size, f'{order}-gram')}, and the file "
             f"has {len(log_probs)}. If it is whole, write 'ngram {order}={len(log_probs)}'."
         )
     rows = np.array(words, np.int32).reshape(-1, order)
-    return NgramTable.of(rows, _natural(log_probs), _natural(backoffs)), line.lower()
+    return NgramTable.of(rows, _to_natural_log(log_probs), _to_natural_log(backoffs)), line.lower()
 
 
 def _parse_numbers(fields: list[str], order: int) -> tuple[float, float]:
@@ -132,7 +132,7 @@ def _parse_numbers(fields: list[str], order: int) -> tuple[float, float]:
     return log_prob, backoff
 
 
-def _natural(logs: "array[float]") -> np.ndarray:
+def _to_natural_log(logs: "array[float]") -> np.ndarray:
     values = np.array(logs)
     return np.where(values <= _LOG_ZERO, -np.inf, values) * _LN_10
 
@@ -145,7 +145,7 @@ def _expect(heading: str, found: str, path: Path) -> None:
         )
 
 
-def _cut_short(path: Path) -> UserError:
+def _truncated(path: Path) -> UserError:
     return UserError(f"{path} ends before its \\end\\ line. Copy or make it again.")
 
 
@@ -155,8 +155,8 @@ def _blocks(model: NgramModel) -> Iterator[str]:
     vocabulary = np.array(model.vocabulary, object)
     for order, table in enumerate(model.tables, 1):
         yield f"\n\\{order}-grams:\n"
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        for start in range(0, len(table), _BATCH_ROWS):
+            rows = slice(start, start + _BATCH_ROWS)
             logs = np.maximum(
                 np.array([table.log_probs[rows], table.backoffs[rows]]) / _LN_10, _LOG_ZERO
             )

@@ -21,7 +21,7 @@ _Counts = tuple[np.ndarray, np.ndarray]  # sorted rows of word indices, and the 
 def estimate(
     sentences: Iterable[Sequence[str]], order: int, more_words: Iterable[str] = ()
 ) -> NgramModel:
-    """<unk> and `more_words` get the probability of a word that the sentences lack."""
+    """Estimate an LM, in which <unk> and `more_words` get the probability of an unseen word."""
     index = {SENTENCE_START: _START, SENTENCE_END: _END, UNKNOWN: 2}
     tokens = array("i")
     for sentence in sentences:
@@ -29,27 +29,27 @@ def estimate(
     vocabulary = list(dict.fromkeys([*index, *sorted(more_words)]))
     counts = _count(np.array(tokens, np.int32), order, len(vocabulary))
     tables = [_unigrams(*counts[0])]
-    for rows, tallies in counts[1:]:
+    for rows, ngram_counts in counts[1:]:
         if len(rows):
-            tables.append(_interpolate(rows, tallies, tables[-1]))
+            tables.append(_interpolate(rows, ngram_counts, tables[-1]))
     return NgramModel(vocabulary, tables)
 
 
 def _count(tokens: np.ndarray, order: int, num_words: int) -> list[_Counts]:
-    """Below the top order, an n-gram counts once for each word that precedes it.
+    """N-gram counts. Below the top order they are continuation counts, of distinct predecessors.
 
     Nothing precedes the start of a sentence, so n-grams there keep their plain counts.
     """
     rows = _windows(tokens, order)
     counts = []
     for length in range(order, 1, -1):
-        _, first, tallies = np.unique(row_keys(rows), return_index=True, return_counts=True)
-        counts.append((rows[first], tallies))
+        _, first, ngram_counts = np.unique(row_keys(rows), return_index=True, return_counts=True)
+        counts.append((rows[first], ngram_counts))
         shorter = _windows(tokens, length - 1)
         rows = np.concatenate([rows[first, 1:], shorter[shorter[:, 0] == _START]])
-    tallies = np.bincount(rows[:, 0], minlength=num_words)
-    tallies[_START] = 0
-    return [(np.arange(num_words, dtype=np.int32)[:, None], tallies), *reversed(counts)]
+    ngram_counts = np.bincount(rows[:, 0], minlength=num_words)
+    ngram_counts[_START] = 0
+    return [(np.arange(num_words, dtype=np.int32)[:, None], ngram_counts), *reversed(counts)]
 
 
 def _windows(tokens: np.ndarray, length: int) -> np.ndarray:
@@ -60,33 +60,33 @@ def _windows(tokens: np.ndarray, length: int) -> np.ndarray:
     return windows[(windows[:, 1:] != _START).all(axis=1)]
 
 
-def _discounts(tallies: np.ndarray, order: int) -> np.ndarray:
-    """What each n-gram gives up to the shorter histories."""
-    seen = np.bincount(np.minimum(tallies, 5), minlength=5)
+def _discounts(ngram_counts: np.ndarray, order: int) -> np.ndarray:
+    """Each n-gram's discount, from the counts of counts."""
+    seen = np.bincount(np.minimum(ngram_counts, 5), minlength=5)
     if seen[1:5].all():
         ratio = seen[1] / (seen[1] + 2 * seen[2])
         estimates = [k - (k + 1) * ratio * seen[k + 1] / seen[k] for k in (1, 2, 3)]
         if min(estimates) > 0:
-            return np.array([0.0, *estimates])[np.minimum(tallies, 3)]
+            return np.array([0.0, *estimates])[np.minimum(ngram_counts, 3)]
     log.info("The %d-grams get standard discounts: there are too few to estimate any.", order)
-    return np.array(_FIXED_DISCOUNTS)[np.minimum(tallies, 3)]
+    return np.array(_FIXED_DISCOUNTS)[np.minimum(ngram_counts, 3)]
 
 
-def _unigrams(rows: np.ndarray, tallies: np.ndarray) -> NgramTable:
-    discounts = _discounts(tallies, 1)
+def _unigrams(rows: np.ndarray, ngram_counts: np.ndarray) -> NgramTable:
+    discounts = _discounts(ngram_counts, 1)
     uniform_share = discounts.sum() / (len(rows) - 1)
-    log_probs = np.log((tallies - discounts + uniform_share) / tallies.sum())
+    log_probs = np.log((ngram_counts - discounts + uniform_share) / ngram_counts.sum())
     log_probs[_START] = -np.inf
     return NgramTable(rows, log_probs, np.zeros(len(rows)))
 
 
-def _interpolate(rows: np.ndarray, tallies: np.ndarray, shorter: NgramTable) -> NgramTable:
+def _interpolate(rows: np.ndarray, ngram_counts: np.ndarray, shorter: NgramTable) -> NgramTable:
     """The next order's table. This also fills in the back-off weights of `shorter`."""
-    discounts = _discounts(tallies, rows.shape[1])
+    discounts = _discounts(ngram_counts, rows.shape[1])
     history = shorter.find(rows[:, :-1])
-    totals = np.bincount(history, tallies)[history]
+    totals = np.bincount(history, ngram_counts)[history]
     backoffs = np.bincount(history, discounts)[history] / totals
     shorter.backoffs[history] = np.log(backoffs)
     backed_off = backoffs * np.exp(shorter.log_probs[shorter.find(rows[:, 1:])])
-    log_probs = np.log((tallies - discounts) / totals + backed_off)
+    log_probs = np.log((ngram_counts - discounts) / totals + backed_off)
     return NgramTable(rows, log_probs, np.zeros(len(rows)))

@@ -48,7 +48,7 @@ class NgramTable:
 
 @dataclass(frozen=True)
 class NgramModel:
-    """`tables[n - 1]` holds the n-grams, whose words are indices into `vocabulary`.
+    """A back-off LM. `tables[n - 1]` holds the n-grams, as indices into `vocabulary`.
 
     The vocabulary includes <s> and </s>. The history of every n-gram is itself listed.
     """
@@ -69,12 +69,12 @@ class NgramModel:
 
         A word outside the vocabulary counts as <unk>, or has probability 0 if there is none.
         """
-        nowhere = len(self.vocabulary)
-        unknown = self.index.get(UNKNOWN, nowhere)
+        no_word = len(self.vocabulary)
+        unknown = self.index.get(UNKNOWN, no_word)
         words = [
             self.index.get(word, unknown) for word in (SENTENCE_START, *sentence, SENTENCE_END)
         ]
-        padded = np.array([nowhere] * (self.order - 1) + words)
+        padded = np.array([no_word] * (self.order - 1) + words)
         return self.score(np.lib.stride_tricks.sliding_window_view(padded, self.order)[1:])
 
     def score(self, rows: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from asrtrain.lm.ngrams import NgramModel
 
 @dataclass(frozen=True)
 class Perplexity:
-    """Sentence ends count, and words outside the vocabulary do not."""
+    """An LM's perplexity on a text, with </s> and without OOV words, as SRILM's ppl."""
 
     value: float
     coverage: Coverage

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _CONFUSIONS = 15
 _SPEAKERS = 10
-_SIGNS_OF_AN_EXPERIMENT = (STATUS_FILE, MODEL_FILE, "final.mdl", ".lock", "decode*")
+_EXPERIMENT_FILES = (STATUS_FILE, MODEL_FILE, "final.mdl", ".lock", "decode*")
 
 
 class Validation(NamedTuple):
@@ -80,24 +80,24 @@ class Experiment:
 
 
 def read_experiment(directory: Path, name: str, worst: int) -> Experiment:
-    if not directory.is_dir() or not any(any(directory.glob(x)) for x in _SIGNS_OF_AN_EXPERIMENT):
+    if not directory.is_dir() or not any(any(directory.glob(x)) for x in _EXPERIMENT_FILES):
         raise UserError(f"{directory} has no model, training run or decode. Check the path.")
     experiment = Experiment(name)
     if (directory / STATUS_FILE).exists():
-        with noting_faults(experiment.notes, directory / STATUS_FILE):
+        with errors_as_notes(experiment.notes, directory / STATUS_FILE):
             experiment.training = _training(read_status(directory))
     for decode in sorted(path for path in directory.glob("decode*") if path.is_dir()):
         scorings = [*decode.glob("scoring.json"), *sorted(decode.glob("*/scoring.json"))]
         if not scorings:
             experiment.notes.append(f"{decode.name} has not been scored with score --details.")
         for scoring in scorings:
-            with noting_faults(experiment.notes, scoring):
+            with errors_as_notes(experiment.notes, scoring):
                 experiment.decodes.append(_decode(decode, read_details(scoring.parent), worst))
     return experiment
 
 
 @contextmanager
-def noting_faults(notes: list[str], source: Path) -> Iterator[None]:
+def errors_as_notes(notes: list[str], source: Path) -> Iterator[None]:
     try:
         yield
         return
@@ -166,13 +166,13 @@ def _decode(directory: Path, details: dict[str, Any], worst: int) -> Decode:
         _counts(details["totals"]),
         (float(low), float(high)),
         [
-            (each["reference"], each["hypothesis"], each["count"])
-            for each in details["confusions"][:_CONFUSIONS]
+            (row["reference"], row["hypothesis"], row["count"])
+            for row in details["confusions"][:_CONFUSIONS]
         ],
-        [(name, _counts(each)) for name, each in list(details["speakers"].items())[:_SPEAKERS]],
+        [(name, _counts(row)) for name, row in list(details["speakers"].items())[:_SPEAKERS]],
         [
-            BadUtterance(key, _counts(each), [(str(r), str(h)) for r, h in each["alignment"]])
-            for key, each in chosen
+            BadUtterance(key, _counts(row), [(str(r), str(h)) for r, h in row["alignment"]])
+            for key, row in chosen
         ],
     )
 

@@ -16,7 +16,7 @@ from asrtrain.features.extraction import Extractor
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
 from asrtrain.reporting import plots
-from asrtrain.reporting.experiments import BadUtterance, Decode, noting_faults
+from asrtrain.reporting.experiments import BadUtterance, Decode, errors_as_notes
 from asrtrain.runtime.decode_results import read_channels
 
 _MAX_SECONDS = 60
@@ -47,12 +47,12 @@ def timelines_of(decode: Decode) -> tuple[dict[str, Timeline], list[str]]:
     """A timeline for each of the worst utterances, and notes on what could not be read."""
     notes: list[str] = []
     recordings, words, timelines = None, {}, {}
-    with noting_faults(notes, decode.directory / "ctm"):
+    with errors_as_notes(notes, decode.directory / "ctm"):
         recordings = Recordings(decode.directory)
         words = recordings.words([utt.key for utt in decode.worst])
     if recordings is not None:
         for utt in decode.worst:
-            with noting_faults(notes, decode.directory):
+            with errors_as_notes(notes, decode.directory):
                 spectrogram = recordings.spectrogram(utt.key)
                 timelines[utt.key] = _timeline(utt, spectrogram, words.get(utt.key, []))
     return timelines, notes
@@ -116,7 +116,7 @@ class Recordings:
         ctm = self._decode / "ctm"
         for _, line in read_lines(ctm) if ctm.exists() else ():
             file, channel, start, duration, text = line.split()[:5]
-            for utterance in (each for each, track in tracks if track == (file, channel)):
+            for utterance in (utt for utt, track in tracks if track == (file, channel)):
                 begin, middle = utterance.start or 0.0, float(start) + float(duration) / 2
                 if begin <= middle <= (utterance.end or math.inf):
                     found[utterance.id].append(Word(float(start) - begin, float(duration), text))

@@ -1,4 +1,4 @@
-"""How sure an error rate is, by drawing the test set again with replacement."""
+"""Bootstrap confidence intervals of error rates, as Kaldi's compute-wer-bootci."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from asrtrain.base.seeds import seeded
 
 DRAWS = 10_000
-_NUMBERS_AT_ONCE = 1 << 20
+_BATCH_VALUES = 1 << 20
 
 
 def resampled_rates(errors: Sequence[int], words: Sequence[int], seed: int) -> np.ndarray:
@@ -18,7 +18,7 @@ def resampled_rates(errors: Sequence[int], words: Sequence[int], seed: int) -> n
     # each kind it took. The cost then hardly grows with the test set.
     kinds, sizes = np.unique(np.column_stack([errors, words]), axis=0, return_counts=True)
     generator = seeded(seed, "bootstrap")
-    step = max(1, _NUMBERS_AT_ONCE // len(kinds))
+    step = max(1, _BATCH_VALUES // len(kinds))
     totals = np.concatenate(
         [
             generator.multinomial(len(words), sizes / len(words), min(step, DRAWS - done)) @ kinds

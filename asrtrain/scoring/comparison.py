@@ -9,7 +9,7 @@ from asrtrain.scoring.scores import Score
 
 @dataclass(frozen=True)
 class Comparison:
-    """`interval` is that of B's rate minus A's. The chances are fractions of the draws."""
+    """Two scores, with the interval of B's rate minus A's. Chances are fractions of the draws."""
 
     a: Score
     b: Score
@@ -40,7 +40,7 @@ class Comparison:
 
 
 def compare_scores(a: Score, b: Score) -> Comparison:
-    """Each draw takes the same utterances for both, so what is hard for both cancels out."""
+    """A paired bootstrap: each draw takes the same utterances for both systems."""
     common = [key for key in a.utterances if key in b.utterances]
     if not common:
         raise UserError("The two systems have no utterance in common. Check that the ids match.")

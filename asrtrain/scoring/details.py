@@ -23,11 +23,11 @@ _GAP = "***"
 
 
 def write_details(directory: Path, score: Score, speakers: Mapping[str, str]) -> None:
-    alignments = {key: _align(key, each) for key, each in score.utterances.items()}
+    alignments = {key: _align(key, utt) for key, utt in score.utterances.items()}
     confusions = _confusions(alignments)
     by_speaker: dict[str, ErrorCounts] = defaultdict(ErrorCounts)
-    for key, each in score.utterances.items():
-        by_speaker[speakers.get(key, key)] += each.counts
+    for key, utt in score.utterances.items():
+        by_speaker[speakers.get(key, key)] += utt.counts
     worst_first = sorted(by_speaker.items(), key=lambda item: (-item[1].rate, item[0]))
     content = {
         **_summary(score),
@@ -36,10 +36,10 @@ def write_details(directory: Path, score: Score, speakers: Mapping[str, str]) ->
         "utterances": {
             key: {
                 "speaker": speakers.get(key, key),
-                **_record(each.counts),
+                **_record(utt.counts),
                 "alignment": alignments[key],
             }
-            for key, each in score.utterances.items()
+            for key, utt in score.utterances.items()
         },
     }
     write_json(directory / "scoring.json", "scoring details", _VERSION, content)
@@ -110,5 +110,5 @@ def _operation(reference: str, hypothesis: str) -> str:
 
 def _width(token: str) -> int:
     """The columns that a terminal gives it: two for a Chinese character, none for an accent."""
-    spacing = (each for each in token if unicodedata.category(each) not in ("Mn", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
+    spacing = (char for char in token if unicodedata.category(char) not in ("Mn", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)

@@ -10,7 +10,7 @@ import numpy as np
 
 @dataclass(frozen=True, slots=True)
 class ErrorCounts:
-    """`words` counts the reference's tokens, which may be characters."""
+    """Edit-distance counts. `words` counts the reference's tokens, which may be characters."""
 
     words: int = 0
     insertions: int = 0

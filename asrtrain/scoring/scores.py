@@ -12,7 +12,7 @@ from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise
 from asrtrain.scoring.bootstrap import interval
 from asrtrain.scoring.errors import ErrorCounts, count_errors, percentage
 from asrtrain.scoring.options import ScoringOptions
-from asrtrain.scoring.transcripts import Tokens, Transcripts, read_texts
+from asrtrain.scoring.transcripts import TextTable, Tokens, read_texts
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class ScoredUtterance:
 
 @dataclass(frozen=True, repr=False)
 class Score:
-    """Rates and intervals are fractions. As text, this is what Kaldi's compute-wer prints."""
+    """A system's errors, with rates as fractions. It prints as Kaldi's compute-wer does."""
 
     measure: str  # WER or CER
     utterances: dict[str, ScoredUtterance]
@@ -37,7 +37,7 @@ class Score:
 
     @functools.cached_property
     def counts(self) -> ErrorCounts:
-        return sum((each.counts for each in self.utterances.values()), ErrorCounts())
+        return sum((utt.counts for utt in self.utterances.values()), ErrorCounts())
 
     @property
     def rate(self) -> float:
@@ -45,14 +45,12 @@ class Score:
 
     @functools.cached_property
     def interval(self) -> tuple[float, float]:
-        counts = [each.counts for each in self.utterances.values()]
-        return interval(
-            [each.errors for each in counts], [each.words for each in counts], self.seed
-        )
+        counts = [utt.counts for utt in self.utterances.values()]
+        return interval([c.errors for c in counts], [c.words for c in counts], self.seed)
 
     @property
     def sentence_errors(self) -> int:
-        return sum(each.counts.errors > 0 for each in self.utterances.values())
+        return sum(utt.counts.errors > 0 for utt in self.utterances.values())
 
     @property
     def sentence_rate(self) -> float:
@@ -60,7 +58,7 @@ class Score:
 
     @functools.cached_property
     def sentence_interval(self) -> tuple[float, float]:
-        wrong = [int(each.counts.errors > 0) for each in self.utterances.values()]
+        wrong = [int(utt.counts.errors > 0) for utt in self.utterances.values()]
         return interval(wrong, [1] * len(wrong), self.seed)
 
     def __str__(self) -> str:
@@ -85,7 +83,7 @@ def score_texts(reference: str, hypotheses: Sequence[str], options: ScoringOptio
 
 
 def _score(
-    references: Transcripts, hypotheses: Transcripts, options: ScoringOptions, name: str
+    references: TextTable, hypotheses: TextTable, options: ScoringOptions, name: str
 ) -> Score:
     missing = sorted(references.keys() - hypotheses.keys())
     _report_unmatched(name, missing, sorted(hypotheses.keys() - references.keys()), options.mode)
@@ -102,7 +100,7 @@ def _score(
             hypothesis = _tokens(key, hypotheses.get(key, ()), case, options)
             counts = count_errors(reference, hypothesis)
             utterances[key] = ScoredUtterance(reference, hypothesis, counts)
-    if not any(each.reference for each in utterances.values()):
+    if not any(utt.reference for utt in utterances.values()):
         raise UserError(f"{name} leaves no reference word to score. Check that the ids match.")
     return Score("WER" if options.unit == "word" else "CER", utterances, missing, options.seed)
 
@@ -121,11 +119,11 @@ def _report_unmatched(name: str, missing: list[str], extra: list[str], mode: str
         log.warning("Left out of the score, with no reference: %s of %s.", listed(extra), name)
 
 
-def _case(transcripts: Transcripts) -> Case:
+def _case(transcripts: TextTable) -> Case:
     return case_of(word for words in transcripts.values() for word in words)
 
 
-def _written_differently(*sides: Transcripts) -> bool:
+def _written_differently(*sides: TextTable) -> bool:
     cases = {_case(side).removeprefix("turkish-") for side in sides}
     lines = (map(" ".join, side.values()) for side in sides)
     composed = {all(unicodedata.is_normalized("NFC", line) for line in side) for side in lines}

@@ -11,7 +11,7 @@ from asrtrain.tables.specifiers import is_specifier, parse_rspecifier
 from asrtrain.tables.streams import Input, is_command
 
 Tokens = tuple[str, ...]
-Transcripts = Mapping[str, Tokens]
+TextTable = Mapping[str, Tokens]
 
 
 class _TokensReader:
@@ -25,12 +25,12 @@ class _TokensReader:
             raise UserError(f"{place}: the text is not UTF-8. Convert it with iconv.") from None
 
 
-def read_texts(*sources: str) -> list[Transcripts]:
-    """Each is a Kaldi `text` file, a directory with one, an rspecifier, or - for standard input."""
+def read_texts(*sources: str) -> list[TextTable]:
+    """Read Kaldi `text` files, directories with one, rspecifiers, or - for standard input."""
     tables = ["ark:-" if source == "-" else source for source in sources]
-    if sum(is_specifier(each) and parse_rspecifier(each).name == "-" for each in tables) > 1:
+    if sum(is_specifier(table) and parse_rspecifier(table).name == "-" for table in tables) > 1:
         raise UserError("Only one text can come from standard input. Put the others in files.")
-    return [_read_text(each) for each in tables]
+    return [_read_text(table) for table in tables]
 
 
 def speakers_beside(source: str) -> dict[str, str]:
@@ -40,7 +40,7 @@ def speakers_beside(source: str) -> dict[str, str]:
     return read_values(utt2spk) if utt2spk and utt2spk.exists() else {}
 
 
-def _read_text(source: str) -> Transcripts:
+def _read_text(source: str) -> TextTable:
     if path := _file_of(source):
         return read_transcripts(path)
     found: dict[str, Tokens] = {}

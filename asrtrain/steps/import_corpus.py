@@ -52,7 +52,7 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     DATA is the data dir to write. Its dropped.txt lists what was left out, and why.
     """
     listing = list_source(source, options.encoding)
-    _refuse_commands(listing, options)
+    _check_commands_allowed(listing, options)
     case, is_test = _case(listing, options), options.test_for is not None
     claim_output(data, inputs=[source.parent if source.name == "wav.scp" else source])
     inputs = {"the corpus": _fingerprint(listing), "the case or --test-for": f"{case} {is_test}"}
@@ -69,13 +69,13 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
             write_lines(data / "original_ids", map(" ".join, renamed))
             ids = counted(len(renamed), "id")
             log.warning("Kaldi's rules changed %s: see %s.", ids, data / "original_ids")
-    if all(each.words is None for each in result.utterances.values()):
+    if all(utt.words is None for utt in result.utterances.values()):
         log.warning("%s has no transcripts, so it can be decoded but not trained on.", source)
     log.info("%s; case: %s.", imported.describe(result.seconds), case)
 
 
-def _refuse_commands(listing: Listing, options: ImportOptions) -> None:
-    commands = (each for each in listing.candidates if each.source and each.source.command)
+def _check_commands_allowed(listing: Listing, options: ImportOptions) -> None:
+    commands = (entry for entry in listing.candidates if entry.source and entry.source.command)
     if not options.allow_commands and (first := next(commands, None)):
         raise UserError(
             f"{first.place}: the audio comes from the command {first.source}, and --allow-commands "
@@ -90,52 +90,52 @@ def _case(listing: Listing, options: ImportOptions) -> Case:
         return DataDir.load(options.test_for).case
     if not options.normalise:
         return "keep"
-    return case_of(word for each in listing.candidates for word in (each.text or "").split())
+    return case_of(word for entry in listing.candidates for word in (entry.text or "").split())
 
 
 def _fingerprint(listing: Listing) -> str:
-    """Paths count as well as content, because wav.scp holds them."""
-    sources = dict.fromkeys(each.source for each in listing.candidates if each.source)
+    """Covers paths, which wav.scp holds. Changing these reprs or messages makes old work stale."""
+    sources = dict.fromkeys(entry.source for entry in listing.candidates if entry.source)
     lines = map(repr, [*listing.candidates, *listing.problems])
     return fingerprint(*lines, *(source.fingerprint() for source in sources))
 
 
 def _report_problems(result: Import, data: Path, max_dropped: float) -> None:
-    dropped = [each for each in result.problems if not each.harmless]
-    repaired = [each for each in result.problems if each.harmless]
+    dropped = [problem for problem in result.problems if not problem.harmless]
+    repaired = [problem for problem in result.problems if problem.harmless]
     if repaired:
         _write_problems(data / "repaired.txt", repaired)
-        log.warning("Repaired or put up with: %s. See %s.", _tally(repaired), data / "repaired.txt")
+        log.warning("Fixed or ignored: %s. See %s.", _summary(repaired), data / "repaired.txt")
     if not dropped and not result.utterances:
         raise UserError("The corpus lists no utterances. Check that it is the right one.")
     if not dropped:
         return
     _write_problems(data / "dropped.txt", dropped)
-    count = len({each.utterance for each in dropped})
+    count = len({problem.utterance for problem in dropped})
     total = count + len(result.utterances)
-    examples = first_few([_printable(each.message) for each in dropped], 10, "\n  ")
+    examples = first_few([_printable(problem.message) for problem in dropped], 10, "\n  ")
     report = (
-        f"Dropped {count} of {counted(total, 'utterance')} ({_tally(dropped)}). "
+        f"Dropped {count} of {counted(total, 'utterance')} ({_summary(dropped)}). "
         f"{data / 'dropped.txt'} lists them all.\n  {examples}"
     )
     if count > max_dropped * total or not result.utterances:
-        cure = ", or raise --max-dropped to go on without them" if result.utterances else ""
-        raise UserError(f"{report}\nThat is too many. Mend them{cure}.")
+        hint = ", or raise --max-dropped to go on without them" if result.utterances else ""
+        raise UserError(f"{report}\nThat is too many. Fix them{hint}.")
     log.warning("%s", report)
     if result.without_audio:
         kept = counted(len(result.without_audio), "transcript")
         log.warning("Kept %s without audio in text, to count as deletions.", kept)
 
 
-def _tally(problems: list[Problem]) -> str:
-    kinds = Counter(each.kind for each in problems)
+def _summary(problems: list[Problem]) -> str:
+    kinds = Counter(problem.kind for problem in problems)
     return ", ".join(f"{kind}: {count}" for kind, count in kinds.most_common())
 
 
 def _write_problems(path: Path, problems: list[Problem]) -> None:
-    rows = ((each.utterance or "-", each.kind, each.message) for each in problems)
+    rows = ((problem.utterance or "-", problem.kind, problem.message) for problem in problems)
     write_lines(path, ("\t".join(map(_printable, row)) for row in rows))
 
 
 def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -46,11 +46,9 @@ def nbest(decode_dir: Path, out: Path, options: NbestOptions) -> None:
     with output.rebuilding(), ExitStack() as stack:
         streams = [stack.enter_context(atomic_write(out / name)) for name in _PRODUCTS]
         for key, lattice in decoded.lattices():
-            for rank, each in enumerate(best_hypotheses(lattice, options.n, weights), 1):
-                costs = [f"{each.graph_cost:.6f}"], [f"{each.acoustic_cost:.6f}"]
-                for stream, fields in zip(
-                    streams, [decoded.spell(each.words), *costs], strict=True
-                ):
+            for rank, hyp in enumerate(best_hypotheses(lattice, options.n, weights), 1):
+                costs = [f"{hyp.graph_cost:.6f}"], [f"{hyp.acoustic_cost:.6f}"]
+                for stream, fields in zip(streams, [decoded.spell(hyp.words), *costs], strict=True):
                     line = " ".join([f"{key}-{rank}", *fields])
                     stream.write(f"{line}\n".encode(errors="surrogateescape"))
                 total += 1

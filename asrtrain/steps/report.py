@@ -31,7 +31,7 @@ def report(exp: list[Path], options: ReportOptions) -> None:
     from asrtrain.reporting.experiments import read_experiment
     from asrtrain.reporting.page import page
 
-    paths = [Path(os.path.abspath(each)) for each in exp]  # noqa: PTH100 (a symlink keeps its name)
+    paths = [Path(os.path.abspath(folder)) for folder in exp]  # noqa: PTH100 (a symlink keeps its name)
     common = os.path.commonpath([path.parent for path in paths])
     experiments = [
         read_experiment(given, str(path.relative_to(common)), options.worst_utterances)

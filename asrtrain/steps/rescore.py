@@ -21,7 +21,7 @@ from asrtrain.lattice.weights import GridOptions, RankingOptions, Weights
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.decode_dir import DecodeDir, record_data_dir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
-from asrtrain.scoring.transcripts import Transcripts
+from asrtrain.scoring.transcripts import TextTable
 from asrtrain.steps.step import Step
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def rescore(
     device = choose_device(options.hardware.device)
     decoded = DecodeDir(decode_dir)
     refuse_input_dir(out, "num_jobs")
-    references: Transcripts | None = read_transcripts(options.tune) if options.tune else None
+    references: TextTable | None = read_transcripts(options.tune) if options.tune else None
     if options.tune and options.tune.resolve() == (out / "text").resolve():
         raise UserError(f"The results would overwrite {options.tune}. Name another directory.")
     inputs: dict[str, Path | str] = {
@@ -105,23 +105,21 @@ def _warn_if_trained_on(keys: list[str], decoded: DecodeDir, rnnlm: Path) -> Non
         )  # fmt: skip
 
 
-def _of_utterances(
-    references: Transcripts, keys: list[str], options: RescoreOptions
-) -> Transcripts:
+def _of_utterances(references: TextTable, keys: list[str], options: RescoreOptions) -> TextTable:
     if not any(references.get(key) for key in keys):
         raise UserError(
             f"{options.tune} has no words for any decoded utterance. "
             "Name the text of the data dir that was decoded."
         )
     if unmatched := sorted(references.keys() ^ set(keys)):
-        log.warning("Not tuned on, for want of a transcript or a result: %s.", first_few(unmatched))
+        log.warning("Not tuned on, with no transcript or no lattice: %s.", first_few(unmatched))
     return {key: references[key] for key in keys if key in references}
 
 
 def _rescore(
     rescorer: "Rescorer",
     num_utterances: int,
-    references: Transcripts | None,
+    references: TextTable | None,
     out: Path,
     options: RescoreOptions,
 ) -> None:
@@ -150,7 +148,7 @@ def _rescore(
     write_lines(out / "tuning.txt", [str(fit), " ".join([errors.line(), *flags])])
 
 
-def _sentences(references: Transcripts) -> Iterator[list[str]]:
+def _sentences(references: TextTable) -> Iterator[list[str]]:
     for words in references.values():
         if sentence := [word for word in map(lower_if_special, words) if word not in RESERVED]:
             yield sentence

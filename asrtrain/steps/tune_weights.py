@@ -12,7 +12,7 @@ from asrtrain.lattice.weight_sweep import choose_weights
 from asrtrain.lattice.weights import GridOptions, Weights
 from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
-from asrtrain.scoring.transcripts import Transcripts, read_texts
+from asrtrain.scoring.transcripts import TextTable, read_texts
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> TunedWeigh
 
 
 def _checked_lattices(
-    decoded: DecodeDir, references: Transcripts, ref: str
+    decoded: DecodeDir, references: TextTable, ref: str
 ) -> Iterator[tuple[str, Lattice]]:
     unknown, num_words, has_choices = [], 0, False
     for key, lattice in decoded.lattices():

@@ -1,4 +1,4 @@
-"""The kinds of value that a table can hold, each with its binary and text form."""
+"""The kinds of value that a table can hold, in binary and as text: Kaldi's Holders."""
 
 import itertools
 import re
@@ -28,7 +28,7 @@ class Codec(Reader[T], Protocol[T]):
 
 
 class Posterior(NamedTuple):
-    """Frame t has ids[offsets[t]:offsets[t + 1]], with the same slice of weights."""
+    """Kaldi's Posterior. Frame t has the slice offsets[t]:offsets[t + 1] of ids and weights."""
 
     offsets: np.ndarray
     ids: np.ndarray
@@ -89,7 +89,7 @@ class _IntVectorCodec:
             records["size"], records["value"] = 4, integers
             stream.write(records.tobytes())
         else:
-            stream.write("".join([*(f"{each} " for each in integers.tolist()), "\n"]).encode())
+            stream.write("".join([*(f"{number} " for number in integers.tolist()), "\n"]).encode())
 
 
 class _PosteriorReader:

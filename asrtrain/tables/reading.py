@@ -1,4 +1,4 @@
-"""Reading tables from start to end, one value in memory at a time."""
+"""Reading tables from start to end, as Kaldi's SequentialTableReader."""
 
 import logging
 import re

@@ -17,7 +17,7 @@ class ReadSpecifier(NamedTuple):
 
 
 class WriteSpecifier(NamedTuple):
-    """With an scp and no archive, the scp exists already and says where each key goes."""
+    """A wspecifier. An scp with no archive exists already, and says where each key goes."""
 
     archive: str | None
     scp: str | None

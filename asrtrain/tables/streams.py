@@ -1,4 +1,4 @@
-"""Kaldi's names for things to read and write: a file, `-`, `command |` and `| command`."""
+"""Kaldi's rxfilenames and wxfilenames: a file, `-`, `command |` and `| command`."""
 
 import gzip
 import io

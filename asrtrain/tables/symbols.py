@@ -14,7 +14,7 @@ _MAX_ID = 2**31 - 1
 
 
 class SymbolTable:
-    """Iterates in order of id. Looking up what is absent raises KeyError."""
+    """OpenFst's SymbolTable. It iterates in order of id, and a missing entry raises KeyError."""
 
     def __init__(self, ids: Mapping[str, int]) -> None:
         self._ids = dict(sorted(ids.items(), key=lambda item: item[1]))

@@ -83,7 +83,7 @@ class TableWriter(Generic[T]):
                 self._archive = ArchiveWriter(self._stream, self._codec, self._target.binary)
             elif scp:
                 with open_input(scp) as stream:
-                    self._destinations = dict(split_line(*each) for each in scp_lines(stream, scp))
+                    self._destinations = dict(split_line(*line) for line in scp_lines(stream, scp))
             self._outputs = stack.pop_all()
         return self
 

@@ -1,6 +1,6 @@
-"""The decoding graph of a CTC model: from its outputs, through tokens, to word sequences.
+"""The decoding graph of a CTC model: TLG, from its outputs through tokens to words.
 
-Token i has the input label i + 1, since label 0 takes no step.
+Token i has the input label i + 1, since label 0 is epsilon.
 """
 
 from dataclasses import replace
@@ -23,22 +23,22 @@ def in_tokens(lang: LangDir, tokens: Tokens) -> LangDir:
     pronunciations: Pronunciations = {}
     for word, variants in lang.pronunciations.items():
         if tokens.units == "phones":
-            spelt = [(chance, phones_of(lang, phones)) for chance, phones in variants]
+            spelt = [(prob, phones_of(lang, phones)) for prob, phones in variants]
         else:
             spelt = [(1.0, _nearest_letters(lang.words.symbol_of(word), tokens))]
         # Sorted, so that of variants that are now alike the likeliest stays.
         usable = {
-            tokens.encode(symbols): chance
-            for chance, symbols in sorted(spelt)
+            tokens.encode(symbols): prob
+            for prob, symbols in sorted(spelt)
             if symbols and all(map(tokens.knows, symbols))
         }
         if usable:
-            pronunciations[word] = [(chance, ids) for ids, chance in usable.items()]
+            pronunciations[word] = [(prob, ids) for ids, prob in usable.items()]
     return replace(lang, pronunciations=pronunciations)
 
 
 def build_ctc_graph(lang: LangDir, lm: NgramModel, num_tokens: int) -> ArrayFst:
-    """`lang` comes from `in_tokens`."""
+    """TLG, for a `lang` from `in_tokens`."""
     backoff = num_tokens + 1
     labels = {
         word: [(probability, tuple(token + 1 for token in ids)) for probability, ids in prons]
@@ -46,14 +46,14 @@ def build_ctc_graph(lang: LangDir, lm: NgramModel, num_tokens: int) -> ArrayFst:
     }
     without_silence = replace(lang, pronunciations=labels, silence_probability=0)
     lexicon = build_lexicon_fst(without_silence, disambiguate=True, backoff_label=backoff)
-    markers = range(backoff, lexicon.arcs["ilabel"].max() + 1)
-    lg = build_lg(lexicon, markers, lang, lm)
+    disambig = range(backoff, lexicon.arcs["ilabel"].max() + 1)
+    lg = build_lg(lexicon, disambig, lang, lm)
     lg.arcs["ilabel"][lg.arcs["ilabel"] >= backoff] = 0
     return _add_blanks_and_repeats(lg)
 
 
 def _nearest_letters(word: str, tokens: Tokens) -> tuple[str, ...]:
-    """A word does without punctuation and accents that training never had."""
+    """A word's letters, without punctuation and accents that training never had."""
     letters = letters_of(word)
     if all(map(tokens.knows, letters)) or letters == (word,):
         return letters
@@ -61,10 +61,10 @@ def _nearest_letters(word: str, tokens: Tokens) -> tuple[str, ...]:
 
 
 def _add_blanks_and_repeats(lg: ArrayFst) -> ArrayFst:
-    """Each state gets a loop of blanks, and a twin for each token that leads to it.
+    """Compose with T: each state gets a blank self-loop, and a twin for each incoming token.
 
-    In a twin that token repeats, so the same token can come next only by way of a blank. Arcs
-    that take no step need no twins: they follow a space, and no word begins with one.
+    In a twin that token repeats, so the same token can come next only by way of a blank.
+    Epsilon arcs need no twins: they follow a space, and no word begins with one.
     """
     spoken = lg.arcs["ilabel"] > 0
     arrivals = lg.arcs["nextstate"][spoken].astype(np.int64) << 32 | lg.arcs["ilabel"][spoken]
@@ -80,16 +80,16 @@ def _add_blanks_and_repeats(lg: ArrayFst) -> ArrayFst:
     differs = onward["ilabel"] != repeated[owners]
     pieces = [
         (lg.sources(), lg.arcs),
-        (states, _free_arcs(_BLANK_LABEL, states)),
-        (twins, _free_arcs(repeated, twins)),
-        (twins, _free_arcs(_BLANK_LABEL, originals)),
+        (states, _zero_cost_arcs(_BLANK_LABEL, states)),
+        (twins, _zero_cost_arcs(repeated, twins)),
+        (twins, _zero_cost_arcs(_BLANK_LABEL, originals)),
         (twins[owners[differs]], onward[differs]),
     ]
     sources, arcs = (np.concatenate(column) for column in zip(*pieces, strict=True))
     return ArrayFst.from_arcs(lg.start, np.append(lg.finals, lg.finals[originals]), sources, arcs)
 
 
-def _free_arcs(labels: np.ndarray | int, targets: np.ndarray) -> np.ndarray:
+def _zero_cost_arcs(labels: np.ndarray | int, targets: np.ndarray) -> np.ndarray:
     arcs = np.zeros(len(targets), ARC)
     arcs["ilabel"], arcs["nextstate"] = labels, targets
     return arcs
