@@ -11,7 +11,8 @@ def run_script(*words, cwd=None):
     done = subprocess.run(
         list(map(str, words)),
         cwd=cwd,
-        env={**os.environ, "PATH": path},
+        # Tests share the cores, and torch's threads spin while they wait for each other.
+        env={**os.environ, "PATH": path, "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
     )
@@ -21,6 +22,12 @@ def run_script(*words, cwd=None):
 
 def run_recipe(name, *flags, cwd=None):
     return run_script(ROOT / "recipes" / name / "run.sh", *flags, cwd=cwd)
+
+
+def error_rates(work_dir):
+    """The WER of each system in RESULTS, in percent and in the file's order."""
+    lines = (work_dir / "RESULTS").read_text().splitlines()
+    return {line.partition("] ")[2]: float(line.split()[1]) for line in lines}
 
 
 def systems(work_dir):

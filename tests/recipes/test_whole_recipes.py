@@ -9,7 +9,7 @@ import asrtrain
 from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.lm.arpa import read_arpa
 from tests.conftest import ROOT
-from tests.recipes.shell import run_recipe, run_script, systems
+from tests.recipes.shell import error_rates, run_recipe, run_script, systems
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +22,65 @@ TINY_NETWORK = """
 --average-decay=none
 --max-epochs=3
 """
+
+TWO_LAYERS = "--layers=2\n--width=128\n"
+SMALL_CONFS = {
+    "mono": "--num-passes=8",
+    "tri": "--num-passes=4",
+    "pretrain": TWO_LAYERS + "--norm-vars=true\n--max-epochs=1\n--minibatch-size=256",
+    "dnn": (ROOT / "conf/dnn_pretrained.conf").read_text() + TWO_LAYERS + "--max-epochs=3",
+    "ctc": "--max-epochs=10\n--minibatch-size=512\n--warmup-steps=20\n--precision=float32",
+    "rnnlm": "--width=32\n--max-epochs=2",
+}
+
+
+def transcribed_error_rate(cli, work):
+    """The WER in percent of the model folder, which hears each test file on its own."""
+    entries = (line.split(" ", 1) for line in (work / "data/test/wav.scp").read_text().splitlines())
+    keys = {path: key for key, path in entries}
+    done = cli("transcribe", work / "model", *keys)
+    assert done.returncode == 0, done.stderr
+    heard = (line.split("\t") for line in done.stdout.splitlines())
+    (work / "heard").write_text("".join(f"{keys[path]} {words}\n" for path, words in heard))
+    score = asrtrain.score(work / "data/test/text", work / "heard")
+    assert not score.missing
+    return 100 * score.rate
+
+
+def test_accuracy_on_real_speech(shared, cli, tmp_path):
+    """Expect 4.4% from decode and 6.2% from transcribe. Seeds differ by about half a point."""
+    flags = ["--corpus", shared / "corpora/an4", "--dnn-config", ROOT / "conf/dnn_fast.conf"]
+    done = run_recipe("an4", *flags, "--with-trigram", "true", "--work-dir", tmp_path)
+    assert done.returncode == 0, done.stderr
+    rates = error_rates(tmp_path)
+    assert list(rates) == ["exp/dnn_fast/decode_test_trigram", "exp/dnn_fast/decode_test"]
+    assert max(rates.values()) < 6.5, rates
+    assert transcribed_error_rate(cli, tmp_path) < 8.5
+
+
+def test_every_optional_stage_on_the_demo(cli, tmp_path):
+    work = tmp_path / "my work"
+    options = ("gmm-decode", "pretrain", "realign", "ctc", "rnnlm")
+    flags = ["--work-dir", work, *(f"--with-{name}=true" for name in options)]
+    for name, content in SMALL_CONFS.items():
+        (tmp_path / f"{name}.conf").write_text(content)
+        flags += [f"--{name}-config", tmp_path / f"{name}.conf"]
+    done = run_recipe("demo", *flags)
+    assert done.returncode == 0, done.stderr
+
+    limits = {"ctc": 20, "tri": 5, "dnn": 5, "dnn_realigned": 5, "rnnlm": 5}
+    rates = error_rates(work)
+    assert list(rates) == [f"exp/{name}/decode_test" for name in limits]
+    assert all(rates[f"exp/{name}/decode_test"] < limit for name, limit in limits.items()), rates
+    report = (work / "report.html").read_text()
+    assert all(f"{rate:.2f}" in report for rate in rates.values())
+    assert transcribed_error_rate(cli, work) < 5
+
+    # A WER near zero would hide a stage that learned nothing.
+    losses = [float(loss) for loss in re.findall(r"Layer \d\..*valid loss (\S+)", done.stdout)]
+    assert len(losses) == 2 and losses[0] < 120 and losses[1] < 55  # untrained: 444 and 112
+    assert "exp/pretrain" in (work / "exp/log/stage7.log").read_text()
+    assert float(re.search(r"recurrent ([\d.]+)", done.stdout)[1]) < 24.5  # the flat LM has 25
 
 
 @pytest.fixture
@@ -44,17 +103,17 @@ def test_custom_recipe_on_a_folder(recordings, tmp_path):
     done = run_recipe(
         "custom",
         *("--corpus", recordings.name, "--work-dir=où ça", "--dnn-config", "très petit.conf"),
-        *("--extra-text", "more text", "--vocabulary", "more words", "--with-realign", "true"),
+        *("--extra-text", "more text", "--vocabulary", "more words"),
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stderr
 
     work = tmp_path / "où ça"
     assert {path.name for path in tmp_path.iterdir()} == given | {work.name}
-    assert systems(work) == ["exp/très petit/decode_test", "exp/très petit_realigned/decode_test"]
+    assert systems(work) == ["exp/très petit/decode_test"]
     final = (work / "RESULTS").read_text().splitlines()[-1]
     assert final in done.stdout and float(final.split()[1]) < 50
-    assert "petit_realigned" in (work / "report.html").read_text()
+    assert "très petit" in (work / "report.html").read_text()
     parts = [work / "data" / part / "spk2utt" for part in ("train", "cv", "test")]
     speakers = [speaker for part in parts for speaker in read_transcripts(part)]
     assert len(speakers) == len(set(speakers)) == 12
