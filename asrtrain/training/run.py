@@ -60,7 +60,8 @@ def train(
     if options.schedule_options.schedule == "cosine":
         provenance["options"]["max-epochs"] = options.max_epochs
     with ranks.reporting_lost_peers(), ExitStack() as lock:
-        jobs = ranks.gather({**provenance, "max_epochs": options.max_epochs})
+        compared = {**provenance["options"], "max-epochs": options.max_epochs}
+        jobs = ranks.gather({**provenance, "options": compared})
         ranks.run_on_main(lambda: _check_ranks_match(jobs))
         found = ranks.run_on_main(lambda: _open(exp, lock, provenance, options, ranks.size))
         if not isinstance(found, TrainingResult):
@@ -70,11 +71,8 @@ def train(
 
 def _check_ranks_match(jobs: list[dict[str, Any]]) -> None:
     """Refuse ranks that differ in options or data, which would deadlock or train nonsense."""
-    main, *others = (
-        job | {"options": job["options"] | {"max-epochs": job["max_epochs"]}} for job in jobs
-    )
-    for rank, job in enumerate(others, 1):
-        if changes := provenance_changes(main, job):
+    for rank, job in enumerate(jobs[1:], 1):
+        if changes := provenance_changes(jobs[0], job):
             raise UserError(
                 f"From rank 0 to rank {rank}, {first_few(changes)}. Give every node the same "
                 "command and the same data."

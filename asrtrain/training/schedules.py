@@ -33,6 +33,7 @@ class Decision(NamedTuple):
 
 
 Transition = tuple[ScheduleState, Decision]
+Update = tuple[ScheduleState, str | None]  # the next state, and any reason to stop
 
 
 def start(options: ScheduleOptions, score: float | None) -> ScheduleState:
@@ -59,7 +60,7 @@ def advance(
     state, decision = _accept(options, replace(state, divergences=0), epoch, score, gain)
     # As in nnet1, an epoch that is undone has gained exactly nothing.
     gain = 0.0 if decision.undo else gain
-    state, stop = _RULES[options.schedule](options, state, epoch, gain)
+    state, stop = _next_rate(options, state, epoch, gain)
     state, early_stop = _early_stopping(options, state, epoch, score)
     if options.abort_above is not None and score > options.abort_above:
         stop = f"the score {score:.5g} is above --abort-above={options.abort_above:g}"
@@ -110,7 +111,7 @@ def _accept(
 
 def _early_stopping(
     options: ScheduleOptions, state: ScheduleState, epoch: float, score: float
-) -> tuple[ScheduleState, str | None]:
+) -> Update:
     if _gain(options, state.anchor, score) > options.patience_improvement:
         return replace(state, anchor=score, anchor_epoch=epoch), None
     if options.patience is not None and epoch - state.anchor_epoch >= options.patience:
@@ -118,56 +119,21 @@ def _early_stopping(
     return state, None
 
 
-# Each rule sets the next rate, and may give a reason to stop.
-
-
-def _newbob(
-    options: ScheduleOptions, state: ScheduleState, epoch: float, gain: float
-) -> tuple[ScheduleState, str | None]:
-    if epoch <= (options.hold_epochs or 0):
+def _next_rate(options: ScheduleOptions, state: ScheduleState, epoch: float, gain: float) -> Update:
+    hold = options.hold_epochs or 0
+    if options.schedule == "stepped":
+        due = epoch + 1 > hold and (epoch + 1) % options.decay_period == 0
+        if due and state.rate > options.min_learning_rate:
+            rate = max(state.rate * options.decay_factor, options.min_learning_rate)
+            return replace(state, rate=rate), None
+    if not options.follows_score or epoch <= hold:
         return state, None
+    # Only newbob sets `decaying`: once it has begun, it decays after every epoch.
     if state.decaying and gain < options.stop_improvement:
         return state, f"the gain {gain:.3g} is below {options.stop_improvement:g}"
-    if state.decaying or gain < options.decay_improvement:
-        return _decay(options, replace(state, decaying=True))
-    return state, None
-
-
-def _threshold(
-    options: ScheduleOptions, state: ScheduleState, epoch: float, gain: float
-) -> tuple[ScheduleState, str | None]:
-    if epoch <= (options.hold_epochs or 0) or gain >= options.decay_improvement:
+    if not state.decaying and gain >= options.decay_improvement:
         return state, None
-    return _decay(options, state)
-
-
-def _decay(options: ScheduleOptions, state: ScheduleState) -> tuple[ScheduleState, str | None]:
-    state = replace(state, rate=state.rate * options.decay_factor)
-    exhausted = state.rate < options.min_learning_rate
+    rate = state.rate * options.decay_factor
+    state = replace(state, rate=rate, decaying=options.schedule == "newbob")
+    exhausted = rate < options.min_learning_rate
     return state, f"the rate fell below {options.min_learning_rate:g}" if exhausted else None
-
-
-def _stepped(
-    options: ScheduleOptions, state: ScheduleState, epoch: float, gain: float
-) -> tuple[ScheduleState, None]:
-    coming = epoch + 1
-    due = coming > (options.hold_epochs or 0) and coming % options.decay_period == 0
-    if due and state.rate > options.min_learning_rate:
-        rate = max(state.rate * options.decay_factor, options.min_learning_rate)
-        return replace(state, rate=rate), None
-    return state, None
-
-
-def _unchanged(
-    options: ScheduleOptions, state: ScheduleState, epoch: float, gain: float
-) -> tuple[ScheduleState, None]:
-    return state, None
-
-
-_RULES = {
-    "newbob": _newbob,
-    "threshold": _threshold,
-    "stepped": _stepped,
-    "cosine": _unchanged,
-    "constant": _unchanged,
-}
