@@ -58,7 +58,6 @@ Flags of every recipe:
   --train-cmd CMD         another for the networks, such as \"slurm.pl --gpu 1\" (default: --cmd)
   --seed N                the seed of everything random"
 
-. "$root/utils/results.sh"
 . "$root/utils/stages.sh"
 
 die() {
@@ -170,6 +169,38 @@ logged() {
 # run_local SCRIPT ARGUMENTS...: run a Python script from the recipe's local folder.
 run_local() {
   logged "$python" -B "$recipe/local/$1" "${@:2}"
+}
+
+# record_result first|last DECODE [FILE...]: put the WER of DECODE/scoring in RESULTS.
+# The line stays until the hypotheses, the model, the test set or any FILE changes.
+record_result() {
+  local file paths=()
+  for file in "$2" "$2/text" "${2%/*}"/{model.safetensors,final.mdl} \
+    "$data"/test/{text,.features.json} "${@:3}"; do
+    paths+=("${file#"$work_dir"/}")
+  done
+  update_results "$1" "${paths[@]}"
+}
+
+update_results() {
+  "$python" -P -X utf8 -m asrtrain.scoring.results "$work_dir/" ${1+"$@"}
+}
+
+drop_stale_results() {
+  [ ! -f "$work_dir/RESULTS" ] || update_results
+}
+
+# Sets the array $scored to the experiment dirs in RESULTS, or to $dnn if there are none.
+find_scored_experiments() {
+  local name
+  scored=()
+  drop_stale_results
+  if [ -f "$work_dir/RESULTS" ]; then
+    while IFS= read -r name; do
+      scored+=("$work_dir/$name")
+    done < <(sed 's/^[^]]*] //; s,/[^/]*$,,' "$work_dir/RESULTS" | awk '!seen[$0]++')
+  fi
+  [ ${#scored[@]} -gt 0 ] || scored=("$dnn")
 }
 
 on_exit() {

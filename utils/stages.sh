@@ -153,24 +153,12 @@ tune_and_test() {
 
 # score_test first|last DECODE FILE...: its line stays in RESULTS until any of the FILEs changes.
 score_test() {
-  local place=$1 decode=$2 file sources=()
-  shift 2
-  asrtrain score --details "$decode/scoring" "$data/test/text" "$decode/text"
-  for file in "$decode/text" "$data/test/text" "$data/test/.features.json" "$@"; do
-    sources+=("${file#"$work_dir"/}")
-  done
-  # Without compute-wer's [PARTIAL]: what has no hypothesis is counted, as deletions.
-  record_result "$place" "${decode#"$work_dir"/}" "$(grep -o '^%WER[^]]*]' "$decode/scoring/wer")" \
-    "${sources[@]}"
+  asrtrain score --details "$2/scoring" "$data/test/text" "$2/text"
+  record_result "$@"
 }
 
 # make_report TITLE: one page about every system in RESULTS.
 make_report() {
-  local name experiments=()
-  drop_stale_results
-  while IFS= read -r name; do
-    experiments+=("$work_dir/$name")
-  done < <(scored_experiments)
-  [ ${#experiments[@]} -gt 0 ] || experiments=("$dnn")
-  asrtrain report --output "$work_dir/report.html" --title "$1" "${experiments[@]}"
+  find_scored_experiments
+  asrtrain report --output "$work_dir/report.html" --title "$1" "${scored[@]}"
 }

@@ -19,6 +19,12 @@ if stage 1 One; then echo 1; fi
 if stage 8 Eight with-realign; then echo 8; fi
 if stage 9 Nine; then echo 9; fi
 """
+SCORING = """
+if stage 9 Score; then
+  asrtrain score --details "$dnn/decode_test/scoring" "$data/test/text" "$dnn/decode_test/text"
+  record_result last "$dnn/decode_test"
+fi
+"""
 
 
 @pytest.fixture
@@ -82,14 +88,11 @@ def test_results_has_one_current_line_for_each_system(run, tmp_path):
     work = tmp_path / "my [wörk]"
 
     def record(place, name, errors=1):
-        (work / "exp" / name / "decode_test").mkdir(parents=True, exist_ok=True)
-        (work / "exp" / name / "model").write_text(name)
-        words = [
-            place,
-            f"exp/{name}/decode_test",
-            f"%WER 1.00 [ {errors} / 9 ]",
-            f"exp/{name}/model",
-        ]
+        folder = work / "exp" / name
+        (folder / "decode_test/scoring").mkdir(parents=True, exist_ok=True)
+        (folder / "decode_test/scoring/wer").write_text(f"%WER 1.00 [ {errors} / 9 ]\n%SER\n")
+        (folder / "graph").write_text(name)
+        words = [place, f"{folder}/decode_test", f"{folder}/graph"]
         assert run(f"record_result {shlex.join(words)}", "--work-dir", work).returncode == 0
         return [system.split("/")[1] for system in systems(work)]
 
@@ -99,9 +102,39 @@ def test_results_has_one_current_line_for_each_system(run, tmp_path):
     assert record("last", "dnn", errors=2) == ["tri", "my dnn", "dnn"]
     assert (work / "RESULTS").read_text().endswith("%WER 1.00 [ 2 / 9 ] exp/dnn/decode_test\n")
 
-    (work / "exp/my dnn/model").write_text("trained further")
+    (work / "exp/my dnn/graph").write_text("another")
     assert "out of date" in run("false", "--work-dir", work).stderr
     assert systems(work) == ["exp/tri/decode_test", "exp/dnn/decode_test"]
+
+
+@pytest.fixture
+def scored(run, tmp_path):
+    """A work dir with a line in RESULTS."""
+    for folder in "data/test", "exp/dnn/decode_test":
+        (tmp_path / "work" / folder).mkdir(parents=True)
+        (tmp_path / "work" / folder / "text").write_text("a one two\n")
+    assert run(SCORING).returncode == 0
+    return tmp_path / "work"
+
+
+@pytest.mark.parametrize(
+    "changed", ["exp/dnn/model.safetensors", "data/test/text", "exp/dnn/decode_test/.result.json"]
+)
+def test_a_line_goes_when_its_model_test_set_or_record_changes(run, scored, changed):
+    (scored / changed).write_text("changed")
+    done = run("")
+    assert done.returncode == 0 and "out of date" in done.stderr and systems(scored) == []
+
+
+def test_a_line_of_release_1_0_0_stays_while_its_checksums_hold(run, scored):
+    (scored / "exp/dnn/decode_test/.result.json").unlink()
+    (scored / "exp/dnn/decode_test/.scored_from").write_text(
+        "222399886 10\tdata/test/text\nmissing\texp/dnn/final.mdl\n"
+    )
+    assert run("").stderr == "" and systems(scored) == ["exp/dnn/decode_test"]
+    (scored / "data/test/text").write_text("a one too\n")
+    assert "out of date" in run("").stderr and systems(scored) == []
+    assert "out of date" not in run(SCORING).stderr and systems(scored) == ["exp/dnn/decode_test"]
 
 
 def test_a_test_utterance_without_a_hypothesis_keeps_the_form_of_results(run, tmp_path):
@@ -109,7 +142,7 @@ def test_a_test_utterance_without_a_hypothesis_keeps_the_form_of_results(run, tm
     for folder, text in texts.items():
         (tmp_path / "work" / folder).mkdir(parents=True)
         (tmp_path / "work" / folder / "text").write_text(text)
-    done = run('if stage 9 Score; then score_test last "$dnn/decode_test"; fi\nfinish_recipe End')
+    done = run(SCORING + "finish_recipe End")
     line = "%WER 50.00 [ 2 / 4, 0 ins, 2 del, 0 sub ] exp/dnn/decode_test\n"
     assert (tmp_path / "work/RESULTS").read_text() == line and line in done.stdout
 
