@@ -1,9 +1,20 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
-# The frame of a recipe: the common flags, stage control and logs.
+# The frame of a recipe: the common flags, stage control, logs and RESULTS.
 #
 # A run.sh sets $recipe (its own folder) and $root (the folder that holds conf and utils), sources
 # this file, declares any flags of its own, sources parse_options.sh, and calls start_recipe.
+# Its stages can then use the flags' variables, and these:
+#
+#   $data, $exp     the work dir's data and exp
+#   $dnn            the dir of stage 7's network
+#   $final          the dir of the last network: $dnn, or that of stage 8
+#   $pretrained     the dir of stage 6, or empty without --with-pretrain
+#   ${networks[@]}  $dnn, and $final if that differs
+#   ${jobs[@]}      --nj and --cmd
+#   ${training[@]}  --seed, --if-stale and --cmd for training a network
+#
+# Stages need no bookkeeping, because each command skips its work when its output is current.
 
 set -euo pipefail
 root=$(CDPATH='' cd -P -- "$root" && pwd)
@@ -58,8 +69,6 @@ Flags of every recipe:
   --train-cmd CMD         another for the networks, such as \"slurm.pl --gpu 1\" (default: --cmd)
   --seed N                the seed of everything random"
 
-. "$root/utils/stages.sh"
-
 die() {
   printf 'ERROR: %s\n' "$*" >&2
   exit 1
@@ -108,8 +117,12 @@ start_recipe() {
   data=$work_dir/data
   exp=$work_dir/exp
   dnn=$exp/$dnn_name
-  final=$dnn
-  if $with_realign; then final=${dnn}_realigned; fi
+  final=$dnn networks=("$dnn") pretrained=''
+  if $with_realign; then
+    final=${dnn}_realigned
+    networks+=("$final")
+  fi
+  if $with_pretrain; then pretrained=$exp/pretrain; fi
   training=(${seed:+--seed "$seed"} --if-stale move-aside --cmd "${train_cmd:-$cmd}")
   jobs=(--nj "$nj" --cmd "$cmd")
   log='' current_stage='' stages_run=0
@@ -169,6 +182,13 @@ logged() {
 # run_local SCRIPT ARGUMENTS...: run a Python script from the recipe's local folder.
 run_local() {
   logged "$python" -B "$recipe/local/$1" "${@:2}"
+}
+
+# copy_lm ARPA COPY: the ARPA file may be gzipped.
+copy_lm() {
+  mkdir -p "${2%/*}"
+  gzip -dcf <"$1" >"$2.partial"
+  mv "$2.partial" "$2"
 }
 
 # record_result first|last DECODE [FILE...]: put the WER of DECODE/scoring in RESULTS.

@@ -9,60 +9,115 @@ root=$recipe/../..
 . "$root/utils/parse_options.sh"
 start_recipe "$@"
 
+# utils/recipe.sh declares the common flags, and describes the variables that the stages use.
+
 if stage 0 "Synthetic speech"; then
   run_local prepare.py "$data/local"
-  import_data "$data/local/train" "$data/local/test"
+  asrtrain import-corpus "$data/local/train" "$data/all"
+  asrtrain import-corpus --test-for "$data/all" "$data/local/test" "$data/test"
+  asrtrain split-data ${seed:+--seed "$seed"} "$data/all" "$data/train" "$data/cv"
 fi
 
 if stage 1 "Filterbank features"; then
-  make_features
+  asrtrain make-fbank --config "$fbank_config" "${jobs[@]}" ${seed:+--seed "$seed"} "$data/train"
+  for part in cv test; do # at the sample rate of the training set
+    asrtrain make-fbank --config "$data/train/feats.conf" "${jobs[@]}" ${seed:+--seed "$seed"} \
+      "$data/$part"
+  done
 fi
 
 if stage 2 "Lexicon and language model"; then
-  make_lang --lexicon "$data/local/lexicon.txt"
-  use_lm "$data/local/lm.arpa" test
-  use_lm "$data/local/lm.arpa" cv # it is flat, and has seen no text
+  asrtrain prepare-lang --lexicon "$data/local/lexicon.txt" "$data/train" "$data/cv" "$data/lang"
+  copy_lm "$data/local/lm.arpa" "$data/lm/test.arpa"
+  copy_lm "$data/local/lm.arpa" "$data/lm/cv.arpa" # it is flat, and has seen no text
 fi
 
 if stage 3 "Monophone GMM-HMM, from a flat start"; then
-  train_monophones
+  asrtrain train-mono --config "$mono_config" "${jobs[@]}" ${seed:+--seed "$seed"} \
+    "$data/train" "$data/lang" "$exp/mono"
 fi
 
 if stage 4 "Triphone GMM-HMM and its alignments"; then
-  train_triphones
+  asrtrain train-tri --config "$tri_config" "${jobs[@]}" ${seed:+--seed "$seed"} \
+    "$data/train" "$data/lang" "$exp/mono" "$exp/tri"
+  asrtrain align "${jobs[@]}" "$data/lang" "$exp/tri" "$data/train" "$data/cv" "$exp/tri_ali"
 fi
 
 if stage 5 "Decoding graphs"; then
-  make_graphs
+  asrtrain make-graph "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
+  asrtrain make-graph "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
+  if $with_gmm_decode; then
+    dir=$exp/tri
+    asrtrain decode --config "$decode_config" "${jobs[@]}" \
+      "$dir/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
+    asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
+    asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
+      "$dir/graph" "$dir" "$data/test" "$dir/decode_test"
+    asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+    record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
+  fi
 fi
 
 if stage 6 "Pretraining by autoencoders" with-pretrain; then
-  pretrain_layers
+  asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
+    "$data/train" "$data/cv" "$exp/pretrain"
 fi
 
 if stage 7 "Network"; then
-  train_network "$exp/tri_ali" "$dnn"
+  asrtrain train-dnn --config "$dnn_config" "${training[@]}" ${pretrained:+--init "$pretrained"} \
+    "$data/train" "$data/cv" "$exp/tri_ali" "$dnn"
 fi
 
 if stage 8 "Realignment by the network, and a second network" with-realign; then
-  realign_and_train
+  asrtrain align "${jobs[@]}" "$data/lang" "$dnn" "$data/train" "$data/cv" "${dnn}_ali"
+  asrtrain train-dnn --config "$dnn_config" "${training[@]}" ${pretrained:+--init "$pretrained"} \
+    "$data/train" "$data/cv" "${dnn}_ali" "$final"
 fi
 
 if stage 9 "Decoding, with weights chosen on held-out speakers"; then
-  decode_networks
+  for dir in "${networks[@]}"; do
+    asrtrain decode --config "$decode_config" "${jobs[@]}" \
+      "$exp/tri/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
+    asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
+    asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
+      "$exp/tri/graph" "$dir" "$data/test" "$dir/decode_test"
+    asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+    record_result last "$dir/decode_test" "$exp/tri/graph/HCLG.fst"
+  done
 fi
 
 if stage 10 "CTC model" with-ctc; then
-  train_and_decode_ctc
+  dir=$exp/ctc
+  asrtrain train-ctc --config "$ctc_config" "${training[@]}" --lang "$data/lang" --init "$final" \
+    "$data/train" "$data/cv" "$dir"
+  asrtrain make-graph "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
+  asrtrain make-graph "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
+  asrtrain decode --config "$decode_config" "${jobs[@]}" \
+    "$dir/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
+  asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
+  asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
+    "$dir/graph" "$dir" "$data/test" "$dir/decode_test"
+  asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+  record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
 fi
 
 if stage 11 "Rescoring with a recurrent language model" with-rnnlm; then
-  train_rnnlm_and_rescore
+  dir=$exp/rnnlm
+  asrtrain train-rnnlm --config "$rnnlm_config" "${training[@]}" "$data/train" "$data/cv" "$dir"
+  asrtrain rescore --config "$final/decode_cv/weights.conf" --tune "$data/cv/text" \
+    "$final/decode_cv" "$data/lm/cv.arpa" "$dir" "$dir/decode_cv"
+  asrtrain rescore --config "$dir/decode_cv/weights.conf" \
+    "$final/decode_test" "$data/lm/test.arpa" "$dir" "$dir/decode_test"
+  asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+  record_result last "$dir/decode_test" "$final/model.safetensors" "$final/decode_test/text"
 fi
 
 if stage 12 "Model folder and report"; then
-  export_model
-  make_report "Demo, on synthetic speech"
+  asrtrain export-model --config "$decode_config" --config "$final/decode_cv/weights.conf" \
+    "$final" "$exp/tri/graph" "$data/lang" "$data/lm/test.arpa" "$data/train" "$work_dir/model"
+  find_scored_experiments
+  asrtrain report --output "$work_dir/report.html" --title "Demo, on synthetic speech" \
+    "${scored[@]}"
 fi
 
 finish_recipe "On synthetic speech, which is far easier than real speech" \

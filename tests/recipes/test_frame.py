@@ -1,5 +1,6 @@
 """Flags, stage control and RESULTS, on stages that take no time."""
 
+import re
 import shlex
 
 import pytest
@@ -52,6 +53,19 @@ def test_a_number_means_the_same_stage_in_every_recipe():
     lists = [run_recipe(name, "--list").stdout.splitlines() for name in ("demo", "an4", "custom")]
     assert [int(line[:2]) for line in lists[0]] == sorted(int(line[:2]) for line in lists[1])
     assert lists[0][3:] == lists[1][3:] == lists[2][3:] != []
+
+
+def test_the_recipes_run_the_same_commands_from_stage_3():
+    """Only the demo is run with every optional stage, so the others must not drift from it."""
+
+    def shared_stages(name):
+        script = (ROOT / "recipes" / name / "run.sh").read_text().replace("\\\n", "")
+        script = script[script.index("if stage 3") : script.index("finish_recipe")]
+        own = r'(?s)if \$with_trigram;.*?\n  fi|\$\{extra_text\S+|--title "[^"]*"'
+        return re.sub(own, "", script).split()
+
+    assert shared_stages("an4") == shared_stages("demo") == shared_stages("custom")
+    assert "train-dnn" in shared_stages("demo")
 
 
 def test_a_failure_within_a_function_stops_the_recipe_and_shows_the_log(run, tmp_path):
