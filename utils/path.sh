@@ -3,7 +3,7 @@
 # Source this to put asrtrain and these utilities on the PATH. It also sets $python, the
 # interpreter that has asrtrain. A checkout with no asrtrain installed gets a virtual environment.
 
-# `asrtrain init` notes here where its own program is.
+# `asrtrain init` writes the folder of its own program here.
 installed_in=
 
 asrtrain_root=$(CDPATH='' cd -- "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -22,7 +22,7 @@ find_installed_python() {
   return 1
 }
 
-# make_venv DIR, with the first Python that suits.
+# make_venv DIR, with the first Python of a supported version.
 make_venv() {
   local candidate
   for candidate in python3 python3.11 python3.12 python3.13 python3.14 python; do
@@ -47,7 +47,7 @@ discard_broken_venv() {
     fi
     echo "The last set-up did not finish, so it starts again." >&2
     rm -rf "$1"
-  elif ! "$1/bin/asrtrain" --version &>/dev/null; then # the checkout moved, or its Python went
+  elif ! "$1/bin/asrtrain" --version &>/dev/null; then # the checkout moved, or its Python is gone
     rm -rf "$1"
   fi
 }
@@ -64,7 +64,7 @@ use_venv() {
     [ -x "$venv/bin/python" ] || make_venv "$venv" || return
     if ! "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
       --constraint "$constraints" --editable "$asrtrain_root${extra:+[$extra]}" >&2; then
-      echo "pip could not install asrtrain. Mend what it reports above, and run this again." >&2
+      echo "pip could not install asrtrain. Fix what it reports above, and run this again." >&2
       return 1
     fi
     echo "$stamp" | tee "$venv/.installed$extra" >"$venv/.installed"

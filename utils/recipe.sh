@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
-# The frame of a recipe: the common flags, stage control, logs and RESULTS.
+# What every recipe shares: the common flags, stage control, logs and RESULTS.
 #
 # A run.sh sets $recipe (its own folder) and $root (the folder that holds conf and utils), sources
 # this file, declares any flags of its own, sources parse_options.sh, and calls start_recipe.
@@ -229,11 +229,11 @@ on_exit() {
   if [ "$status" -eq 0 ] || [ -z "$current_stage" ]; then
     return
   elif [ "$status" -eq 130 ] || [ "$status" -eq 143 ]; then
-    printf '\nStage %d was interrupted. The same command continues.\n' "$current_stage" >&2
+    printf '\nStage %d was interrupted. Run the same command to continue.\n' "$current_stage" >&2
   else
     printf '\nStage %d failed with status %d. The end of %s:\n' "$current_stage" "$status" "$log" >&2
     tail -n "+$log_start" "$log" | tail -n 10 | sed 's/^/  | /' >&2
-    echo "Mend this and run the same command again. Finished work is kept." >&2
+    echo "Fix this and run the same command again. Finished work is kept." >&2
   fi
 }
 
@@ -244,7 +244,7 @@ finish_recipe() {
   [ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
   drop_stale_results
   if [ "$stop_stage" -lt 9 ]; then
-    printf '\nStopped after stage %s. Run again without --stop-stage to go on.\n' "$stop_stage" >&2
+    printf '\nStopped after stage %s. Run again without --stop-stage to continue.\n' "$stop_stage" >&2
     return
   elif [ ! -s "$work_dir/RESULTS" ]; then
     printf '\nNo system has a current score. Run again without --stage to make one.\n' >&2

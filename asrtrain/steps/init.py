@@ -29,9 +29,9 @@ def init(recipe: str, directory: Path, options: InitOptions) -> str:
     No file is ever overwritten: if one is in the way, nothing is copied.
     """
     files = _recipe_files(recipe)
-    if in_the_way := [name for name in files if _is_in_the_way(directory / name, files[name])]:
+    if conflicts := [name for name in files if _would_overwrite(directory / name, files[name])]:
         raise UserError(
-            f"{directory} already has {first_few(in_the_way)}, with other content. "
+            f"{directory} already has {first_few(conflicts)}, with other content. "
             "Nothing was copied. Name another folder."
         )
     for name, content in files.items():
@@ -75,7 +75,7 @@ def _assign(script: bytes, variable: str, value: str) -> bytes:
     return re.sub(f"(?m)^{variable}=.*$".encode(), lambda _: line, script, count=1)
 
 
-def _is_in_the_way(path: Path, content: bytes) -> bool:
+def _would_overwrite(path: Path, content: bytes) -> bool:
     if path.is_file():
         return path.read_bytes() != content
     return path.exists() or path.is_symlink()

@@ -34,6 +34,6 @@ def score(ref: str, hyp: str, options: ScoreOptions) -> Score:
     (result,) = score_texts(ref, [hyp], options.scoring)
     if options.details is not None:
         write_details(options.details, result, speakers_beside(ref))
-    ends = (100 * end for end in (*result.interval, *result.sentence_interval))
-    log.info("95%% intervals: %s %.2f to %.2f, SER %.2f to %.2f.", result.measure, *ends)
+    bounds = (100 * bound for bound in (*result.interval, *result.sentence_interval))
+    log.info("95%% intervals: %s %.2f to %.2f, SER %.2f to %.2f.", result.measure, *bounds)
     return result

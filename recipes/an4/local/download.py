@@ -21,7 +21,7 @@ URL = f"https://github.com/cmusphinx/an4/archive/{REVISION}.tar.gz"
 # GitHub may compress the same files differently, so the digest is of the files, not the archive.
 DIGEST = "373ea352b9bc8b16f14388b6f9540825133b961badb7ac93bbd83df747ddf1bf"
 
-# No name that matches can lead out of the folder.
+# A name that matches cannot escape the folder.
 USED = re.compile(
     r"etc/an4\.(dic|lm)|etc/an4_(train|test)\.(fileids|transcription)|wav/\w+/\w+/[\w-]+\.wav"
 )

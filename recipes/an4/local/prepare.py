@@ -33,14 +33,14 @@ def read_part(corpus: Path, part: str) -> Iterator[Utterance]:
         if (file := audio.get(f"{prompt}-{speaker}-{mic}")) is None:
             sys.exit(f"ERROR: {transcripts}:{number}: {listing} lacks this file. Copy AN4 again.")
         words = [word for word in found["words"].split() if word not in ("<s>", "</s>")]
-        # The speaker leads, so that utterances and speakers sort alike, as Kaldi needs.
+        # The speaker comes first, so that utterances and speakers sort alike, as Kaldi needs.
         yield Utterance(f"{speaker}-{prompt}-{mic}", speaker, file, " ".join(words))
 
 
 def write_data_dir(utterances: list[Utterance], directory: Path) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     for name, field in {"wav.scp": "audio", "text": "words", "utt2spk": "speaker"}.items():
-        lines = (f"{each.id} {getattr(each, field)}\n" for each in utterances)
+        lines = (f"{utt.id} {getattr(utt, field)}\n" for utt in utterances)
         (directory / name).write_text("".join(lines), "utf-8", errors="surrogateescape")
 
 

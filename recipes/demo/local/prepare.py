@@ -78,7 +78,7 @@ def make_data_dir(voices: range, directory: Path) -> None:
 
 
 def flat_lm(words: list[str]) -> list[str]:
-    """An ARPA unigram model in which every word is as likely as any other."""
+    """A uniform unigram model in ARPA format."""
     log_prob = -math.log10(len(words) + 1)
     unigrams = ["-99\t<s>", *(f"{log_prob:.6f}\t{word}" for word in ["</s>", *words])]
     return ["\\data\\", f"ngram 1={len(unigrams)}", "", "\\1-grams:", *unigrams, "", "\\end\\"]

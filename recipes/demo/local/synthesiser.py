@@ -96,7 +96,7 @@ class Segment(NamedTuple):
 def speak(
     phones: list[str], voice: Voice, snr_db: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Segment]]:
-    """16-bit samples of the phones in white noise, and where each phone lies."""
+    """16-bit samples of the phones in white noise, and the phone boundaries."""
     targets, segments = _plan(phones, voice, rng)
     voicing, hiss = _smooth(targets[:, [0, 4]], 3).T
     formants = _smooth(targets[:, 1:4], 7) * voice.formant_scale
@@ -117,7 +117,7 @@ def speak(
 def _plan(
     phones: list[str], voice: Voice, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Segment]]:
-    """A row of targets for each step, never quite the same twice."""
+    """A row of targets for each step, with random variation."""
     rows: list[np.ndarray] = []
     segments = []
     for phone in phones:
@@ -130,7 +130,7 @@ def _plan(
 
 
 def _smooth(tracks: np.ndarray, steps: int) -> np.ndarray:
-    """Glide between targets, so that each phone is coloured by its neighbours."""
+    """Smooth the targets over time, to imitate coarticulation."""
     weights = np.hamming(steps).astype(np.float32)
     padded = np.pad(tracks, ((steps // 2, steps // 2), (0, 0)), mode="edge")
     return sliding_window_view(padded, steps, axis=0) @ (weights / weights.sum())
@@ -154,7 +154,7 @@ def _vocal_tract(formants: np.ndarray) -> np.ndarray:
 
 
 def _filter(source: np.ndarray, shapes: np.ndarray, loudness: np.ndarray) -> np.ndarray:
-    """Give each step of the source its own spectral shape and loudness, by overlap and add."""
+    """Give each step of the source its own spectral shape and loudness, by overlap-add."""
     gains = shapes * (loudness / np.sqrt((shapes**2).mean(axis=1)))[:, None]
     frames = sliding_window_view(np.pad(source, HOP // 2), 2 * HOP)[::HOP]
     shaped = fft.irfft(fft.rfft(frames * np.sqrt(_WINDOW)) * gains) * np.sqrt(_WINDOW)
