@@ -19,17 +19,17 @@ from asrtrain.base.wording import counted
 from asrtrain.corpus.audio import probe_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.cmvn import CmvnStats
-from asrtrain.features.extraction import Extractor
 from asrtrain.features.options import FbankOptions, MakingOptions, MfccOptions
 from asrtrain.features.record import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
 from asrtrain.features.shards import (
-    Cut,
     Outcome,
+    Segment,
     check_rate,
     stats_path,
     sum_by_speaker,
     write_shards,
 )
+from asrtrain.features.spectral import Extractor
 from asrtrain.jobs.arrays import jobs_as_processes, run_jobs, split_evenly
 from asrtrain.tables.codecs import DOUBLE_MATRIX
 from asrtrain.tables.objects import writing_object
@@ -135,14 +135,16 @@ def _probe_rates(data: DataDir) -> dict[str, int]:
     return rates
 
 
-def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Cut]]]:
+def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Segment]]]:
     """Which utterances go into which archive. This never depends on the number of jobs."""
     entries = {key: source.entry() for key, source in data.recordings.items()}
     # A recording's segments stay together, so that a command's output serves them all.
     utterances = sorted(data.utterances.values(), key=lambda u: (u.recording, u.start or 0))
-    cuts = [Cut(u.id, u.speaker, entries[str(u.recording)], u.start, u.end) for u in utterances]
-    size = min(max(len(cuts) / _USUAL_SHARDS, _FEWEST_IN_SHARD), _MOST_IN_SHARD)
-    shards = split_evenly(cuts, math.ceil(len(cuts) / size))
+    segments = [
+        Segment(u.id, u.speaker, entries[str(u.recording)], u.start, u.end) for u in utterances
+    ]
+    size = min(max(len(segments) / _USUAL_SHARDS, _FEWEST_IN_SHARD), _MOST_IN_SHARD)
+    shards = split_evenly(segments, math.ceil(len(segments) / size))
     folder = directory / ARCHIVE_FOLDER
     return [(str(folder / f"shard.{n}.ark"), shard) for n, shard in enumerate(shards, 1)]
 

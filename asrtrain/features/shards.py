@@ -12,14 +12,14 @@ from asrtrain.base.logs import progress
 from asrtrain.base.options import from_record
 from asrtrain.corpus.audio import AudioSource, read_audio
 from asrtrain.features.cmvn import CmvnStats
-from asrtrain.features.extraction import Extractor
 from asrtrain.features.options import OPTIONS_OF_KIND, FeatureOptions
+from asrtrain.features.spectral import Extractor
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX, MatrixCodec
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import ArchiveWriter, writing_archive
 
 
-class Cut(NamedTuple):
+class Segment(NamedTuple):
     """The audio of one utterance. `source` is its recording's wav.scp entry."""
 
     key: str
@@ -53,40 +53,44 @@ def write_shards(
     compress: bool,
     min_duration: float,
 ) -> list[Outcome]:
-    """`shards` maps each archive to its cuts."""
+    """`shards` maps each archive to its segments."""
     extractor = Extractor(from_record(OPTIONS_OF_KIND[kind], options))
     codec = MatrixCodec(compression_method=1 if compress else None)
     outcomes = []
     for archive in progress(shards, "Features", "archives") if show_bar else shards:
-        cuts = [Cut(*row) for row in shards[archive]]
+        segments = [Segment(*row) for row in shards[archive]]
         with writing_archive(Path(archive), codec) as writer:
-            for cut in cuts:
-                outcome = _write_features(cut, extractor, writer, min_duration)
+            for segment in segments:
+                outcome = _write_features(segment, extractor, writer, min_duration)
                 outcomes.append(outcome._replace(archive=archive))
-        _write_stats(archive, {cut.key: cut.speaker for cut in cuts})
+        _write_stats(archive, {segment.key: segment.speaker for segment in segments})
     return outcomes
 
 
 def _write_features(
-    cut: Cut, extractor: Extractor, writer: ArchiveWriter[np.ndarray], min_duration: float
+    segment: Segment, extractor: Extractor, writer: ArchiveWriter[np.ndarray], min_duration: float
 ) -> Outcome:
     try:
-        samples, rate = read_audio(AudioSource.parse(cut.source), None, cut.start, cut.end)
+        samples, rate = read_audio(
+            AudioSource.parse(segment.source), None, segment.start, segment.end
+        )
     except UserError as error:
-        return Outcome(cut.key, failure=" ".join(str(error).splitlines()))
+        return Outcome(segment.key, failure=" ".join(str(error).splitlines()))
     seconds = len(samples) / rate
     if seconds < min_duration:
-        return Outcome(cut.key, failure=f"It lasts {seconds:.3f} s, less than --min-duration.")
+        return Outcome(segment.key, failure=f"It lasts {seconds:.3f} s, less than --min-duration.")
     if resampled := rate != extractor.options.sample_rate:
-        check_rate(cut.source, rate, extractor.options)
+        check_rate(segment.source, rate, extractor.options)
         samples = soxr.resample(samples, rate, extractor.options.sample_rate)
-    features = extractor(samples, cut.key)
+    features = extractor(samples, segment.key)
     if not len(features):
-        return Outcome(cut.key, failure=f"It lasts {seconds:.3f} s, too short for one frame.")
+        return Outcome(segment.key, failure=f"It lasts {seconds:.3f} s, too short for one frame.")
     if not np.isfinite(features).all():
-        return Outcome(cut.key, failure="Its samples are far too large. Export the audio again.")
-    offset = writer.write(cut.key, features)
-    return Outcome(cut.key, offset=offset, frames=len(features), resampled=resampled)
+        return Outcome(
+            segment.key, failure="Its samples are far too large. Export the audio again."
+        )
+    offset = writer.write(segment.key, features)
+    return Outcome(segment.key, offset=offset, frames=len(features), resampled=resampled)
 
 
 def check_rate(source: str, rate: int, options: FeatureOptions) -> None:

@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from asrtrain.gmm.mixtures import Mixtures, means_and_variances
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm, means_and_variances
 
 # As a share of the variance of all frames. Without it, digital silence would have none.
 _VARIANCE_FLOOR = 0.01
@@ -21,16 +21,16 @@ def variance_floor(total: np.ndarray, dim: int) -> np.ndarray:
     return np.maximum(_VARIANCE_FLOOR * means_and_variances(total, dim)[1], 1e-8)
 
 
-def single_gaussians(stats: np.ndarray, dim: int) -> Mixtures:
+def single_gaussians(stats: np.ndarray, dim: int) -> AmDiagGmm:
     """A Gaussian for each pdf. The fewer its frames, the more it resembles that of all frames."""
     total = stats.sum(axis=0)
     means, variances = means_and_variances(stats + total / total[0], dim)
-    return Mixtures.single(means, np.maximum(variances, variance_floor(total, dim)))
+    return AmDiagGmm.single(means, np.maximum(variances, variance_floor(total, dim)))
 
 
 def reestimated(
-    mixtures: Mixtures, stats: np.ndarray, target: int, random: np.random.Generator
-) -> Mixtures:
+    mixtures: AmDiagGmm, stats: np.ndarray, target: int, random: np.random.Generator
+) -> AmDiagGmm:
     """One EM step that drops starved Gaussians, then splits heavy ones to have about `target`."""
     dim, offsets = mixtures.dim, mixtures.offsets
     pdf_stats = np.add.reduceat(stats, offsets[:-1])
@@ -50,7 +50,7 @@ def reestimated(
         else:
             pdfs.append((np.ones(1), pooled.means[[pdf]], pooled.variances[[pdf]]))
     offsets = np.cumsum([0, *(len(weights) for weights, _, _ in pdfs)])
-    return Mixtures(offsets, *map(np.concatenate, zip(*pdfs, strict=True)))
+    return AmDiagGmm(offsets, *map(np.concatenate, zip(*pdfs, strict=True)))
 
 
 def _mixture_sizes(occupancies: np.ndarray, target: int) -> list[int]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.gmm.alignment_jobs import Speech
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moment_width, moments_of
 from asrtrain.gmm.estimation import single_gaussians
 from asrtrain.gmm.front_end import FrontEnd
-from asrtrain.gmm.mixtures import Mixtures, moment_width, moments_of
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import Tree
 
@@ -23,7 +23,7 @@ _MAX_FRAMES_PER_STATE = 8
 
 def flat_start(
     speech: Speech, keys: Sequence[str], front_end: FrontEnd, tree: Tree, topology: Topology
-) -> Mixtures:
+) -> AmDiagGmm:
     def frames_of(key: str) -> np.ndarray:
         return front_end(speech.features_of(key), key)
 

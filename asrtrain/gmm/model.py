@@ -9,8 +9,8 @@ import numpy as np
 from asrtrain.decoder.aligner import Aligner
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.gmm.alignment_jobs import FIT_STRIDE, Fit
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
 from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
-from asrtrain.gmm.mixtures import Mixtures, moments_of
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.tables.objects import reading_object, writing_object
 
@@ -19,14 +19,14 @@ from asrtrain.tables.objects import reading_object, writing_object
 class GmmModel:
     front_end: FrontEnd
     transitions: TransitionModel
-    mixtures: Mixtures
+    mixtures: AmDiagGmm
 
     @classmethod
     def load(cls, exp: Path) -> "GmmModel":
         front_end = FrontEnd.read(exp)
         with reading_object(exp / "final.mdl") as reader:
             transitions = TransitionModel.read_from(reader)
-            mixtures = Mixtures.read_from(reader)
+            mixtures = AmDiagGmm.read_from(reader)
             if mixtures.num_pdfs != transitions.num_pdfs or mixtures.dim != front_end.dim:
                 raise reader.error(f"the GMM does not fit the transitions or {FRONT_END_FILE}")
         return cls(front_end, transitions, mixtures)

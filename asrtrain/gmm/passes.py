@@ -10,8 +10,8 @@ import numpy as np
 from asrtrain.base.options import from_record
 from asrtrain.decoder.aligner import Aligner, AlignmentError, AlignmentOptions
 from asrtrain.gmm.alignment_jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
 from asrtrain.gmm.front_end import FrontEnd
-from asrtrain.gmm.mixtures import Mixtures, moments_of
 from asrtrain.graph.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
@@ -35,14 +35,14 @@ class Workspace:
     def file(self, name: str, shard: int) -> Path:
         return self.path / f"{name}.{shard}.npz"
 
-    def write_model(self, number: int, mixtures: Mixtures, transitions: TransitionModel) -> None:
+    def write_model(self, number: int, mixtures: AmDiagGmm, transitions: TransitionModel) -> None:
         parts = mixtures.offsets, mixtures.weights, mixtures.means, mixtures.variances
         np.savez(self.model_file, number, transitions.log_probs, *parts)
 
-    def read_model(self) -> tuple[int, Mixtures, np.ndarray]:
+    def read_model(self) -> tuple[int, AmDiagGmm, np.ndarray]:
         """The pass under way, its mixtures, and the log probabilities of its transitions."""
         number, log_probs, *parts = read_arrays(self.model_file)
-        return int(number), Mixtures(*parts), log_probs
+        return int(number), AmDiagGmm(*parts), log_probs
 
 
 def read_arrays(path: Path) -> list[np.ndarray]:

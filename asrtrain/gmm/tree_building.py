@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrtrain.gmm.am_diag_gmm import means_and_variances
 from asrtrain.gmm.estimation import variance_floor
-from asrtrain.gmm.mixtures import means_and_variances
 from asrtrain.gmm.tree_stats import TreeStats
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import PDF_CLASS, Node, Split, Table, Tree

@@ -9,8 +9,8 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.gmm.alignment_jobs import Speech, open_speech
+from asrtrain.gmm.am_diag_gmm import moments_of
 from asrtrain.gmm.front_end import FrontEnd
-from asrtrain.gmm.mixtures import moments_of
 from asrtrain.gmm.passes import Workspace, read_arrays
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.segments import phone_starts

@@ -11,10 +11,10 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.outputs import fingerprint
 from asrtrain.base.wording import counted
 from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.streams import MAX_FRAME_GAP, Streams
 from asrtrain.loading import augment, front_end
 from asrtrain.loading.labels import Labels, Targets
-from asrtrain.loading.options import AugmentOptions, FrontEndOptions
-from asrtrain.loading.streams import MAX_FRAME_GAP, Streams
+from asrtrain.loading.options import AugmentOptions, PipelineOptions
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Examples:
     def __init__(
         self,
         shards: Sequence[FeatureSet],
-        options: FrontEndOptions,
+        options: PipelineOptions,
         streams: Streams,
         labels: Labels | None,
         fault: Fault | None = None,

@@ -8,7 +8,7 @@ import numpy as np
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.transforms import add_deltas
-from asrtrain.loading.options import FrontEndOptions
+from asrtrain.loading.options import PipelineOptions
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ _FEWEST_BINS = 8
 
 
 def normalise(
-    matrix: np.ndarray, options: FrontEndOptions, speaker_stats: CmvnStats | None
+    matrix: np.ndarray, options: PipelineOptions, speaker_stats: CmvnStats | None
 ) -> np.ndarray:
     """Without speaker statistics, the utterance's own serve."""
     if options.cmvn == "none":
@@ -26,15 +26,15 @@ def normalise(
     return stats.apply(matrix, options.norm_vars)
 
 
-def speaker_stats(features: FeatureSet, key: str, options: FrontEndOptions) -> CmvnStats | None:
+def speaker_stats(features: FeatureSet, key: str, options: PipelineOptions) -> CmvnStats | None:
     return features.speaker_stats(key) if options.cmvn == "speaker" else None
 
 
-def with_deltas(matrix: np.ndarray, options: FrontEndOptions) -> np.ndarray:
+def with_deltas(matrix: np.ndarray, options: PipelineOptions) -> np.ndarray:
     return add_deltas(matrix, options.delta_order) if options.delta_order else matrix
 
 
-def with_feature_kind(options: FrontEndOptions, features: FeatureSet) -> FrontEndOptions:
+def with_feature_kind(options: PipelineOptions, features: FeatureSet) -> PipelineOptions:
     """Settle `--feature-kind=auto`, from the data dir's record or else from the values."""
     if options.feature_kind is not None:
         return options

@@ -10,7 +10,7 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
 from asrtrain.hmm.alignment_dir import AlignmentDir
-from asrtrain.loading.array_store import ArrayStore
+from asrtrain.tables.array_store import ArrayStore
 from asrtrain.tables.codecs import VECTOR, Posterior
 from asrtrain.tables.mixed_codecs import INT_VECTOR_OR_POSTERIOR
 from asrtrain.tables.reading import read_table

@@ -7,7 +7,7 @@ from asrtrain.base.options import option
 
 
 @dataclass(frozen=True)
-class FrontEndOptions:
+class PipelineOptions:
     """What happens to features before the network."""
 
     cmvn: Literal["speaker", "utterance", "none"] = option(

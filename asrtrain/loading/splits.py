@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from asrtrain.base.errors import first_few
 from asrtrain.base.files import write_lines
+from asrtrain.features.streams import Streams, parse_stream_flags
 from asrtrain.loading.examples import Examples, Fault, open_shards
 from asrtrain.loading.front_end import with_feature_kind
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import FrontEndOptions, StreamOptions
-from asrtrain.loading.streams import Streams, parse_stream_flags
+from asrtrain.loading.options import PipelineOptions, StreamOptions
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class SpeechData:
     """The data dirs and the streams, before a task has said which utterances it can use."""
 
     def __init__(
-        self, train: Sequence[Path], cv: Path | None, options: FrontEndOptions, flags: StreamOptions
+        self, train: Sequence[Path], cv: Path | None, options: PipelineOptions, flags: StreamOptions
     ) -> None:
         self.shards = open_shards([*train, *([cv] if cv else [])])
         self.front_end = with_feature_kind(options, self.shards[0])

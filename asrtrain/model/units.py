@@ -11,11 +11,11 @@ from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE
-from asrtrain.model.ctc.units import CtcOutputs
-from asrtrain.model.hmm_units import HmmOutputs
+from asrtrain.model.ctc.units import CtcUnits
+from asrtrain.model.hmm import HmmUnits
 
 
-class ModelOutputs(Protocol):
+class Units(Protocol):
     """The states of HMMs, or the tokens of CTC."""
 
     path: Path
@@ -47,8 +47,8 @@ class ModelOutputs(Protocol):
         ...
 
 
-def load_model_outputs(model: Path) -> ModelOutputs:
+def load_model_outputs(model: Path) -> Units:
     is_ctc = (model / RECORD_FILE).exists() or (
         (model / TOKENS_FILE).exists() and not (model / "final.mdl").exists()
     )
-    return CtcOutputs(model) if is_ctc else HmmOutputs(model)
+    return CtcUnits(model) if is_ctc else HmmUnits(model)

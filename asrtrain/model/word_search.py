@@ -7,13 +7,13 @@ from asrtrain.decoder.decoder import Decoded
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.decoder.word_times import TimedWord, timed_words
-from asrtrain.model.units import ModelOutputs
+from asrtrain.model.units import Units
 
 
 class WordSearch:
     """Call `outputs.check_graph` first. Several threads may use one search at once."""
 
-    def __init__(self, graph: GraphDir, outputs: ModelOutputs, options: SearchOptions) -> None:
+    def __init__(self, graph: GraphDir, outputs: Units, options: SearchOptions) -> None:
         self._outputs, self._words = outputs, graph.words
         self._decoder = graph.decoder(outputs.column_of_label, options)
         self._find_words = outputs.word_finder(graph)

@@ -7,15 +7,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asrtrain.base.errors import UserError
-from asrtrain.nnet.descriptions import KIND, VERSION, read_description
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.model.network_header import KIND, VERSION, read_description
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.weight_files import write_weights
 
 
 class Autoencoder(nn.Module):
     """Trains the top hidden layer of `spec`, a sigmoid MLP. The decoder is its transpose."""
 
-    def __init__(self, spec: ModelSpec, corruption: float) -> None:
+    def __init__(self, spec: NetworkSpec, corruption: float) -> None:
         super().__init__()
         self.corruption = corruption
         self.stack = NetworkModel(spec)

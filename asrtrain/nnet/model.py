@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import MODEL_FILE
-from asrtrain.loading.options import FrontEndOptions
-from asrtrain.nnet.descriptions import KIND, VERSION, read_description
+from asrtrain.loading.options import PipelineOptions
+from asrtrain.model.network_header import KIND, VERSION, read_description
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import TDNNS, NetworkOptions
 from asrtrain.nnet.own_network import with_absolute_file
@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class ModelSpec:
+class NetworkSpec:
     """All that is needed to build a model again. `streams` maps each name to its dimension."""
 
     network: NetworkOptions
-    front_end: FrontEndOptions
+    front_end: PipelineOptions
     feature_dim: int
     outputs: int
     streams: dict[str, int] = field(default_factory=dict)
@@ -55,12 +55,12 @@ class ModelSpec:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], directory: Path) -> "ModelSpec":
+    def from_json(cls, stored: dict[str, Any], directory: Path) -> "NetworkSpec":
         """A network's source file may be named relative to the model's `directory`."""
         network = from_record(NetworkOptions, stored["network"])
         return cls(
             replace(network, network=with_absolute_file(network.network, directory)),
-            from_record(FrontEndOptions, stored["front_end"]),
+            from_record(PipelineOptions, stored["front_end"]),
             stored["feature_dim"],
             stored["outputs"],
             stored["streams"],
@@ -68,7 +68,7 @@ class ModelSpec:
         )
 
     @classmethod
-    def read(cls, directory: Path) -> "ModelSpec":
+    def read(cls, directory: Path) -> "NetworkSpec":
         return cls.from_json(read_description(directory), directory)
 
 
@@ -79,7 +79,7 @@ class NetworkModel(nn.Module):
     scale: Tensor
     counts: Tensor
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self.spec = spec
         self.register_buffer("shift", torch.zeros(spec.layout.size))
@@ -127,7 +127,7 @@ class NetworkModel(nn.Module):
                 f"{directory} holds pretrained layers, with no output layer. "
                 f"Train a network from them with train-dnn --init {directory}."
             )
-        model = cls(ModelSpec.from_json(description, directory))
+        model = cls(NetworkSpec.from_json(description, directory))
         try:
             model.load_state_dict(tensors)
         except RuntimeError as error:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from asrtrain.base.errors import UserError
-from asrtrain.loading.options import FrontEndOptions
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.loading.options import PipelineOptions
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.tables.objects import ObjectReader, reading_object
 
@@ -47,7 +47,7 @@ def read_components(path: Path) -> list[Component]:
     return components
 
 
-def convert(components: list[Component], front_end: FrontEndOptions, place: str) -> NetworkModel:
+def convert(components: list[Component], front_end: PipelineOptions, place: str) -> NetworkModel:
     """The model that computes what the feature transform and the network do, one after another."""
     for before, after in itertools.pairwise(components):
         if before.outputs != after.inputs:
@@ -69,7 +69,7 @@ def convert(components: list[Component], front_end: FrontEndOptions, place: str)
         right_context=right,
     )
     feature_dim = components[0].inputs // (front_end.delta_order + 1)
-    model = NetworkModel(ModelSpec(network, front_end, feature_dim, len(layers[-1].bias)))
+    model = NetworkModel(NetworkSpec(network, front_end, feature_dim, len(layers[-1].bias)))
     if len(model.shift) != len(shift):
         raise UserError(f"{place}: the network's input does not fit delta_opts. Correct that file.")
     model.shift.copy_(torch.from_numpy(shift))

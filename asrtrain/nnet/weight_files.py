@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import atomic_write
 from asrtrain.base.outputs import MODEL_FILE
-from asrtrain.nnet.descriptions import as_header, read_description
+from asrtrain.model.network_header import as_header, read_description
 
 log = logging.getLogger(__name__)
 

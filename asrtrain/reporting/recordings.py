@@ -12,11 +12,11 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.audio import read_audio
 from asrtrain.corpus.data_dir import DataDir
-from asrtrain.features.extraction import Extractor
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
 from asrtrain.reporting import plots
 from asrtrain.reporting.experiments import BadUtterance, Decode, errors_as_notes
+from asrtrain.features.spectral import Extractor
 from asrtrain.runtime.decode_results import read_channels
 
 _MAX_SECONDS = 60

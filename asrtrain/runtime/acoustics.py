@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from asrtrain.loading import front_end
+from asrtrain.model.folder import NETWORK, ModelSettings
+from asrtrain.model.priors import log_priors
 from asrtrain.nnet.device import choose_device
-from asrtrain.nnet.priors import log_priors
-from asrtrain.nnet.scoring import NetworkScorer
-from asrtrain.runtime.model_folder import NETWORK, ModelSettings
+from asrtrain.nnet.scorer import NetworkScorer
 
 # In frames.
 _NEIGHBOURHOOD = 150  # to either side

@@ -16,15 +16,15 @@ from asrtrain.decoder.aligner import (
 )
 from asrtrain.decoder.viterbi import Trellis, matrix_scorer
 from asrtrain.decoder.word_times import TimedWord
+from asrtrain.features.vad import EnergyVad, Frames
 from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.hmm.segments import phone_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.model.hmm_units import HmmOutputs
+from asrtrain.model.folder import LANG, NETWORK, ModelSettings
+from asrtrain.model.hmm import HmmUnits
 from asrtrain.model.units import load_model_outputs
 from asrtrain.runtime.audio_inputs import CountedBlocks
-from asrtrain.runtime.listening import Frames, Listener
-from asrtrain.runtime.model_folder import LANG, NETWORK, ModelSettings
 from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase
 from asrtrain.runtime.pronouncing import Pronouncer, base_phone
 
@@ -63,14 +63,14 @@ class _Path(NamedTuple):
 class ForcedAligner:
     def __init__(self, model: Path, device: str) -> None:
         settings, network = ModelSettings.read(model), model / NETWORK
-        if not isinstance(outputs := load_model_outputs(network), HmmOutputs):
+        if not isinstance(outputs := load_model_outputs(network), HmmUnits):
             raise UserError(
                 f"{model} is a CTC model, which does not know where sounds begin and end. "
                 "Export the network that train-dnn made, and align with that."
             )
         self.sample_rate = settings.features.sample_rate
         self._frame_shift = settings.features.seconds_per_frame
-        self._listener = Listener(settings.features, settings.trained_on_digital_silence)
+        self._listener = EnergyVad(settings.features, settings.trained_on_digital_silence)
         self._pronouncer = Pronouncer(LangDir.load(model / LANG), settings.spells_words)
         self._lang = lang = self._pronouncer.lang
         self._transitions = outputs.transitions

@@ -14,8 +14,8 @@ from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet
 from asrtrain.lm.ngrams import NgramModel, NgramTable
-from asrtrain.model.ctc.units import CtcOutputs
-from asrtrain.model.units import ModelOutputs
+from asrtrain.model.ctc.units import CtcUnits
+from asrtrain.model.units import Units
 from asrtrain.runtime.pronouncing import lexicon_of
 
 _MOST_FOR_NEW_WORDS = 0.25
@@ -28,10 +28,10 @@ def extended_lexicon(lang: LangDir, given: Lexicon, words: Collection[str]) -> L
     return vocabulary.with_tags(lexicon, words, phone_set)
 
 
-def spellings(lang: LangDir, words: Collection[str], outputs: ModelOutputs) -> Lexicon:
+def spellings(lang: LangDir, words: Collection[str], outputs: Units) -> Lexicon:
     """For a model whose units are letters."""
     letters = PhoneSet.read(lang.path / "phones.txt")
-    if isinstance(outputs, CtcOutputs):
+    if isinstance(outputs, CtcUnits):
         # It spells a lang dir's words itself, whatever their pronunciations.
         return {word: {letters.speech[:1]: 1.0} for word in words}
     return vocabulary.restricted(vocabulary.spelt_lexicon(words, letters, lang.case), letters)

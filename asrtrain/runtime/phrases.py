@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrtrain.runtime.listening import Frames
+from asrtrain.features.vad import Frames
 
 # All in seconds.
 _LONGEST_UNDIVIDED = 10.0

@@ -14,12 +14,12 @@ from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio import AudioSource, stream_audio
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.word_times import TimedWord
+from asrtrain.features.vad import EnergyVad, Frames
 from asrtrain.lang.words import is_pause
+from asrtrain.model.folder import GRAPH, NETWORK, ModelSettings
 from asrtrain.model.units import load_model_outputs
 from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime.audio_inputs import CountedBlocks, mono_samples
-from asrtrain.runtime.listening import Frames, Listener
-from asrtrain.runtime.model_folder import GRAPH, NETWORK, ModelSettings
 from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, widest_gap
 from asrtrain.runtime.transcripts import Transcript
 
@@ -47,7 +47,7 @@ class Recogniser:
         options = resolve(settings.search, (), search)
         self.sample_rate = settings.features.sample_rate
         self._frame_shift = settings.features.seconds_per_frame
-        self._listener = Listener(settings.features, settings.trained_on_digital_silence)
+        self._listener = EnergyVad(settings.features, settings.trained_on_digital_silence)
         graph, outputs = GraphDir(folder / GRAPH), load_model_outputs(folder / NETWORK)
         outputs.check_graph(graph)
         self._search = WordSearch(graph, outputs, options)

@@ -8,9 +8,9 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import MODEL_FILE, STATUS_FILE, fingerprint
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.loading.streams import Stream, streams_in
+from asrtrain.features.streams import Stream, streams_in
+from asrtrain.model.network_header import read_description
 from asrtrain.model.options import check_device_name
-from asrtrain.nnet.descriptions import read_description
 
 
 class AcousticModel(Protocol):
@@ -39,7 +39,7 @@ def load_acoustic_model(exp: Path, device: str = "cpu") -> AcousticModel:
     check_device_name(device)
     if is_network(exp):
         from asrtrain.nnet.device import choose_device
-        from asrtrain.nnet.scoring import NetworkScorer
+        from asrtrain.nnet.scorer import NetworkScorer
 
         return NetworkScorer(exp, choose_device(device))
     from asrtrain.gmm.model import GmmModel

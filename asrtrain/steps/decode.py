@@ -19,8 +19,8 @@ from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.feature_set import FeatureSet, read_frame_shift
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
-from asrtrain.model.ctc.units import CtcOutputs
-from asrtrain.model.units import ModelOutputs, load_model_outputs
+from asrtrain.model.ctc.units import CtcUnits
+from asrtrain.model.units import Units, load_model_outputs
 from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime.decode_dir import record_data_dir, record_weights
 from asrtrain.runtime.decode_results import read_channels
@@ -118,8 +118,8 @@ def _decode_with_graph(
     report_outcomes(corpus, outcomes, out)
 
 
-def _decode_greedily(outputs: ModelOutputs, data: Path, out: Path, options: DecodeOptions) -> None:
-    if not isinstance(outputs, CtcOutputs) or options.log_likelihoods is not None:
+def _decode_greedily(outputs: Units, data: Path, out: Path, options: DecodeOptions) -> None:
+    if not isinstance(outputs, CtcUnits) or options.log_likelihoods is not None:
         raise UserError(
             "Only a CTC network, without --log-likelihoods, can do without a graph. "
             "Make one with make-graph."
@@ -133,7 +133,7 @@ def _decode_greedily(outputs: ModelOutputs, data: Path, out: Path, options: Deco
 
 def _output(
     graph: str,
-    outputs: ModelOutputs,
+    outputs: Units,
     corpus: DataDir,
     features: FeatureSet | None,
     out: Path,

@@ -10,14 +10,14 @@ from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions, MfccOptions
+from asrtrain.features.vad import DigitalSilence
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import refuse_pipes
 from asrtrain.lm.arpa import read_arpa
-from asrtrain.model.ctc.units import CtcOutputs
+from asrtrain.model.ctc.units import CtcUnits
+from asrtrain.model.exporting import check_destination, write_model
+from asrtrain.model.folder import ModelSettings
 from asrtrain.model.units import load_model_outputs
-from asrtrain.runtime.exporting import check_destination, write_model
-from asrtrain.runtime.listening import DigitalSilence
-from asrtrain.runtime.model_folder import ModelSettings
 from asrtrain.runtime.pronouncing import is_spelt
 from asrtrain.steps.acoustic_model import is_network
 from asrtrain.steps.step import Step
@@ -59,7 +59,7 @@ def export_model(
 def _check_network(exp: Path, features: FeatureSet) -> None:
     import torch
 
-    from asrtrain.nnet.scoring import NetworkScorer
+    from asrtrain.nnet.scorer import NetworkScorer
 
     scorer = NetworkScorer(exp, torch.device("cpu"))
     if streams := ", ".join(scorer.spec.streams):
@@ -81,7 +81,7 @@ def _check_graph(graph: GraphDir, exp: Path, lang: LangDir) -> None:
 
 def _spells_words(exp: Path, lang: LangDir) -> bool:
     outputs = load_model_outputs(exp)
-    return outputs.tokens.units == "letters" if isinstance(outputs, CtcOutputs) else is_spelt(lang)
+    return outputs.tokens.units == "letters" if isinstance(outputs, CtcUnits) else is_spelt(lang)
 
 
 def _has_digital_silence(features: FeatureSet, options: FbankOptions | MfccOptions) -> bool:

@@ -12,11 +12,11 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.streams import parse_stream_flags
 from asrtrain.loading import front_end
 from asrtrain.loading.options import StreamOptions
-from asrtrain.loading.streams import parse_stream_flags
 from asrtrain.model.options import DeviceOptions
-from asrtrain.nnet.priors import log_priors, read_counts
+from asrtrain.model.priors import log_priors, read_counts
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table
@@ -24,7 +24,7 @@ from asrtrain.tables.specifiers import is_specifier
 from asrtrain.tables.writing import TableWriter
 
 if TYPE_CHECKING:
-    from asrtrain.nnet.scoring import NetworkScorer
+    from asrtrain.nnet.scorer import NetworkScorer
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
     WSPECIFIER  such as ark:loglikes.ark, or ark:- for a pipe
     """
     from asrtrain.nnet.device import choose_device
-    from asrtrain.nnet.scoring import NetworkScorer
+    from asrtrain.nnet.scorer import NetworkScorer
 
     streams = parse_stream_flags(options.streams.stream)
     scorer = NetworkScorer(exp, choose_device(options.hardware.device), streams)

@@ -7,15 +7,15 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.model.ctc.units import CtcOutputs
+from asrtrain.model.ctc.units import CtcUnits
 from asrtrain.steps.decoding_jobs import report_outcomes
 
 
 def write_greedy_text(
-    outputs: CtcOutputs, corpus: DataDir, features: FeatureSet, device: str, path: Path
+    outputs: CtcUnits, corpus: DataDir, features: FeatureSet, device: str, path: Path
 ) -> None:
     from asrtrain.nnet.device import choose_device
-    from asrtrain.nnet.scoring import NetworkScorer
+    from asrtrain.nnet.scorer import NetworkScorer
 
     model = NetworkScorer(outputs.path, choose_device(device))
     if model.num_pdfs != outputs.num_outputs:

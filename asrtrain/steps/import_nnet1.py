@@ -9,8 +9,8 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.base.text_files import read_lines
-from asrtrain.loading.options import FrontEndOptions
-from asrtrain.nnet.priors import read_counts
+from asrtrain.loading.options import PipelineOptions
+from asrtrain.model.priors import read_counts
 from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 
@@ -78,7 +78,7 @@ def import_nnet1(nnet_dir: Path, exp: Path, options: ImportNnet1Options) -> None
         write_kaldi_files(exp, model, hmm_dir if has_hmm else None)
 
 
-def _front_end(nnet_dir: Path) -> FrontEndOptions:
+def _front_end(nnet_dir: Path) -> PipelineOptions:
     """Kaldi's scripts run apply-cmvn and add-deltas only if their option files exist."""
     cmvn, deltas = nnet_dir / "cmvn_opts", nnet_dir / "delta_opts"
     present = [path for path in (cmvn, deltas) if path.exists()]
@@ -88,7 +88,7 @@ def _front_end(nnet_dir: Path) -> FrontEndOptions:
         given = resolve(_KaldiFrontEnd(), [], {key: value or "true" for key, _, value in settings})
     except UserError as error:
         raise UserError(f"Cannot follow cmvn_opts and delta_opts in {nnet_dir}: {error}") from None
-    return FrontEndOptions(
+    return PipelineOptions(
         cmvn="speaker" if cmvn in present and given.norm_means else "none",
         norm_vars=given.norm_vars,
         delta_order=given.delta_order if deltas in present else 0,

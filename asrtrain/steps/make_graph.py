@@ -14,7 +14,7 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import refuse_pipes
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.model.units import ModelOutputs, load_model_outputs
+from asrtrain.model.units import Units, load_model_outputs
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -57,9 +57,7 @@ def make_graph(lang: Path, arpa: Path, exp: Path, graph: Path, options: MakeGrap
     log.info("%s has %d states and %d arcs.", graph / "HCLG.fst", hclg.num_states, len(hclg.arcs))
 
 
-def write_graph(
-    graph: Path, hclg: ArrayFst, lang: LangDir, lm: NgramModel, outputs: ModelOutputs
-) -> None:
+def write_graph(graph: Path, hclg: ArrayFst, lang: LangDir, lm: NgramModel, outputs: Units) -> None:
     """The files of a graph dir. `hclg` is what `outputs` built from `lang` and `lm`."""
     write_fst(hclg, graph / "HCLG.fst")
     for name in _COPIED:

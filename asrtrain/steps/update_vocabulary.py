@@ -15,9 +15,9 @@ from asrtrain.lang.words import RESERVED, UNKNOWN
 from asrtrain.lm.arpa import read_arpa, write_arpa
 from asrtrain.lm.kneser_ney import estimate
 from asrtrain.lm.ngrams import NgramModel
+from asrtrain.model.exporting import check_destination, write_model
+from asrtrain.model.folder import GRAPH, LANG, LM, NETWORK, ModelSettings
 from asrtrain.model.units import load_model_outputs
-from asrtrain.runtime.exporting import check_destination, write_model
-from asrtrain.runtime.model_folder import GRAPH, LANG, LM, NETWORK, ModelSettings
 from asrtrain.runtime.new_vocabulary import extended_lexicon, spellings, with_words, write_lang
 from asrtrain.steps.make_graph import write_graph
 from asrtrain.steps.step import Step

@@ -12,10 +12,10 @@ import torch
 
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.loading.chunks import Chunk, ChunkLoader
-from asrtrain.loading.options import FrontEndOptions
+from asrtrain.loading.options import PipelineOptions
 from asrtrain.loading.prefetch import prefetched
 from asrtrain.nnet.device_chunks import ChunkTransfer, DeviceChunk
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.nnet.own_network import OwnNetwork
 from asrtrain.training.task import Batch
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class ChunkBatches(ABC):
     """The chunked loader as a batch source. A task says how a chunk becomes batches."""
 
-    def __init__(self, loader: ChunkLoader, spec: ModelSpec) -> None:
+    def __init__(self, loader: ChunkLoader, spec: NetworkSpec) -> None:
         self._loader, self._spec = loader, spec
 
     @property
@@ -56,7 +56,7 @@ class ChunkBatches(ABC):
     def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]: ...
 
 
-def suited_to(front_end: FrontEndOptions, network: NetworkOptions) -> NetworkOptions:
+def suited_to(front_end: PipelineOptions, network: NetworkOptions) -> NetworkOptions:
     if network.network == "cnn-tdnn" and front_end.feature_kind != "fbank":
         log.info("Only filterbanks can be convolved along frequency, so the network is a tdnn.")
         return replace(network, network="tdnn")

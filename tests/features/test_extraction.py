@@ -4,8 +4,8 @@ import soundfile
 
 from asrtrain.base.errors import UserError
 from asrtrain.features.dither import dithered
-from asrtrain.features.extraction import Extractor
 from asrtrain.features.options import FbankOptions, MfccOptions
+from asrtrain.features.spectral import Extractor
 from asrtrain.features.transforms import add_deltas, cepstra, splice
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_archive

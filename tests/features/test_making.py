@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.features.extraction import Extractor
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
+from asrtrain.features.spectral import Extractor
 from asrtrain.steps.make_fbank import make_fbank
 from asrtrain.steps.make_mfcc import make_mfcc
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX

@@ -2,9 +2,9 @@ import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import norm
 
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
 from asrtrain.gmm.estimation import reestimated, single_gaussians
 from asrtrain.gmm.flat_start import guess_pdfs
-from asrtrain.gmm.mixtures import Mixtures, moments_of
 
 
 def test_log_likelihoods_follow_the_definition():
@@ -14,7 +14,10 @@ def test_log_likelihoods_follow_the_definition():
     frames = random.normal(size=(20, 5)).astype(np.float32)
     each = norm.logpdf(frames[:, None], means, np.sqrt(variances)).sum(axis=2) + np.log(weights)
     expected = np.column_stack([each[:, 0], logsumexp(each[:, 1:], axis=1)])
-    mixtures, moments = Mixtures(np.array([0, 1, 4]), weights, means, variances), moments_of(frames)
+    mixtures, moments = (
+        AmDiagGmm(np.array([0, 1, 4]), weights, means, variances),
+        moments_of(frames),
+    )
     np.testing.assert_allclose(mixtures.log_likelihoods(moments), expected, atol=1e-3)
     aligned = mixtures.aligned_scores(moments, np.ones(20, np.int32))
     np.testing.assert_allclose(aligned, expected[:, 1], atol=1e-3)

@@ -5,19 +5,19 @@ import numpy as np
 import pytest
 
 from asrtrain import UserError
+from asrtrain.features.streams import Streams
 from asrtrain.loading.augment import draw
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions
 from asrtrain.loading.plans import Batching, plan_minibatches
 from asrtrain.loading.prefetch import prefetched
-from asrtrain.loading.streams import Streams
 from asrtrain.tables.codecs import INT_VECTOR
 from tests.tasks.frame_corpus import make_frame_corpus, write_data_dir, write_table
 
 SMALL = ChunkOptions(chunk_bytes=8000)
-RAW = FrontEndOptions(cmvn="none", feature_kind="fbank")
+RAW = PipelineOptions(cmvn="none", feature_kind="fbank")
 
 
 def examples_of(data, ali, front_end=RAW):
@@ -84,7 +84,7 @@ def test_a_stretch_moves_labels_with_their_frames(tmp_path):
 @pytest.mark.parametrize(("kind", "changed"), [("fbank", True), ("other", False)])
 def test_only_filterbanks_are_changed_along_frequency(tmp_path, kind, changed):
     corpus = make_frame_corpus(tmp_path)
-    examples = examples_of(corpus.cv, corpus.ali, FrontEndOptions("none", feature_kind=kind))
+    examples = examples_of(corpus.cv, corpus.ali, PipelineOptions("none", feature_kind=kind))
     augment = AugmentOptions(time_stretch=0, time_masks=0)
     plain, augmented = (
         read_epoch(ChunkLoader(examples, Batching(99, 99), ChunkOptions(), 0, each))

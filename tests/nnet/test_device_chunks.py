@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from asrtrain.features.streams import Streams
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions
 from asrtrain.loading.plans import Batching
-from asrtrain.loading.streams import Streams
 from asrtrain.nnet.device_chunks import ChunkTransfer
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tasks.frames.options import FrameOptions
@@ -27,7 +27,7 @@ def test_the_device_augments_as_the_loader_does(tmp_path, device, kind, deltas):
     write_table(stream, MATRIX, {key: each[:, :2] for key, each in corpus.features.items()})
     examples = Examples(
         open_shards([corpus.train]),
-        FrontEndOptions(feature_kind=kind, delta_order=deltas),
+        PipelineOptions(feature_kind=kind, delta_order=deltas),
         Streams({"pitch": stream}),
         Labels(corpus.ali, None, None),
     )

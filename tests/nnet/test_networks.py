@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from asrtrain.loading.chunks import Chunk
-from asrtrain.loading.options import FrontEndOptions
+from asrtrain.loading.options import PipelineOptions
 from asrtrain.loading.plans import Batching, plan_minibatches
 from asrtrain.nnet.device_chunks import ChunkTransfer, DeviceChunk
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import BUILT_IN, NetworkOptions
 from asrtrain.nnet.splicing import Splicing
@@ -32,7 +32,7 @@ def test_padding_does_not_change_what_a_sequence_gives(name, subsampling):
 def test_a_stored_tdnn_keeps_a_shape_that_is_not_the_default(tmp_path):
     shape = TdnnShape(dilations=(3, 1), filters=4)
     options = NetworkOptions("cnn-tdnn", layers=3, width=8)
-    model = NetworkModel(ModelSpec(options, FrontEndOptions(), 9, 5, tdnn=shape)).eval()
+    model = NetworkModel(NetworkSpec(options, PipelineOptions(), 9, 5, tdnn=shape)).eval()
     model.save(tmp_path)
     inputs = torch.randn(1, 30, 9)
     assert torch.equal(NetworkModel.load(tmp_path)(inputs), model(inputs))
@@ -40,7 +40,7 @@ def test_a_stored_tdnn_keeps_a_shape_that_is_not_the_default(tmp_path):
 
 def outputs_with_fixed_weights(name):
     options = NetworkOptions(name, layers=4, width=8)
-    spec = ModelSpec(options, FrontEndOptions(), 9, 3, {"extra": 2}, TdnnShape((1, 2, 4), 4))
+    spec = NetworkSpec(options, PipelineOptions(), 9, 3, {"extra": 2}, TdnnShape((1, 2, 4), 4))
     model = NetworkModel(spec).double().eval()
     for number, (_, weights) in enumerate(sorted(model.named_parameters())):
         weights.data = (torch.arange(weights.numel()).double() ** 2 + number).sin().view_as(weights)

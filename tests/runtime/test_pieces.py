@@ -5,8 +5,8 @@ import pytest
 
 from asrtrain.decoder.word_times import TimedWord
 from asrtrain.features.options import FbankOptions, MfccOptions
+from asrtrain.features.vad import EnergyVad, Frames
 from asrtrain.runtime.audio_inputs import output_names
-from asrtrain.runtime.listening import Frames, Listener
 from asrtrain.runtime.phrases import find_phrases, widest_gap
 from asrtrain.runtime.transcripts import Transcript
 
@@ -16,7 +16,7 @@ def test_only_the_surroundings_of_a_sound_are_kept_however_it_is_streamed(option
     samples = np.random.default_rng(0).normal(0, 30, 20 * 16000).astype(np.float32)
     samples[: 4 * 16000] = 0
     samples[10 * 16000 : 10 * 16000 + 8000] *= 10
-    listener = Listener(options, keeps_digital_silence=False)
+    listener = EnergyVad(options, keeps_digital_silence=False)
     whole = Frames.joined(listener.listen([samples]))
     streamed = Frames.joined(listener.listen(np.array_split(samples, 77)))
     assert np.array_equal(whole.numbers, streamed.numbers)

@@ -15,7 +15,7 @@ from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.nnet.descriptions import KIND, VERSION, as_header
+from asrtrain.model.network_header import KIND, VERSION, as_header
 from asrtrain.steps import decode as decode_module
 from asrtrain.steps.decode import decode
 from asrtrain.steps.make_graph import make_graph

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from asrtrain.loading.options import FrontEndOptions
+from asrtrain.loading.options import PipelineOptions
 from asrtrain.model.ctc.tokens import Tokens, build_table
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.tasks.ctc.loss import CtcLoss, CtcTargets, describe_errors, error_rates
 from asrtrain.tasks.ctc.transcripts import steps_needed
@@ -71,7 +71,7 @@ def test_the_chosen_pronunciations_are_those_of_the_best_path():
 def test_padding_changes_no_loss_count_error_or_gradient(network, subsampling):
     torch.manual_seed(0)
     options = NetworkOptions(network, 2, 8, dropout=0, subsampling=subsampling)
-    spec = ModelSpec(options, FrontEndOptions(), 8, 4)
+    spec = NetworkSpec(options, PipelineOptions(), 8, 4)
     model = NetworkModel(spec).double()
     lengths = [31, 18, 13]
     words = [[[(A, B, SPACE)], [(B, B, SPACE)]], [[(A, SPACE), (B, A, SPACE)]], []]

@@ -9,7 +9,7 @@ import torch
 import asrtrain
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.options import to_record
-from asrtrain.nnet.descriptions import KIND, VERSION
+from asrtrain.model.network_header import KIND, VERSION
 from asrtrain.nnet.model import NetworkModel
 from asrtrain.nnet.weight_files import write_weights
 from asrtrain.tables.codecs import INT_VECTOR

@@ -9,9 +9,9 @@ from scipy.special import expit
 
 import asrtrain
 from asrtrain.base.conf_files import resolve
-from asrtrain.loading.options import FrontEndOptions
+from asrtrain.loading.options import PipelineOptions
 from asrtrain.nnet.autoencoder import Autoencoder
-from asrtrain.nnet.model import ModelSpec
+from asrtrain.nnet.model import NetworkSpec
 from asrtrain.tasks.frames.options import FrameOptions
 from asrtrain.tasks.frames.task import frame_task
 from asrtrain.tasks.pretraining import task as pretraining
@@ -59,7 +59,7 @@ def test_the_loss_falls_in_every_layer_and_lower_layers_stay(corpus, exp):
 @pytest.mark.parametrize("layers", [1, 2])
 def test_the_loss_by_its_definition(layers):
     network = PretrainOptions(width=7, left_context=0, right_context=0).network(layers)
-    model = Autoencoder(ModelSpec(network, FrontEndOptions(), 5, 1), corruption=0.2)
+    model = Autoencoder(NetworkSpec(network, PipelineOptions(), 5, 1), corruption=0.2)
     with torch.no_grad():
         for tensor in model.state_dict().values():
             tensor.normal_()

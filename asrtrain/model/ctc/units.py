@@ -27,7 +27,7 @@ SCORE_SCALE = 10.0
 _WORD_MARGIN_FRAMES = 8
 
 
-class CtcOutputs:
+class CtcUnits:
     files: tuple[str, ...] = (TOKENS_FILE, RECORD_FILE)
 
     def __init__(self, path: Path) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import declared
 from asrtrain.model.ctc.tokens import RECORD_FILE, Tokens
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.own_network import with_absolute_file
 from asrtrain.tasks.ctc.options import CtcOptions
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 def with_initial_shape(options: CtcOptions, init: Path) -> CtcOptions:
     """Network and front-end options at their defaults follow `init`. Others must agree with it."""
-    spec = ModelSpec.read(init)
+    spec = NetworkSpec.read(init)
     network = replace(options.network, network=with_absolute_file(options.network.network))
     return replace(
         options,
@@ -31,7 +31,7 @@ def with_initial_shape(options: CtcOptions, init: Path) -> CtcOptions:
 
 def start_from(model: NetworkModel, tokens: Tokens, init: Path) -> None:
     """The output layer stays new unless it stood for the same tokens, even if its size fits."""
-    _check_inputs(model.spec, ModelSpec.read(init), init)
+    _check_inputs(model.spec, NetworkSpec.read(init), init)
     layer = model.output_layer()
     fresh = copy.deepcopy(layer)
     model.start_from(init)
@@ -55,7 +55,7 @@ def _agreed(given: T, stored: T, init: Path) -> T:
     return stored
 
 
-def _check_inputs(spec: ModelSpec, initial: ModelSpec, init: Path) -> None:
+def _check_inputs(spec: NetworkSpec, initial: NetworkSpec, init: Path) -> None:
     if spec.feature_dim != initial.feature_dim:
         raise UserError(
             f"The features have {spec.feature_dim} dimensions, but the network in {init} takes "

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.model.ctc.tokens import BLANK_ID, SPACE, Tokens, collapse
 from asrtrain.nnet.device_chunks import DeviceChunk
-from asrtrain.nnet.model import ModelSpec
+from asrtrain.nnet.model import NetworkSpec
 from asrtrain.scoring.bootstrap import interval
 from asrtrain.scoring.errors import count_errors
 from asrtrain.tasks.ctc.transcripts import Transcripts, Variants
@@ -31,7 +31,7 @@ class CtcTargets(NamedTuple):
 
 
 class CtcBatches(ChunkBatches):
-    def __init__(self, loader: ChunkLoader, spec: ModelSpec, transcripts: Transcripts) -> None:
+    def __init__(self, loader: ChunkLoader, spec: NetworkSpec, transcripts: Transcripts) -> None:
         super().__init__(loader, spec)
         self._transcripts = transcripts
 

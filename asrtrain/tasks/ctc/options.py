@@ -5,7 +5,7 @@ from pathlib import Path
 
 from asrtrain.base.options import option, with_values
 from asrtrain.jobs.options import RunnerOptions
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions, StreamOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions, StreamOptions
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.tasks.frames.options import FrameOptions
 from asrtrain.training.options import TrainingOptions
@@ -41,7 +41,7 @@ class CtcOptions:
     minibatch_size: int = option(1536, "frames in a minibatch of whole utterances", at_least=1)
     streams: StreamOptions = StreamOptions()
     network: NetworkOptions = NetworkOptions()
-    front_end: FrontEndOptions = FrontEndOptions()
+    front_end: PipelineOptions = PipelineOptions()
     augmentation: AugmentOptions = AugmentOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING

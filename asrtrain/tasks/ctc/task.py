@@ -15,7 +15,7 @@ from asrtrain.loading.examples import Examples
 from asrtrain.loading.plans import Batching
 from asrtrain.loading.splits import SpeechData, Split
 from asrtrain.model.ctc.tokens import Tokens
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.tasks.ctc.init import start_from
 from asrtrain.tasks.ctc.loss import CtcBatches, CtcLoss, describe_errors, error_rates
 from asrtrain.tasks.ctc.options import CtcOptions
@@ -39,7 +39,7 @@ def ctc_task(train_dirs: Sequence[Path], cv_dir: Path | None, options: CtcOption
     text.report_untrained(train.keys)
 
     outputs = len(text.tokens.table)
-    spec = ModelSpec(network, data.front_end, train.feature_dim, outputs, data.streams.dims)
+    spec = NetworkSpec(network, data.front_end, train.feature_dim, outputs, data.streams.dims)
     model = _new_model(spec, text, train, options.init)
     batching = Batching(window=sys.maxsize, frames=options.minibatch_size)
     loader = ChunkLoader(
@@ -64,7 +64,7 @@ def ctc_task(train_dirs: Sequence[Path], cv_dir: Path | None, options: CtcOption
 
 
 def _new_model(
-    spec: ModelSpec, text: Transcripts, train: Examples, init: Path | None
+    spec: NetworkSpec, text: Transcripts, train: Examples, init: Path | None
 ) -> NetworkModel:
     model, tokens = NetworkModel(spec), text.tokens
     priors = torch.from_numpy(text.shares(train.keys, train.frames) + _LEAST_PRIOR)

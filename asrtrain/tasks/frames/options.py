@@ -6,7 +6,7 @@ from pathlib import Path
 from asrtrain.base.options import option, with_values
 from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.labels import MAX_PDFS
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, FrontEndOptions, StreamOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions, StreamOptions
 from asrtrain.loading.plans import Batching
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.training.options import TrainingOptions
@@ -67,7 +67,7 @@ class FrameOptions:
     weights: WeightOptions = WeightOptions()
     streams: StreamOptions = StreamOptions()
     network: NetworkOptions = NetworkOptions()
-    front_end: FrontEndOptions = FrontEndOptions()
+    front_end: PipelineOptions = PipelineOptions()
     augmentation: AugmentOptions = AugmentOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING

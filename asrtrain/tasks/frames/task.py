@@ -11,17 +11,17 @@ import torch
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
 from asrtrain.base.wording import counted
+from asrtrain.features.streams import parse_stream_flags
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
 from asrtrain.loading.options import ChunkOptions, StreamOptions
 from asrtrain.loading.plans import Batching
 from asrtrain.loading.splits import SpeechData, Split
-from asrtrain.loading.streams import parse_stream_flags
 from asrtrain.nnet.kaldi_files import write_kaldi_files
-from asrtrain.nnet.model import ModelSpec, NetworkModel
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import LSTMS, TDNNS
-from asrtrain.nnet.scoring import NetworkScorer
+from asrtrain.nnet.scorer import NetworkScorer
 from asrtrain.tasks.frames.loss import CrossEntropy, FrameBatches
 from asrtrain.tasks.frames.options import FrameOptions, WeightOptions
 from asrtrain.tasks.speech import network_fingerprints, suited_to
@@ -44,7 +44,9 @@ def frame_task(
     train, cv = split = data.split(labels)
 
     network = suited_to(data.front_end, options.network)
-    spec = ModelSpec(network, data.front_end, train.feature_dim, labels.num_pdfs, data.streams.dims)
+    spec = NetworkSpec(
+        network, data.front_end, train.feature_dim, labels.num_pdfs, data.streams.dims
+    )
     model = _new_model(spec, train, options)
     loader = ChunkLoader(
         train, options.batching, options.chunks, options.training.seed, options.augmentation
@@ -91,13 +93,15 @@ def _compare_trees(own: Path, other: Path) -> None:
         log.warning("%s differs from %s, so the pdfs may not be the same ones.", other, own)
 
 
-def _validation_batches(examples: Examples, spec: ModelSpec, chunks: ChunkOptions) -> FrameBatches:
+def _validation_batches(
+    examples: Examples, spec: NetworkSpec, chunks: ChunkOptions
+) -> FrameBatches:
     """Whole utterances, as decoding sees them, unless they are very long."""
     batching = Batching(window=1 if spec.network.network == "mlp" else 6000, frames=2048)
     return FrameBatches(ChunkLoader(examples, batching, chunks), spec)
 
 
-def _new_model(spec: ModelSpec, train: Examples, options: FrameOptions) -> NetworkModel:
+def _new_model(spec: NetworkSpec, train: Examples, options: FrameOptions) -> NetworkModel:
     model = NetworkModel(spec)
     model.standardise(*train.mean_and_deviation())
     counts = train.pdf_counts()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from asrtrain.base.options import option, with_values
 from asrtrain.jobs.options import RunnerOptions
-from asrtrain.loading.options import ChunkOptions, FrontEndOptions, StreamOptions
+from asrtrain.loading.options import ChunkOptions, PipelineOptions, StreamOptions
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.training.options import TrainingOptions
 
@@ -36,7 +36,7 @@ class PretrainOptions:
     )
     minibatch_size: int = option(128, "frames in a minibatch", at_least=1)
     streams: StreamOptions = StreamOptions()
-    front_end: FrontEndOptions = FrontEndOptions()
+    front_end: PipelineOptions = PipelineOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING
     runner: RunnerOptions = RunnerOptions()

@@ -15,7 +15,7 @@ from asrtrain.loading.plans import Batching
 from asrtrain.loading.splits import SpeechData, Split
 from asrtrain.nnet.autoencoder import Autoencoder, is_pretrained
 from asrtrain.nnet.device_chunks import DeviceChunk
-from asrtrain.nnet.model import ModelSpec
+from asrtrain.nnet.model import NetworkSpec
 from asrtrain.tasks.pretraining.options import PretrainOptions
 from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training import run
@@ -71,7 +71,7 @@ def _layer_task(split: Split, layer: int, below: Path | None, options: PretrainO
     train, cv = split
     streams = train.streams
     # The one output is never built on: the autoencoder removes its layer.
-    spec = ModelSpec(options.network(layer), train.options, train.feature_dim, 1, streams.dims)
+    spec = NetworkSpec(options.network(layer), train.options, train.feature_dim, 1, streams.dims)
     model = Autoencoder(spec, options.corruption)
     if below is None:
         model.stack.standardise(*train.mean_and_deviation())

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from asrtrain.features.extraction import Extractor
 from asrtrain.features.options import FbankOptions, MfccOptions
+from asrtrain.features.spectral import Extractor
 
 _BANDS = 5
 _SMOOTHING = 0.03  # seconds to either side
@@ -48,7 +48,7 @@ class Frames:
         return int(run[0]), int(run[-1] - run[0]) + 1
 
 
-class Listener:
+class EnergyVad:
     """Leaves out what would skew a mean: long steady stretches, and digital silence.
 
     A model that was trained on digital silence keeps it, like any other pause.

@@ -42,7 +42,7 @@ def means_and_variances(stats: np.ndarray, dim: int) -> tuple[np.ndarray, np.nda
 
 
 @dataclass(frozen=True, eq=False)
-class Mixtures:
+class AmDiagGmm:
     """Pdf p has the Gaussians from offsets[p] up to offsets[p + 1]."""
 
     offsets: np.ndarray
@@ -51,7 +51,7 @@ class Mixtures:
     variances: np.ndarray
 
     @classmethod
-    def single(cls, means: np.ndarray, variances: np.ndarray) -> "Mixtures":
+    def single(cls, means: np.ndarray, variances: np.ndarray) -> "AmDiagGmm":
         return cls(np.arange(len(means) + 1), np.ones(len(means)), means, variances)
 
     @property
@@ -107,7 +107,7 @@ class Mixtures:
         return [slice(start, start + size) for start in range(0, num_frames, size)]
 
     @classmethod
-    def read_from(cls, reader: ObjectReader) -> "Mixtures":
+    def read_from(cls, reader: ObjectReader) -> "AmDiagGmm":
         reader.expect("<DIMENSION>")
         dim = reader.int32()
         reader.expect("<NUMPDFS>")

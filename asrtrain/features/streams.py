@@ -8,7 +8,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
-from asrtrain.loading.array_store import ArrayStore
+from asrtrain.tables.array_store import ArrayStore
 from asrtrain.tables.mixed_codecs import MATRIX_OR_VECTOR
 from asrtrain.tables.reading import read_table
 

@@ -11,9 +11,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write, copy_file
 from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.decoder.options import SearchOptions
-from asrtrain.model.units import load_model_outputs
-from asrtrain.nnet.descriptions import as_header, read_description
-from asrtrain.runtime.model_folder import (
+from asrtrain.model.folder import (
     GRAPH,
     LANG,
     LM,
@@ -22,6 +20,8 @@ from asrtrain.runtime.model_folder import (
     SETTINGS_FILE,
     ModelSettings,
 )
+from asrtrain.model.network_header import as_header, read_description
+from asrtrain.model.units import load_model_outputs
 
 log = logging.getLogger(__name__)
 

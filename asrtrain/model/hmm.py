@@ -22,7 +22,7 @@ from asrtrain.lm.ngrams import NgramModel
 log = logging.getLogger(__name__)
 
 
-class HmmOutputs:
+class HmmUnits:
     files: tuple[str, ...] = ("final.mdl", "tree", "phones.txt")
     frames_per_step = 1
 

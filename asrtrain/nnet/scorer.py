@@ -10,10 +10,10 @@ import torch
 
 from asrtrain.base.errors import UserError
 from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.streams import Streams, streams_in
 from asrtrain.loading import front_end
-from asrtrain.loading.streams import Streams, streams_in
-from asrtrain.nnet.model import ModelSpec, NetworkModel
-from asrtrain.nnet.priors import log_priors
+from asrtrain.model.priors import log_priors
+from asrtrain.nnet.model import NetworkModel, NetworkSpec
 
 
 class NetworkScorer:
@@ -74,7 +74,7 @@ class NetworkScorer:
 
 
 def _open_streams(
-    spec: ModelSpec, exp: Path, rspecifiers: Mapping[str, str], data: Path | None
+    spec: NetworkSpec, exp: Path, rspecifiers: Mapping[str, str], data: Path | None
 ) -> Streams:
     """The model's streams. One that is not given is looked for in the data dir, as NAME.scp."""
     in_data = {} if data is None else streams_in(data, spec.streams)
