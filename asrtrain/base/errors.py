@@ -1,11 +1,12 @@
 """The error that users see, and helpers that word it."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class UserError(Exception):
-    """A fault that the user can mend. The message names the place and the cure."""
+    """A fault that the user can fix. The message names the place and the cure."""
 
     exit_status = 1
 
@@ -14,6 +15,15 @@ class UsageError(UserError):
     """A command line that cannot be parsed."""
 
     exit_status = 2
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Put an utterance or a file before the message of an error that does not know it."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
 
 
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:

@@ -85,6 +85,12 @@ def move_aside(directory: Path, reason: str) -> None:
     log.warning("%s is stale: %s. It is kept as %s.", directory, reason, kept)
 
 
+def recorded_products(directory: Path, command: str) -> dict[str, str]:
+    """The fingerprints of the files that a command made there, if that is on record."""
+    path = directory / f".{command}.json"
+    return read_json(path, "output record", _RECORD_VERSION)["products"] if path.exists() else {}
+
+
 class Output:
     """The files that one command makes in a directory.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
+from asrtrain.base.destinations import DATA_DIR
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.base.outputs import fingerprint
@@ -40,7 +41,7 @@ class DataDir:
 
     @classmethod
     def load(cls, path: Path) -> "DataDir":
-        """Read a data dir, putting up with whatever is harmless."""
+        """Read a data dir, ignoring faults that are harmless."""
         found = read_kaldi_dir(path)
         raise_if_harmful(
             found.problems,
@@ -58,7 +59,7 @@ class DataDir:
         """The case that a lexicon, an LM or a test set must be folded to, to match the text."""
         if (record := _read_record(self.path)).get("case") in get_args(Case):
             return record["case"]
-        return case_of(word for each in self.utterances.values() for word in each.words or ())
+        return case_of(word for utt in self.utterances.values() for word in utt.words or ())
 
     @property
     def speakers(self) -> dict[str, list[str]]:
@@ -70,10 +71,10 @@ class DataDir:
 
     def audio_fingerprint(self) -> str:
         """Changes with the audio, the segments or the speakers, and not when the files move."""
-        sources = (f"{key} {each.fingerprint()}" for key, each in self.recordings.items())
+        sources = (f"{key} {source.fingerprint()}" for key, source in self.recordings.items())
         spans = (
-            f"{each.id} {each.speaker} {each.recording} {each.start} {each.end}"
-            for each in self.utterances.values()
+            f"{utt.id} {utt.speaker} {utt.recording} {utt.start} {utt.end}"
+            for utt in self.utterances.values()
         )
         return fingerprint(*sources, *spans)
 
@@ -94,12 +95,12 @@ class DataDir:
         files = {
             "wav.scp": [f"{key} {source.entry()}" for key, source in self.recordings.items()],
             "segments": [
-                f"{each.id} {each.recording} {each.start} {each.end or -1}"
-                for each in utterances
-                if each.start is not None
+                f"{utt.id} {utt.recording} {utt.start} {utt.end or -1}"
+                for utt in utterances
+                if utt.start is not None
             ],
             "text": self._text_lines(),
-            "utt2spk": [f"{each.id} {each.speaker}" for each in utterances],
+            "utt2spk": [f"{utt.id} {utt.speaker}" for utt in utterances],
             "spk2utt": [" ".join([speaker, *keys]) for speaker, keys in self.speakers.items()],
             "utt2dur": [f"{key} {seconds[key]:.3f}" for key in self.utterances if key in seconds],
         }
@@ -109,7 +110,7 @@ class DataDir:
         _write_record(self.path, {"case": case, "without_audio": sorted(self.without_audio)})
 
     def _text_lines(self) -> list[str]:
-        words = {key: each.words for key, each in self.utterances.items() if each.words is not None}
+        words = {key: utt.words for key, utt in self.utterances.items() if utt.words is not None}
         return [
             " ".join([key, *line]) for key, line in sorted((words | self.without_audio).items())
         ]
@@ -124,15 +125,8 @@ def read_kaldi_dir(path: Path) -> KaldiDir:
 
 def claim_output(path: Path, inputs: list[Path]) -> None:
     """Mark a directory as ours to write a data dir in, unless the user has one there."""
-    if any(path.resolve() == each.resolve() for each in inputs):
-        raise UserError(f"{path} is the input, which is never changed. Name a new directory.")
-    if (path / "corpus.json").exists():
-        _read_record(path)
-    elif theirs := [name for name in DATA_FILES if (path / name).exists()]:
-        raise UserError(
-            f"{path} has a {theirs[0]} that asrtrain did not write. Name a new directory."
-        )
-    else:
+    DATA_DIR.check(path, inputs)
+    if not _read_record(path):
         _write_record(path, {})
 
 

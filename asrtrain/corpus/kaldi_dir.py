@@ -40,7 +40,7 @@ class KaldiDir:
         unlisted = "wav.scp" if "segments" in self.files else None
         self._lists = [file for name, file in self.files.items() if name != unlisted]
         found = map(self._utterance, sorted({key for file in self._lists for key in file}))
-        self.utterances = {each.id: each for each in found if each is not None}
+        self.utterances = {utt.id: utt for utt in found if utt is not None}
         self.without_audio: dict[str, tuple[str, ...]] = {}
 
     def place(self, key: str) -> str:
@@ -51,7 +51,7 @@ class KaldiDir:
         for key in keys:
             if key in self.utterances and self.utterances[key].recording not in self.recordings:
                 self.without_audio[key] = self.utterances.pop(key).words or ()
-        self.problems = [each for each in self.problems if each.utterance not in self.without_audio]
+        self.problems = [p for p in self.problems if p.utterance not in self.without_audio]
 
     def _recordings(self, directory: Path) -> dict[str, AudioSource]:
         if (wav_scp := self.files.get("wav.scp")) is None:

@@ -1,6 +1,7 @@
 """Forced alignment: the best way to say a given transcript in the given frames."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,13 +9,17 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
-from asrtrain.decoder.viterbi import BestPath, Scorer, best_path, matrix_scorer
-from asrtrain.graph.training_graphs import NO_WORD, GraphCompiler, TrainingGraph
+from asrtrain.decoder.viterbi import Advance, BestPath, best_path, through_matrix
+from asrtrain.graph.training_graphs import NO_WORD, GraphCompiler, StateGraph, TrainingGraph
+from asrtrain.hmm.segments import phone_segments
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.plain_lexicon import base_phone
 
 ACOUSTIC_SCALE = 0.1
+# Finding a frame's best pdf costs far more than aligning it, so few frames are compared.
+FIT_STRIDE = 4
 
 
 @dataclass(frozen=True)
@@ -30,16 +35,73 @@ class AlignmentError(UserError):
 
 
 class Alignment(NamedTuple):
-    """`hmm.segments.phone_segments` finds the phones in the transition ids."""
+    """A path, with a label and a column of the scores for each step."""
 
-    transition_ids: np.ndarray
-    words: list[tuple[int, int]]  # (first frame, number of frames) for each word of the transcript
+    labels: np.ndarray  # what ali.N.gz holds: transition ids, or CTC's token ids
+    columns: np.ndarray
+    words: list[tuple[int, int]]  # (first step, number of steps) for each word of the transcript
     cost: float
 
 
-class Aligner:
-    """Aligns transcripts under one model. Threads may share it."""
+class Fit(NamedTuple):
+    """Means over an utterance's steps. A large gap suggests a wrong transcript."""
 
+    frames: int
+    log_likelihood: float
+    loglike_gap: float  # from the aligned pdf's log-likelihood up to the best of all pdfs
+
+    @classmethod
+    def of(cls, aligned: np.ndarray, best: np.ndarray) -> "Fit":
+        """From the aligned pdf's score in each step, and the best in every FIT_STRIDE-th."""
+        gap = np.maximum(best - aligned[::FIT_STRIDE], 0).mean(dtype=float)
+        return cls(len(aligned), round(float(aligned.mean(dtype=float)), 3), round(float(gap), 3))
+
+
+class Decodable(NamedTuple):
+    """An utterance's scores, which need not all be computed. Kaldi's DecodableInterface."""
+
+    num_steps: int
+    advance: Advance
+    fit: Callable[[np.ndarray], Fit]  # of a path's columns
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Decodable":
+        def fit(columns: np.ndarray) -> Fit:
+            return Fit.of(scores[np.arange(len(scores)), columns], scores[::FIT_STRIDE].max(axis=1))
+
+        return cls(len(scores), through_matrix(scores), fit)
+
+
+class Aligner(ABC):
+    """Aligns transcripts to one model's units. Threads may share it."""
+
+    lang: LangDir  # with its pronunciations in those units
+    pause_columns: np.ndarray
+    unknown_columns: np.ndarray  # those that only the unknown word uses
+
+    def __init__(self, options: AlignmentOptions) -> None:
+        self._beams = sorted({options.beam, max(options.beam, options.retry_beam)})
+
+    @abstractmethod
+    def align(self, word_ids: Sequence[int], advance: Advance, num_steps: int) -> Alignment:
+        """Raises AlignmentError if there is no path."""
+
+    @abstractmethod
+    def phones(self, alignment: Alignment) -> list[tuple[str, int, int]]:
+        """(name, first step, number of steps) for each phone or letter, without the pauses."""
+
+    def _best_path(self, graph: StateGraph, fewest: int, advance: Advance, steps: int) -> BestPath:
+        if steps < fewest:
+            raise AlignmentError(
+                f"too short: it has {steps} frames and its transcript needs {fewest}"
+            )
+        for beam in self._beams:
+            if path := best_path(graph, advance, steps, ACOUSTIC_SCALE, beam):
+                return path
+        raise AlignmentError(f"no path within a beam of {beam:g} reaches the end of the transcript")
+
+
+class HmmAligner(Aligner):
     def __init__(
         self,
         lang: LangDir,
@@ -47,52 +109,51 @@ class Aligner:
         transitions: TransitionModel,
         options: AlignmentOptions = AlignmentOptions(),
     ) -> None:
-        self.compiler = GraphCompiler(lang, tree, transitions)
-        self.transitions = transitions
-        self._costs = transitions.costs()
-        self._beams = sorted({options.beam, max(options.beam, options.retry_beam)})
+        super().__init__(options)
+        self.lang, self._transitions, self._costs = lang, transitions, transitions.costs()
+        self._compiler = GraphCompiler(lang, tree, transitions)
+        noises = [phone for _, way in lang.pronunciations.get(lang.oov_id, ()) for phone in way]
+        self.pause_columns = self._pdfs_of([lang.optional_silence])
+        self.unknown_columns = np.setdiff1d(self._pdfs_of(noises), self.pause_columns)
 
-    def align(self, word_ids: Sequence[int], log_likelihoods: np.ndarray) -> Alignment:
-        """Align to an unscaled frames x pdfs matrix. Raises AlignmentError if that fails."""
-        num_frames, num_pdfs = log_likelihoods.shape
-        if num_pdfs != self.transitions.num_pdfs:
-            raise UserError(
-                f"The acoustic model has {num_pdfs} pdfs and final.mdl has "
-                f"{self.transitions.num_pdfs}. Take both from the same experiment."
-            )
-        graph = self.compiler.compile(word_ids)
-        return self.search(graph, matrix_scorer(log_likelihoods), num_frames)
+    def align(self, word_ids: Sequence[int], advance: Advance, num_steps: int) -> Alignment:
+        return self.search(self._compiler.compile(word_ids), advance, num_steps)
 
-    def search(self, graph: TrainingGraph, scorer: Scorer, num_frames: int) -> Alignment:
-        """As `align`, for a compiled graph and a model that scores pdfs on demand."""
-        if num_frames < graph.min_frames:
-            raise AlignmentError(
-                f"too short: it has {num_frames} frames and its transcript needs {graph.min_frames}"
-            )
+    def search(self, graph: TrainingGraph, advance: Advance, num_steps: int) -> Alignment:
+        """As `align`, for a graph that is already compiled."""
         states = graph.states._replace(
             costs=graph.states.costs + self._costs[graph.transition_ids],
             final_costs=graph.states.final_costs + self._costs[graph.final_ids],
         )
-        for beam in self._beams:
-            if path := best_path(states, scorer, num_frames, ACOUSTIC_SCALE, beam):
-                return _read_path(graph, path)
-        raise AlignmentError(f"no path within a beam of {beam:g} reaches the end of the transcript")
+        path = self._best_path(states, graph.min_frames, advance, num_steps)
+        ids, words = _read_path(graph, path)
+        return Alignment(ids, self._transitions.pdf_of[ids], words, path.cost)
+
+    def phones(self, alignment: Alignment) -> list[tuple[str, int, int]]:
+        return [
+            (base_phone(self.lang, phone), first, count)
+            for phone, first, count in phone_segments(self._transitions, alignment.labels)
+            if phone != self.lang.optional_silence
+        ]
+
+    def _pdfs_of(self, phones: Sequence[int]) -> np.ndarray:
+        return np.unique(self._transitions.pdf_of[np.isin(self._transitions.phone_of, phones)])
 
 
-def _read_path(graph: TrainingGraph, path: BestPath) -> Alignment:
+def _read_path(graph: TrainingGraph, path: BestPath) -> tuple[np.ndarray, list[tuple[int, int]]]:
     states = graph.states.destinations[path.arcs]
     ids = np.append(graph.transition_ids[path.arcs[1:]], graph.final_ids[states[-1]])
     # Kaldi's order puts a state's exit on its first frame, and its self-loops after.
-    firsts, lasts = _runs(states)
+    firsts, lasts = runs(states)
     ids[firsts], ids[lasts] = ids[lasts], ids[firsts]
     positions = graph.word_positions[states]
-    firsts, lasts = _runs(positions)
+    firsts, lasts = runs(positions)
     spoken = positions[firsts] != NO_WORD
     words = zip(firsts[spoken].tolist(), (lasts - firsts + 1)[spoken].tolist(), strict=True)
-    return Alignment(ids, list(words), path.cost)
+    return ids, list(words)
 
 
-def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last index of each run of equal values."""
     changes = np.ones(len(values) + 1, bool)
     np.not_equal(values[1:], values[:-1], out=changes[1:-1])

@@ -32,15 +32,15 @@ class BestPath(NamedTuple):
 
 
 # Calls `advance` for each frame. It may score only the pdfs that the tokens' arcs carry.
-Scorer = Callable[[StateGraph, Trellis], None]
+Advance = Callable[[StateGraph, Trellis], None]
 
 
 def best_path(
-    graph: StateGraph, scorer: Scorer, num_frames: int, acoustic_scale: float, beam: float
+    graph: StateGraph, advance_all: Advance, num_frames: int, acoustic_scale: float, beam: float
 ) -> BestPath | None:
     """The cheapest path that ends in a final state, or None if the beam holds none."""
     trellis = _start(len(graph.final_costs), num_frames, acoustic_scale, beam)
-    scorer(graph, trellis)
+    advance_all(graph, trellis)
     count = trellis.counts[0]
     costs = trellis.token_costs[:count] + graph.final_costs[trellis.tokens[:count, 0]]
     if not np.isfinite(costs).any():
@@ -51,7 +51,7 @@ def best_path(
     return BestPath(arcs, float(costs[best]))
 
 
-def matrix_scorer(log_likelihoods: np.ndarray) -> Scorer:
+def through_matrix(log_likelihoods: np.ndarray) -> Advance:
     """Scores frames from a frames x pdfs matrix."""
     matrix = np.require(log_likelihoods, np.float32, ["C", "W"])
     return lambda graph, trellis: _advance_through(graph, trellis, matrix)

@@ -33,6 +33,6 @@ def timed_words(
     padded = [*spans, *[last_frame] * len(decoded.best.words)]
     found = zip(decoded.best.words, padded, decoded.confidences.tolist(), strict=False)
     return [
-        TimedWord(symbols.symbol_of(word), first * frame_shift, frames * frame_shift, sure)
-        for word, (first, frames), sure in found
+        TimedWord(symbols.symbol_of(word), first * frame_shift, frames * frame_shift, confidence)
+        for word, (first, frames), confidence in found
     ]

@@ -39,10 +39,6 @@ class CmvnStats:
         variance = self.matrix[1, :-1] / self.count - self.mean**2
         return np.sqrt(np.maximum(variance, _VARIANCE_FLOOR))
 
-    def scaled_to(self, count: float) -> "CmvnStats":
-        """The same mean and variance with the weight of `count` frames, to serve as a prior."""
-        return CmvnStats(self.matrix * (count / self.count))
-
     def apply(self, features: np.ndarray, norm_vars: bool = False) -> np.ndarray:
         mean, std = self._in_single_precision
         centred = features.astype(np.float32, copy=False) - mean

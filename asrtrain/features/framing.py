@@ -7,11 +7,11 @@ import numpy as np
 
 from asrtrain.base.compiled import vector_kernel
 from asrtrain.base.errors import UserError
-from asrtrain.features.options import FeatureOptions
+from asrtrain.features.options import SpectralOptions
 
 
 class Framer:
-    def __init__(self, options: FeatureOptions) -> None:
+    def __init__(self, options: SpectralOptions) -> None:
         self._options = options
         self._length, self._shift = options.frame_samples, options.shift_samples
         if self._length < 2 or self._shift < 1:
@@ -78,7 +78,7 @@ class Framer:
         return held[np.minimum(positions, 2 * seen - 1 - positions) - origin]
 
 
-def _window(options: FeatureOptions) -> np.ndarray:
+def _window(options: SpectralOptions) -> np.ndarray:
     angle = np.linspace(0, 2 * np.pi, options.frame_samples)
     hann = 0.5 - 0.5 * np.cos(angle)
     windows = {

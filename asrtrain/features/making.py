@@ -19,7 +19,9 @@ from asrtrain.base.wording import counted
 from asrtrain.corpus.audio import probe_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.cmvn import CmvnStats
-from asrtrain.features.options import FbankOptions, MakingOptions, MfccOptions
+from asrtrain.features.extractor import ExtractorOptions
+from asrtrain.features.feature_set import write_frame_shift
+from asrtrain.features.options import MakingOptions
 from asrtrain.features.record import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
 from asrtrain.features.shards import (
     Outcome,
@@ -29,7 +31,6 @@ from asrtrain.features.shards import (
     sum_by_speaker,
     write_shards,
 )
-from asrtrain.features.spectral import Extractor
 from asrtrain.jobs.arrays import jobs_as_processes, run_jobs, split_evenly
 from asrtrain.tables.codecs import DOUBLE_MATRIX
 from asrtrain.tables.objects import writing_object
@@ -38,7 +39,6 @@ from asrtrain.tables.writing import writing_archive
 
 log = logging.getLogger(__name__)
 
-Features = FbankOptions | MfccOptions
 
 _DROPPED_FILE = "feats.dropped"
 _GLOBAL_STATS_FILE = "global_cmvn.stats"
@@ -56,11 +56,11 @@ _FEWEST_IN_SHARD, _MOST_IN_SHARD = 20, 2000
 class _Settings:
     """All that affects the result."""
 
-    features: Features
+    features: ExtractorOptions
     making: MakingOptions
 
 
-def make_features(data_dir: Path, features: Features, options: MakingOptions) -> None:
+def make_features(data_dir: Path, features: ExtractorOptions, options: MakingOptions) -> None:
     data = DataDir.load(data_dir)
     directory = data_dir.resolve()
     _check_usable(data, options)
@@ -73,7 +73,7 @@ def make_features(data_dir: Path, features: Features, options: MakingOptions) ->
     if output.is_current():
         return
     features = _with_settled_rate(features, data)
-    dim = Extractor(features).dim  # bad options fail here, while any old features are intact
+    dim = features.extractor().dim  # bad options fail here, while any old features are intact
     with output.rebuilding():
         outcomes = _run_jobs(data, directory, features, options)
         made = _report_dropped(outcomes, directory, options.max_dropped)
@@ -104,7 +104,7 @@ def _check_usable(data: DataDir, options: MakingOptions) -> None:
         )
 
 
-def _with_settled_rate(features: Features, data: DataDir) -> Features:
+def _with_settled_rate(features: ExtractorOptions, data: DataDir) -> ExtractorOptions:
     """Settle an automatic rate, or check a given one."""
     rates = _probe_rates(data)
     if features.sample_frequency is not None:
@@ -150,7 +150,7 @@ def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Segment
 
 
 def _run_jobs(
-    data: DataDir, directory: Path, features: Features, options: MakingOptions
+    data: DataDir, directory: Path, features: ExtractorOptions, options: MakingOptions
 ) -> list[Outcome]:
     shards = _plan_shards(data, directory)
     count = options.jobs.count(len(shards))
@@ -180,7 +180,7 @@ def _report_dropped(outcomes: Sequence[Outcome], directory: Path, limit: float) 
         f"{directory / _DROPPED_FILE}:\n  " + first_few(dropped, 3, "\n  ")
     )
     if not made or len(dropped) > limit * len(outcomes):
-        cure = "Mend them, or raise --max-dropped." if made else "Mend them."
+        cure = "Fix them, or raise --max-dropped." if made else "Fix them."
         raise UserError(f"{summary}\nThat is too many. {cure}")
     log.warning(summary)
     return made
@@ -203,9 +203,9 @@ def _write_stats(directory: Path, archives: Sequence[str]) -> None:
         part.unlink()
 
 
-def _write_settings(directory: Path, features: Features) -> None:
+def _write_settings(directory: Path, features: ExtractorOptions) -> None:
     FeatureRecord(features, directory).write(directory)
-    write_lines(directory / "frame_shift", [f"{features.seconds_per_frame:.10g}"])
+    write_frame_shift(directory, features.seconds_per_frame)
     # Without the seed, so that Kaldi's programs take this file too.
     settings = (each for each in declared(features) if each.key != "seed")
     write_lines(directory / "feats.conf", (f"--{each.key}={each.text()}" for each in settings))

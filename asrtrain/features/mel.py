@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike
 
 from asrtrain.base.compiled import vector_kernel
 from asrtrain.base.errors import UserError
-from asrtrain.features.options import FeatureOptions
+from asrtrain.features.options import SpectralOptions
 
 
 class MelBank:
-    def __init__(self, options: FeatureOptions, fft_size: int, use_power: bool) -> None:
+    def __init__(self, options: SpectralOptions, fft_size: int, use_power: bool) -> None:
         edges = _edges(options)[:, None]
         left, centre, right = edges[:-2], edges[1:-1], edges[2:]
         mels = _mel(np.arange(fft_size // 2) * options.sample_rate / fft_size)
@@ -35,11 +35,10 @@ def _mel(hertz: ArrayLike) -> np.ndarray:
     return 1127 * np.log1p(np.asarray(hertz) / 700)
 
 
-def _edges(options: FeatureOptions) -> np.ndarray:
+def _edges(options: SpectralOptions) -> np.ndarray:
     """In mels. Filter i rises from edge i to edge i + 1, and falls to edge i + 2."""
     nyquist = options.sample_rate / 2
-    low = options.low_freq
-    high = options.high_freq if options.high_freq > 0 else nyquist + options.high_freq
+    low, high = options.low_freq, options.high_edge
     if not low < high <= nyquist:
         raise UserError(
             f"The mel filters cannot span {low:g} to {high:g} Hz in {options.sample_rate} Hz "
@@ -51,7 +50,7 @@ def _edges(options: FeatureOptions) -> np.ndarray:
     return _mel(_warped(700 * np.expm1(edges / 1127), low, high, options))
 
 
-def _warped(hertz: np.ndarray, low: float, high: float, options: FeatureOptions) -> np.ndarray:
+def _warped(hertz: np.ndarray, low: float, high: float, options: SpectralOptions) -> np.ndarray:
     """Divide frequencies by the warp factor, bending near both ends so that these stay put."""
     warp = options.vtln_warp
     upper = options.vtln_high + (options.sample_rate / 2 if options.vtln_high < 0 else 0)

@@ -1,34 +1,25 @@
 """Feature options, with Kaldi's names and defaults."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
+from asrtrain.features.extractor import Extractor, ExtractorOptions
 from asrtrain.jobs.options import JobOptions
 
 WindowType = Literal["povey", "hamming", "hanning", "rectangular", "sine", "blackman"]
 
-_KALDI_SAMPLE_RATE = 16000
+# A model can score features that differ in these from its own, as Kaldi's recipes have it do.
+_INESSENTIAL = ("dither", "seed", "snip-edges", "vtln-warp", "vtln-low", "vtln-high")
 
 
 @dataclass(frozen=True)
-class FeatureOptions:
+class SpectralOptions(ExtractorOptions):
     """What filterbanks and MFCCs have in common."""
 
-    kind: ClassVar[str]
-
-    sample_frequency: float | None = option(
-        None,
-        "sample rate in Hz; with auto it is the corpus's commonest, and other rates are resampled",
-        at_least=1000,
-        at_most=384000,
-        unset="auto",
-    )
-    allow_downsample: bool = option(False, "resample audio above a given --sample-frequency")
-    allow_upsample: bool = option(False, "resample audio below a given --sample-frequency")
     frame_length: float = option(25.0, "frame length in ms", above=0, at_most=1000)
     frame_shift: float = option(10.0, "frame shift in ms", above=0, at_most=1000)
     snip_edges: bool = option(True, "keep only frames that fit; if false, the ends are mirrored")
@@ -54,9 +45,9 @@ class FeatureOptions:
     subtract_mean: bool = option(False, "subtract each utterance's mean from its features")
 
     @property
-    def sample_rate(self) -> int:
-        """Kaldi's default where no corpus has settled it."""
-        return round(self.sample_frequency or _KALDI_SAMPLE_RATE)
+    def high_edge(self) -> float:
+        """Of the mel filters, in Hz."""
+        return self.high_freq if self.high_freq > 0 else self.sample_rate / 2 + self.high_freq
 
     @property
     def frame_samples(self) -> int:
@@ -71,13 +62,22 @@ class FeatureOptions:
         """The true shift, which at 22050 Hz and some other rates is less than was asked."""
         return self.shift_samples / self.sample_rate
 
+    def framing(self) -> dict[str, Any]:
+        names = ("frame_length", "frame_shift", "snip_edges", "round_to_power_of_two")
+        return {name: getattr(self, name) for name in names}
+
+    def essentials(self) -> dict[str, Any]:
+        unused = () if self.use_energy else ("raw-energy", "energy-floor")
+        values = super().essentials() | {"high-freq": self.high_edge}
+        return {key: values[key] for key in values if key not in (*_INESSENTIAL, *unused)}
+
     def _samples(self, milliseconds: float) -> int:
         # Kaldi holds the length in single precision, which decides how some products round down.
         return int(self.sample_rate * 0.001 * float(np.float32(milliseconds)))
 
 
 @dataclass(frozen=True)
-class FbankOptions(FeatureOptions):
+class FbankOptions(SpectralOptions):
     """Filterbank features."""
 
     kind: ClassVar[str] = "fbank"
@@ -85,9 +85,14 @@ class FbankOptions(FeatureOptions):
     use_log_fbank: bool = option(True, "take the log of each filter's output")
     use_power: bool = option(True, "filter the power spectrum; if false, the magnitude")
 
+    def extractor(self) -> Extractor:
+        from asrtrain.features.spectral import Fbank  # numba would slow --help
+
+        return Fbank(self)
+
 
 @dataclass(frozen=True)
-class MfccOptions(FeatureOptions):
+class MfccOptions(SpectralOptions):
     """MFCC features."""
 
     kind: ClassVar[str] = "mfcc"
@@ -103,11 +108,10 @@ class MfccOptions(FeatureOptions):
                 "Lower the first or raise the second."
             )
 
+    def extractor(self) -> Extractor:
+        from asrtrain.features.spectral import Mfcc
 
-OPTIONS_OF_KIND: dict[str, type[FbankOptions | MfccOptions]] = {
-    "fbank": FbankOptions,
-    "mfcc": MfccOptions,
-}
+        return Mfcc(self)
 
 
 @dataclass(frozen=True)
@@ -135,3 +139,31 @@ class MakingOptions:
     allow_commands: bool = option(True, "run the commands in wav.scp", affects_result=False)
     jobs: JobOptions = JobOptions()
     kaldi_only: KaldiOnlyOptions = KaldiOnlyOptions()
+
+
+@dataclass(frozen=True)
+class PipelineOptions:
+    """What happens to features before the network."""
+
+    cmvn: Literal["speaker", "utterance", "none"] = option(
+        "speaker", "whose mean is removed; a global shift and scale always follows"
+    )
+    norm_vars: bool = option(False, "also divide by that speaker's or utterance's deviation")
+    delta_order: int = option(0, "orders of deltas to append", at_least=0, at_most=3)
+    feature_kind: Literal["fbank", "other"] | None = option(
+        None,
+        "only filterbanks are warped, masked and convolved along frequency",
+        unset="auto",
+    )
+
+
+@dataclass(frozen=True)
+class StreamOptions:
+    """Further inputs."""
+
+    stream: tuple[str, ...] = option(
+        (),
+        "NAME=RSPECIFIER: a vector for each speaker or utterance, or a matrix with a row a frame",
+        repeated=True,
+        affects_result=False,  # its content is fingerprinted instead
+    )

@@ -6,8 +6,8 @@ from typing import Self
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json
-from asrtrain.base.options import from_record, to_record
-from asrtrain.features.options import OPTIONS_OF_KIND, FbankOptions, MfccOptions
+from asrtrain.base.options import to_record
+from asrtrain.features.extractor import ExtractorOptions, extractor_options
 
 RECORD_FILE = "feats.json"
 ARCHIVE_FOLDER = "feats"
@@ -18,7 +18,7 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class FeatureRecord:
-    options: FbankOptions | MfccOptions
+    options: ExtractorOptions
     made_in: Path
 
     @classmethod
@@ -26,7 +26,7 @@ class FeatureRecord:
         path = data_dir / RECORD_FILE
         content = read_json(path, _KIND, _VERSION)
         try:
-            options = from_record(OPTIONS_OF_KIND[content["kind"]], content["options"])
+            options = extractor_options(content["kind"], content["options"])
             return cls(options, Path(content["made_in"]))
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{path} is damaged ({error}). Make the features again.") from None

@@ -9,11 +9,9 @@ import soxr
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.logs import progress
-from asrtrain.base.options import from_record
 from asrtrain.corpus.audio import AudioSource, read_audio
 from asrtrain.features.cmvn import CmvnStats
-from asrtrain.features.options import OPTIONS_OF_KIND, FeatureOptions
-from asrtrain.features.spectral import Extractor
+from asrtrain.features.extractor import Extractor, ExtractorOptions, extractor_options
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX, MatrixCodec
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import ArchiveWriter, writing_archive
@@ -54,7 +52,7 @@ def write_shards(
     min_duration: float,
 ) -> list[Outcome]:
     """`shards` maps each archive to its segments."""
-    extractor = Extractor(from_record(OPTIONS_OF_KIND[kind], options))
+    extractor = extractor_options(kind, options).extractor()
     codec = MatrixCodec(compression_method=1 if compress else None)
     outcomes = []
     for archive in progress(shards, "Features", "archives") if show_bar else shards:
@@ -93,7 +91,7 @@ def _write_features(
     return Outcome(segment.key, offset=offset, frames=len(features), resampled=resampled)
 
 
-def check_rate(source: str, rate: int, options: FeatureOptions) -> None:
+def check_rate(source: str, rate: int, options: ExtractorOptions) -> None:
     wanted = options.sample_rate
     too_high = rate > wanted and not options.allow_downsample
     if too_high or (rate < wanted and not options.allow_upsample):

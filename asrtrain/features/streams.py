@@ -67,9 +67,8 @@ class Streams:
         for stream in self._streams:
             stream.entry_for(utterance, speaker, frames)
 
-    def append_to(self, matrix: np.ndarray, utterance: str, speaker: str) -> np.ndarray:
-        columns = [stream.rows(utterance, speaker, len(matrix)) for stream in self._streams]
-        return np.hstack([matrix, *columns]) if columns else matrix
+    def columns(self, utterance: str, speaker: str, frames: int) -> list[np.ndarray]:
+        return [stream.rows(utterance, speaker, frames) for stream in self._streams]
 
 
 def parse_stream_flags(flags: Sequence[str]) -> dict[str, str]:

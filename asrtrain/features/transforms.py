@@ -1,8 +1,11 @@
-"""Deltas, splicing and cepstra of a frames x dimensions matrix, as Kaldi defines them."""
+"""Deltas and cepstra of a frames x dimensions matrix, as Kaldi has them, and its resampling."""
 
 import functools
+import math
 
 import numpy as np
+
+_ROUNDING = 1e-6
 
 
 def add_deltas(matrix: np.ndarray, order: int = 2, window: int = 2) -> np.ndarray:
@@ -18,11 +21,17 @@ def add_deltas(matrix: np.ndarray, order: int = 2, window: int = 2) -> np.ndarra
     return (_delta_filters(order, window) @ neighbours.transpose(0, 2, 1)).reshape(frames, -1)
 
 
-def splice(matrix: np.ndarray, left: int, right: int) -> np.ndarray:
-    """Put each frame's neighbours beside it, oldest first. Edge frames are repeated."""
-    frames, dim = matrix.shape
-    rows = np.arange(frames)[:, None] + np.arange(-left, right + 1)
-    return matrix[_clamped(rows, frames)].reshape(frames, dim * (left + 1 + right))
+def resample(rows: np.ndarray, ratio: float, count: int, first: float = 0.0) -> np.ndarray:
+    """`count` rows, `ratio` old rows apart. Each is the old row in which it starts."""
+    if ratio == 1 and not first and count <= len(rows):
+        return rows[:count]
+    starts = first + ratio * np.arange(count) + _ROUNDING
+    return rows[np.minimum(starts.astype(np.intp), len(rows) - 1)]
+
+
+def steps_in(frames: float, frames_per_step: float) -> int:
+    """How many steps start within these frames."""
+    return math.ceil(frames / frames_per_step - _ROUNDING)
 
 
 def cepstra(log_mel: np.ndarray, num_ceps: int) -> np.ndarray:

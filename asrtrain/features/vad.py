@@ -1,21 +1,23 @@
-"""From samples to the feature frames in which there may be speech."""
+"""Voice activity detection (VAD): from samples to the frames that may hold speech."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from asrtrain.features.options import FbankOptions, MfccOptions
-from asrtrain.features.spectral import Extractor
+from asrtrain.features.extractor import Extractor
+from asrtrain.features.options import FbankOptions
+from asrtrain.features.transforms import steps_in
 
 _BANDS = 5
 _SMOOTHING = 0.03  # seconds to either side
 _LONG_PAUSE, _KEPT_OF_PAUSE = 1.5, 0.15  # seconds; that much stays at each end
 _LEAST_CHANGE = 1.4  # in natural logs of power: 6 dB
+_SILENCE_SAMPLE = 2.025  # seconds
 _AS_DITHER = 3.0  # in squared deviations
-_BREAK = 30  # frames; a word can outlast fewer that are left out, as in the closure of a stop
+_BREAK = 0.3  # seconds; a word can span a shorter gap, as in the closure of a stop
 _DITHER_KEY = "audio"  # the same for every file, so that a name cannot change a result
 
 
@@ -32,7 +34,7 @@ class Frames:
 
     @classmethod
     def joined(cls, parts: Iterable["Frames"]) -> "Frames":
-        columns = zip(*((each.features, each.levels, each.numbers) for each in parts), strict=True)
+        columns = zip(*((part.features, part.levels, part.numbers) for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
@@ -41,53 +43,71 @@ class Frames:
     def __getitem__(self, rows: slice | np.ndarray) -> "Frames":
         return Frames(self.features[rows], self.levels[rows], self.numbers[rows])
 
-    def unbroken(self, first: int, count: int) -> tuple[int, int]:
-        """The (first number, count) of these rows, or of their longest run without a break."""
-        numbers = self.numbers[first : first + count]
-        run = max(np.split(numbers, np.flatnonzero(np.diff(numbers) > _BREAK) + 1), key=len)
-        return int(run[0]), int(run[-1] - run[0]) + 1
+    def locate(self, first: float, count: float, frame_shift: float) -> tuple[float, float]:
+        """The start and duration in the recording of these rows, which may be fractions.
+
+        Where dropped frames break them up, it is those of the longest run.
+        """
+        rows = whole_rows(first, count)
+        numbers = self.numbers[rows[0] : sum(rows)]
+        breaks = np.flatnonzero(np.diff(numbers) > round(_BREAK / frame_shift))
+        run = max(np.split(numbers, breaks + 1), key=len)
+        start = int(run[0]) + (first - rows[0] if run[0] == numbers[0] else 0)
+        end = int(run[-1]) + 1 - (sum(rows) - first - count if run[-1] == numbers[-1] else 0)
+        return start * frame_shift, (end - start) * frame_shift
+
+
+def whole_rows(first: float, count: float) -> tuple[int, int]:
+    """The (first row, number of rows) that cover a span of fractional rows."""
+    return int(first), max(1, steps_in(first + count, 1) - int(first))
 
 
 class EnergyVad:
-    """Leaves out what would skew a mean: long steady stretches, and digital silence.
+    """Drops non-speech frames before CMVN: long steady stretches, and digital silence.
 
     A model that was trained on digital silence keeps it, like any other pause.
     """
 
-    def __init__(self, options: FbankOptions | MfccOptions, keeps_digital_silence: bool) -> None:
-        self._extractor = Extractor(replace(options, subtract_mean=False))
-        self._meter = Extractor(_broad_bands(options))
-        self._unwanted = None if keeps_digital_silence else DigitalSilence(options)
+    def __init__(self, extractor: Extractor, keeps_digital_silence: bool) -> None:
+        self._extractor, options = extractor, extractor.options
+        bands = FbankOptions(options.sample_rate, num_mel_bins=_BANDS, **options.framing())
+        self._meter = bands.extractor()
+        self._silence = None if keeps_digital_silence else DigitalSilence(extractor)
         self._smoothing = round(_SMOOTHING / options.seconds_per_frame)
         self._reach = round(_LONG_PAUSE / 2 / options.seconds_per_frame)
         self._spread = self._reach - round(_KEPT_OF_PAUSE / options.seconds_per_frame)
 
-    def nothing(self) -> Frames:
+    def no_frames(self) -> Frames:
         features, levels = (np.zeros((0, n), np.float32) for n in (self._extractor.dim, _BANDS))
         return Frames(features, levels, np.zeros(0, np.int64))
 
-    def listen(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
+    def speech_frames(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
         """Takes mono samples on the int16 scale, and holds only a few seconds of them."""
         context = self._smoothing + self._reach + self._spread
-        held, judged = self.nothing(), 0
+        held, decided = self.no_frames(), 0
         for frames in self._measured(blocks):
             held = Frames.joined([held, frames])
-            if (end := len(held) - context) > judged + context:
-                yield held[judged:end][self._wanted(held.levels)[judged:end]]
-                held, judged = held[end - context :], context
+            if (end := len(held) - context) > decided + context:
+                yield held[decided:end][self._is_speech(held.levels)[decided:end]]
+                held, decided = held[end - context :], context
         if len(held):
-            yield held[judged:][self._wanted(held.levels)[judged:]]
+            yield held[decided:][self._is_speech(held.levels)[decided:]]
 
     def _measured(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
-        ours, copies = _twice(blocks)
-        streams = self._extractor.stream(ours, _DITHER_KEY), self._meter.stream(copies, _DITHER_KEY)
-        seen = 0
-        for features, levels in zip(*streams, strict=True):
-            frames = Frames(features, levels, np.arange(seen, seen + len(features)))
-            seen += len(features)
-            yield frames[~self._unwanted.found_in(features)] if self._unwanted else frames
+        ours, copies = _tee(blocks)
+        meter, seen = self._meter.stream(copies, _DITHER_KEY), 0
+        levels = last = np.zeros((1, _BANDS), np.float32)
+        for features in self._extractor.stream(ours, _DITHER_KEY):
+            levels, count = levels[len(last) :], len(features)
+            while len(levels) < count:  # the extractor may end a frame later than the meter
+                levels = np.concatenate(
+                    [levels, next(meter, (levels if len(levels) else last)[-1:])]
+                )
+            frames = Frames(features, last := levels[:count], np.arange(seen, seen + count))
+            seen += count
+            yield frames[~self._silence.found_in(features)] if self._silence else frames
 
-    def _wanted(self, levels: np.ndarray) -> np.ndarray:
+    def _is_speech(self, levels: np.ndarray) -> np.ndarray:
         """False within a long pause, which is where no band's level changes for a while."""
         smooth = _around(levels.T.copy(), self._smoothing).mean(axis=-1)
         changes = np.ptp(_around(smooth, self._reach), axis=-1).max(axis=0)[None]
@@ -97,10 +117,9 @@ class EnergyVad:
 class DigitalSilence:
     """Knows the features of samples that are all zero, which hold nothing but the dither."""
 
-    def __init__(self, options: FbankOptions | MfccOptions) -> None:
-        extractor = Extractor(replace(options, subtract_mean=False))
-        zeros = np.zeros(options.frame_samples + 200 * options.shift_samples, np.float32)
-        features = extractor(zeros, _DITHER_KEY)
+    def __init__(self, extractor: Extractor) -> None:
+        zeros = np.zeros(round(_SILENCE_SAMPLE * extractor.options.sample_rate), np.float32)
+        features = np.concatenate(list(extractor.stream([zeros], _DITHER_KEY)))
         self._mean, self._deviation = features.mean(axis=0), features.std(axis=0) + 1e-3
 
     def found_in(self, features: np.ndarray) -> np.ndarray:
@@ -108,32 +127,22 @@ class DigitalSilence:
         return distances < _AS_DITHER
 
 
-def _broad_bands(options: FbankOptions | MfccOptions) -> FbankOptions:
-    """The log power in a few bands, for the same frames as a model's features."""
-    return FbankOptions(
-        sample_frequency=options.sample_rate,
-        frame_length=options.frame_length,
-        frame_shift=options.frame_shift,
-        snip_edges=options.snip_edges,
-        round_to_power_of_two=options.round_to_power_of_two,
-        num_mel_bins=_BANDS,
-    )
+def _tee(blocks: Iterable[np.ndarray]) -> list[Iterator[np.ndarray]]:
+    """As itertools.tee, which would hold dozens of blocks that both readers have passed."""
+    source = iter(blocks)
 
+    def read(own: deque[np.ndarray], other: deque[np.ndarray]) -> Iterator[np.ndarray]:
+        while True:
+            if own:
+                yield own.popleft()
+            elif (block := next(source, None)) is not None:
+                other.append(block)
+                yield block
+            else:
+                return
 
-def _twice(blocks: Iterable[np.ndarray]) -> tuple[Iterator[np.ndarray], Iterator[np.ndarray]]:
-    """As itertools.tee, which would hold dozens of blocks. The second must not pass the first."""
-    waiting: deque[np.ndarray] = deque()
-
-    def first() -> Iterator[np.ndarray]:
-        for block in blocks:
-            waiting.append(block)
-            yield block
-
-    def second() -> Iterator[np.ndarray]:
-        while waiting:
-            yield waiting.popleft()
-
-    return first(), second()
+    queues: list[deque[np.ndarray]] = [deque(), deque()]
+    return [read(*queues), read(*reversed(queues))]
 
 
 def _around(values: np.ndarray, reach: int) -> np.ndarray:

@@ -10,31 +10,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from asrtrain.base.destinations import refuse_input_dir
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import read_json, write_json, write_lines
+from asrtrain.base.files import write_json, write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import fingerprint
-from asrtrain.corpus.data_dir import read_transcripts
-from asrtrain.decoder.aligner import Aligner, AlignmentError, AlignmentOptions
+from asrtrain.decoder.aligner import AlignmentOptions, Fit
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.jobs.arrays import run_jobs, split_evenly, while_wanted
+from asrtrain.jobs.arrays import run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.phone_set import is_disambiguation
-from asrtrain.tables.codecs import INT_VECTOR
-from asrtrain.tables.symbols import SymbolTable
-from asrtrain.tables.writing import writing_archive
 
 log = logging.getLogger(__name__)
 
+# What an alignment dir may hold, with the files of its model.
 ALIGNMENT_FILES = (
-    "ali.*.gz", "num_jobs", "final.mdl", "tree", "phones.txt", "fit.json", "failed.txt"
-)  # fmt: skip
-# Finding a frame's best pdf costs far more than aligning it, so few frames are compared.
-FIT_STRIDE = 4
+    *("ali.*.gz", "num_jobs", "frame_shift", "fit.json", "failed.txt"),
+    *("final.mdl", "tree", "phones.txt", "front_end.json", "tokens.txt", "ctc.json"),
+)
 _FIT_VERSION = 1
 _SHARD_FRAMES = 40_000
 _MAX_SHARDS = 128
@@ -59,62 +51,43 @@ class Shard(NamedTuple):
 
 
 class Speech:
-    """The features and transcripts of some data dirs. `keys` are the utterances that have both."""
+    """What is aligned: data dirs and a lang dir. `keys` have both features and a transcript."""
 
     def __init__(self, data_dirs: Sequence[Path], lang_dir: Path) -> None:
-        self.lang = LangDir.load(lang_dir)
-        self.feature_sets = [FeatureSet(path) for path in data_dirs]
-        self.left_out: dict[str, str] = {}
-        self._sources: dict[str, tuple[FeatureSet, tuple[str, ...]]] = {}
-        for features in self.feature_sets:
-            self._add(features)
-        self.keys = sorted(self._sources)
+        self.lang, self.data = LangDir.load(lang_dir), FeatureSet(*data_dirs)
+        transcribed = self.data.transcripts.keys()
+        self.keys = sorted(transcribed & self.data.keys)
+        self.left_out = {
+            key: f"no transcript in {self.data.directory_of(key) / 'text'}"
+            for key in self.data.keys - transcribed
+        } | dict.fromkeys(transcribed - set(self.keys), f"no features in {self.data}")
+        self.left_out = dict(sorted(self.left_out.items()))
         # What a job needs to open the same speech.
         self.location = {"data": [str(path) for path in data_dirs], "lang": str(lang_dir)}
 
-    def _add(self, features: FeatureSet) -> None:
-        text = features.directory / "text"
-        transcripts = read_transcripts(text) if text.exists() else {}
-        if transcripts.keys().isdisjoint(features.keys):
-            raise UserError(f"Alignment needs transcripts of the features. Put them in {text}.")
-        for key in features.keys:
-            if key in self._sources:
-                raise UserError(
-                    f"{key} is in both {self.features_of(key).directory} and {features.directory}. "
-                    "Give the utterances distinct ids, or align the dirs one at a time."
-                )
-            if key in transcripts:
-                self._sources[key] = features, transcripts.pop(key)
-            else:
-                self.left_out[key] = f"no transcript in {text}"
-        self.left_out.update(dict.fromkeys(transcripts, f"no features in {features.directory}"))
-
-    def features_of(self, key: str) -> FeatureSet:
-        return self._sources[key][0]
-
     def word_ids(self, key: str) -> list[int]:
-        return self.lang.word_ids(self._sources[key][1])
+        return self.lang.word_ids(self.data.transcripts[key])
 
-    def num_frames(self, key: str) -> int:
-        return self.features_of(key).num_frames[key]
+    def hours(self, keys: Sequence[str]) -> float:
+        return sum(self.data.num_frames[key] for key in keys) * self.data.frame_shift / 3600
 
     def inputs(self) -> dict[str, Path | str]:
         """What alignments depend on, besides the model."""
         return {
-            "the features": fingerprint(*(each.fingerprint for each in self.feature_sets)),
-            "the text": fingerprint(*(each.directory / "text" for each in self.feature_sets)),
+            "the features": fingerprint(*self.data.fingerprints),
+            "the text": fingerprint(*(directory / "text" for directory in self.data.directories)),
             "the lang dir": self.lang.fingerprint,
         }
 
     def shards(self, keys: Sequence[str]) -> list[Shard]:
         """Parts fixed by the data alone, so that no sum or file depends on the number of jobs."""
-        frames = [self.num_frames(key) for key in keys]
+        frames = [self.data.num_frames[key] for key in keys]
         count = 2 ** math.ceil(math.log2(max(2, sum(frames) / _SHARD_FRAMES)))
         parts = split_evenly(keys, min(count, _MAX_SHARDS), frames)
         return [Shard(number, part) for number, part in enumerate(parts, 1)]
 
     def check_vocabulary(self) -> None:
-        counts = Counter(word for _, words in self._sources.values() for word in words)
+        counts = Counter(word for key in self.keys for word in self.data.transcripts[key])
         unknown = [word for word, _ in counts.most_common() if self.lang.find(word) is None]
         if not unknown:
             return
@@ -126,25 +99,6 @@ class Speech:
         if missed == total:
             raise UserError(f"{fault}. Run prepare-lang on this data.")
         log.warning("%s. They are aligned as the unknown word.", fault)
-
-    def check_phones(self, model_dir: Path) -> None:
-        """The lang dir may have other words than the model knew, but not other phones."""
-        if not (path := model_dir / "phones.txt").exists():
-            return  # older Kaldi dirs
-        numbered = [
-            {symbol: table.id_of(symbol) for symbol in table if not is_disambiguation(symbol)}
-            for table in (SymbolTable.read(path), self.lang.phones)
-        ]
-        if numbered[0] != numbered[1]:
-            raise UserError(
-                f"{path} and {self.lang.path / 'phones.txt'} list different phones. "
-                "Use the lang dir that the model was trained with, or train again."
-            )
-
-
-def check_destination(directory: Path) -> None:
-    """An earlier GMM or alignment dir may be replaced, and nothing else."""
-    refuse_input_dir(directory, "words.txt", own_mark="final.mdl")
 
 
 def open_speech(data: Sequence[str], lang: str) -> Speech:
@@ -165,21 +119,6 @@ def using_speech(data_dirs: Sequence[Path], lang_dir: Path) -> Iterator[Speech]:
         _open_speech.cache_clear()
 
 
-class Fit(NamedTuple):
-    """Means over an utterance's frames. A large shortfall suggests a wrong transcript."""
-
-    frames: int
-    log_likelihood: float
-    shortfall: float  # of the aligned pdf's log-likelihood from the best of all pdfs
-
-    @classmethod
-    def of(cls, aligned: np.ndarray, best: np.ndarray) -> "Fit":
-        """From the aligned pdf's score in each frame, and the best in every FIT_STRIDE-th."""
-        shortfall = np.maximum(best - aligned[::FIT_STRIDE], 0).mean(dtype=float)
-        mean = aligned.mean(dtype=float)
-        return cls(len(aligned), round(float(mean), 3), round(float(shortfall), 3))
-
-
 @dataclass
 class Report:
     """Each utterance's fit, or the reason why it has no alignment."""
@@ -191,12 +130,6 @@ class Report:
         """Take in `vars(report)` after it has been through JSON."""
         self.fits.update((key, Fit(*fit)) for key, fit in record["fits"].items())
         self.failures.update(record["failures"])
-
-    @classmethod
-    def read(cls, directory: Path) -> "Report":
-        report = cls()
-        report.add(read_json(directory / "fit.json", "alignment report", _FIT_VERSION))
-        return report
 
     def finish(self, directory: Path, num_shards: int, max_failed: float) -> None:
         """Write the report, and num_jobs to mark the dir as whole unless too much has failed."""
@@ -223,31 +156,6 @@ class Report:
             f"{len(self.failures)} of {total} utterances could not be aligned, "
             f"such as {key} ({reason})."
         )
-
-
-def align_scores(
-    aligner: Aligner, word_ids: Sequence[int], log_likelihoods: np.ndarray
-) -> tuple[np.ndarray, Fit]:
-    """The transition ids of one utterance, and how well they fit."""
-    ids = aligner.align(word_ids, log_likelihoods).transition_ids
-    aligned = log_likelihoods[np.arange(len(ids)), aligner.transitions.pdf_of[ids]]
-    return ids, Fit.of(aligned, log_likelihoods[::FIT_STRIDE].max(axis=1))
-
-
-def write_alignments(
-    shards: Sequence[Shard], align: Callable[[str], tuple[np.ndarray, Fit]], directory: Path
-) -> Report:
-    report = Report()
-    for shard in shards:
-        with writing_archive(directory / f"ali.{shard.number}.gz", INT_VECTOR) as writer:
-            for key in while_wanted(shard.keys):
-                try:
-                    ids, report.fits[key] = align(key)
-                except AlignmentError as error:
-                    report.failures[key] = str(error)
-                else:
-                    writer.write(key, ids)
-    return report
 
 
 def run_shards(

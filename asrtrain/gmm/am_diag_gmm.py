@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from asrtrain.base.compiled import vector_kernel
-from asrtrain.decoder.viterbi import Scorer, Trellis, advance
+from asrtrain.decoder.viterbi import Advance, Trellis, advance
 from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.tables.objects import ObjectReader, ObjectWriter
 
@@ -43,7 +43,7 @@ def means_and_variances(stats: np.ndarray, dim: int) -> tuple[np.ndarray, np.nda
 
 @dataclass(frozen=True, eq=False)
 class AmDiagGmm:
-    """Pdf p has the Gaussians from offsets[p] up to offsets[p + 1]."""
+    """Kaldi's class of this name. Pdf p has the Gaussians offsets[p] up to offsets[p + 1]."""
 
     offsets: np.ndarray
     weights: np.ndarray
@@ -84,7 +84,7 @@ class AmDiagGmm:
         blocks = (moments[block] @ self.coefficients.T for block in self._blocks(len(moments)))
         return np.concatenate([scores.max(axis=1) for scores in blocks])
 
-    def scorer(self, moments: np.ndarray) -> Scorer:
+    def advancing(self, moments: np.ndarray) -> Advance:
         """Scores only the pdfs that a search has within its beam."""
         coefficients, offsets = self.coefficients, self.offsets
         return lambda graph, trellis: _search(graph, trellis, moments, coefficients, offsets)

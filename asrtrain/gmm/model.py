@@ -1,59 +1,39 @@
-"""A trained GMM-HMM, as it lies in an exp dir."""
+"""A GMM-HMM's final.mdl, and its Gaussians as a model's scorer."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from asrtrain.decoder.aligner import Aligner
-from asrtrain.features.feature_set import FeatureSet
-from asrtrain.gmm.alignment_jobs import FIT_STRIDE, Fit
+from asrtrain.decoder.aligner import FIT_STRIDE, Decodable, Fit
 from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
-from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
+from asrtrain.gmm.pipeline import read_spec
 from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.model.scorer import FRONT_END_FILE, Scorer
 from asrtrain.tables.objects import reading_object, writing_object
 
 
-@dataclass(frozen=True)
-class GmmModel:
-    front_end: FrontEnd
-    transitions: TransitionModel
-    mixtures: AmDiagGmm
-
-    @classmethod
-    def load(cls, exp: Path) -> "GmmModel":
-        front_end = FrontEnd.read(exp)
-        with reading_object(exp / "final.mdl") as reader:
-            transitions = TransitionModel.read_from(reader)
-            mixtures = AmDiagGmm.read_from(reader)
-            if mixtures.num_pdfs != transitions.num_pdfs or mixtures.dim != front_end.dim:
+class GmmScorer(Scorer):
+    def __init__(self, path: Path, device: str) -> None:
+        with reading_object(path / "final.mdl") as reader:
+            self.num_outputs = TransitionModel.read_from(reader).num_pdfs
+            self._gmm = gmm = AmDiagGmm.read_from(reader)
+            if gmm.num_pdfs != self.num_outputs or gmm.dim != read_spec(path).pipeline.dim:
                 raise reader.error(f"the GMM does not fit the transitions or {FRONT_END_FILE}")
-        return cls(front_end, transitions, mixtures)
 
-    def write(self, exp: Path) -> None:
-        self.front_end.write(exp)
-        with writing_object(exp / "final.mdl") as writer:
-            self.transitions.write_to(writer)
-            self.mixtures.write_to(writer)
+    def scores(self, inputs: np.ndarray, softmax: bool = True) -> np.ndarray:
+        return self._gmm.log_likelihoods(moments_of(inputs))
 
-    @property
-    def num_pdfs(self) -> int:
-        return self.mixtures.num_pdfs
+    def decodable(self, inputs: np.ndarray) -> Decodable:
+        moments, gmm = moments_of(inputs), self._gmm
 
-    def moments(self, features: FeatureSet, key: str) -> np.ndarray:
-        return moments_of(self.front_end(features, key))
+        def fit(pdfs: np.ndarray) -> Fit:
+            best = gmm.best_gaussian_scores(moments[::FIT_STRIDE])
+            return Fit.of(gmm.aligned_scores(moments, pdfs), best)
 
-    def log_likelihoods(self, features: FeatureSet, key: str) -> np.ndarray:
-        """Frames x pdfs."""
-        return self.mixtures.log_likelihoods(self.moments(features, key))
+        return Decodable(len(moments), gmm.advancing(moments), fit)
 
-    def align(
-        self, aligner: Aligner, word_ids: Sequence[int], features: FeatureSet, key: str
-    ) -> tuple[np.ndarray, Fit]:
-        """As `align_scores`, but without scoring the pdfs that the search does not reach."""
-        moments, mixtures = self.moments(features, key), self.mixtures
-        graph = aligner.compiler.compile(word_ids)
-        ids = aligner.search(graph, mixtures.scorer(moments), len(moments)).transition_ids
-        aligned = mixtures.aligned_scores(moments, aligner.transitions.pdf_of[ids])
-        return ids, Fit.of(aligned, mixtures.best_gaussian_scores(moments[::FIT_STRIDE]))
+
+def write_final_mdl(exp: Path, transitions: TransitionModel, gmm: AmDiagGmm) -> None:
+    with writing_object(exp / "final.mdl") as writer:
+        transitions.write_to(writer)
+        gmm.write_to(writer)

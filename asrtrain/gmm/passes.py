@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asrtrain.base.options import from_record
-from asrtrain.decoder.aligner import Aligner, AlignmentError, AlignmentOptions
-from asrtrain.gmm.alignment_jobs import FIT_STRIDE, Fit, Report, Shard, Speech, open_speech
+from asrtrain.decoder.aligner import FIT_STRIDE, AlignmentError, AlignmentOptions, Fit, HmmAligner
+from asrtrain.gmm.alignment_jobs import Report, Shard, Speech, open_speech
 from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
-from asrtrain.gmm.front_end import FrontEnd
+from asrtrain.gmm.pipeline import read_spec
 from asrtrain.graph.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
@@ -35,12 +35,12 @@ class Workspace:
     def file(self, name: str, shard: int) -> Path:
         return self.path / f"{name}.{shard}.npz"
 
-    def write_model(self, number: int, mixtures: AmDiagGmm, transitions: TransitionModel) -> None:
-        parts = mixtures.offsets, mixtures.weights, mixtures.means, mixtures.variances
+    def write_model(self, number: int, gmm: AmDiagGmm, transitions: TransitionModel) -> None:
+        parts = gmm.offsets, gmm.weights, gmm.means, gmm.variances
         np.savez(self.model_file, number, transitions.log_probs, *parts)
 
     def read_model(self) -> tuple[int, AmDiagGmm, np.ndarray]:
-        """The pass under way, its mixtures, and the log probabilities of its transitions."""
+        """The pass under way, its gmm, and the log probabilities of its transitions."""
         number, log_probs, *parts = read_arrays(self.model_file)
         return int(number), AmDiagGmm(*parts), log_probs
 
@@ -50,14 +50,14 @@ def read_arrays(path: Path) -> list[np.ndarray]:
         return list(arrays.values())
 
 
-class Examples:
+class PassCache:
     """What stays the same in every pass. As many utterances as fit in a small cache stay ready."""
 
     def __init__(self, speech: Speech, exp: Path) -> None:
         self.speech = speech
         self.tree = Tree.read(exp / "tree")
         self.transitions = TransitionModel.read(Workspace(exp).first_transitions)
-        self._front_end = FrontEnd.read(exp)
+        self._pipeline = read_spec(exp).pipeline
         self._compiler = GraphCompiler(speech.lang, self.tree, self.transitions)
         self._frames: dict[str, np.ndarray] = {}
         self._graphs: dict[str, TrainingGraph] = {}
@@ -65,7 +65,7 @@ class Examples:
 
     def moments(self, key: str) -> np.ndarray:
         if (frames := self._frames.get(key)) is None:
-            frames = self._front_end(self.speech.features_of(key), key)
+            frames = self._pipeline.read(self.speech.data, key)
             self._keep(self._frames, key, frames)
         return moments_of(frames)
 
@@ -81,7 +81,7 @@ class Examples:
             cache[key] = value
 
 
-open_examples = functools.lru_cache(maxsize=1)(Examples)
+open_cache = functools.lru_cache(maxsize=1)(PassCache)
 
 
 class Stats(NamedTuple):
@@ -100,8 +100,8 @@ def run_pass(
     search: dict[str, Any],
 ) -> dict[str, Any]:
     """Write each shard's statistics. The last pass also leaves its alignments in the exp dir."""
-    examples = open_examples(open_speech(data, lang), Path(exp))
-    job = _Job(examples, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
+    cache = open_cache(open_speech(data, lang), Path(exp))
+    job = _Job(cache, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
     for shard in shards:
         job.gather(Shard(*shard), realign)
     return vars(job.report)
@@ -109,23 +109,23 @@ def run_pass(
 
 class _Job:
     def __init__(
-        self, examples: Examples, work: Workspace, options: AlignmentOptions, last: bool
+        self, cache: PassCache, work: Workspace, options: AlignmentOptions, last: bool
     ) -> None:
         self.report = Report()
-        self._examples, self._work, self._last = examples, work, last
-        _, self._mixtures, log_probs = work.read_model()
-        transitions = examples.transitions.with_log_probs(log_probs)
-        self._aligner = Aligner(examples.speech.lang, examples.tree, transitions, options)
+        self._cache, self._work, self._last = cache, work, last
+        _, self._gmm, log_probs = work.read_model()
+        transitions = cache.transitions.with_log_probs(log_probs)
+        self._aligner = HmmAligner(cache.speech.lang, cache.tree, transitions, options)
 
     def gather(self, shard: Shard, realign: bool) -> None:
-        mixtures, pdf_of = self._mixtures, self._examples.transitions.pdf_of
-        gaussians, counts, total = mixtures.empty_stats(), np.zeros(len(pdf_of), np.int64), 0.0
+        gmm, pdf_of = self._gmm, self._cache.transitions.pdf_of
+        gaussians, counts, total = gmm.empty_stats(), np.zeros(len(pdf_of), np.int64), 0.0
         for key, moments, ids in self._align(shard) if realign else self._recall(shard):
-            scores = mixtures.accumulate(moments, pdf_of[ids], gaussians)
+            scores = gmm.accumulate(moments, pdf_of[ids], gaussians)
             counts += np.bincount(ids, minlength=len(counts))
             total += scores.sum(dtype=float)
             if self._last:
-                best = mixtures.best_gaussian_scores(moments[::FIT_STRIDE])
+                best = gmm.best_gaussian_scores(moments[::FIT_STRIDE])
                 self.report.fits[key] = Fit.of(scores, best)
         np.savez(self._work.file("stats", shard.number), *Stats(gaussians, counts, np.array(total)))
 
@@ -135,18 +135,16 @@ class _Job:
 
     def _recall(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         for key, ids in read_archive(self._archive(shard), INT_VECTOR):
-            yield key, self._examples.moments(key), ids
+            yield key, self._cache.moments(key), ids
 
     def _align(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         with writing_archive(self._archive(shard), INT_VECTOR) as writer:
             for key in while_wanted(shard.keys):
-                moments, graph = self._examples.moments(key), self._examples.graph(key)
+                moments, graph = self._cache.moments(key), self._cache.graph(key)
                 try:
-                    found = self._aligner.search(
-                        graph, self._mixtures.scorer(moments), len(moments)
-                    )
+                    found = self._aligner.search(graph, self._gmm.advancing(moments), len(moments))
                 except AlignmentError as error:
                     self.report.failures[key] = str(error)
                 else:
-                    writer.write(key, found.transition_ids)
-                    yield key, moments, found.transition_ids
+                    writer.write(key, found.labels)
+                    yield key, moments, found.labels

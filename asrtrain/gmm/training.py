@@ -15,24 +15,24 @@ from asrtrain.base.logs import progress
 from asrtrain.base.options import to_record
 from asrtrain.base.outputs import JobsFailed
 from asrtrain.base.seeds import seeded
+from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.gmm.alignment_jobs import (
-    ALIGNMENT_FILES,
     CorpusAlignmentOptions,
     Report,
     Shard,
     Speech,
     run_shards,
 )
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm
 from asrtrain.gmm.estimation import reestimated
-from asrtrain.gmm.front_end import FRONT_END_FILE, FrontEnd
-from asrtrain.gmm.model import GmmModel
-from asrtrain.gmm.passes import Stats, Workspace, open_examples, read_arrays, run_pass
+from asrtrain.gmm.model import write_final_mdl
+from asrtrain.gmm.passes import Stats, Workspace, open_cache, read_arrays, run_pass
+from asrtrain.hmm.topology import Topology
+from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.jobs.arrays import jobs_as_processes
 
 log = logging.getLogger(__name__)
-
-GMM_FILES = (*ALIGNMENT_FILES, FRONT_END_FILE)
 
 
 class Pass(NamedTuple):
@@ -47,19 +47,15 @@ def growth(first: int, final: int, num_passes: int) -> list[int]:
     return [first + (final - first) * min(n, growing) // growing for n in range(1, num_passes + 1)]
 
 
-def hours_of(speech: Speech, keys: Sequence[str]) -> float:
-    """At 100 frames a second: it is frames that a model needs."""
-    return sum(map(speech.num_frames, keys)) / 360_000
-
-
 def short_sample(speech: Speech, hours: float) -> list[str]:
     """About this much speech, from all speakers, and not from the longest utterances."""
-    keys = [key for key in speech.keys if speech.num_frames(key)]
-    by_length = sorted(keys, key=speech.num_frames)
-    ends = np.cumsum([speech.num_frames(key) for key in by_length]) / 360_000
+    frames = speech.data.num_frames
+    keys = [key for key in speech.keys if frames[key]]
+    by_length = sorted(keys, key=frames.__getitem__)
+    ends = np.cumsum([frames[key] for key in by_length]) * speech.data.frame_shift / 3600
     # The very shortest repeat a few words, so half of the utterances always take part.
     pool = sorted(by_length[: max(len(keys) // 2, int(np.searchsorted(ends, 1.5 * hours)) + 1)])
-    share = hours / max(hours_of(speech, pool), hours)
+    share = hours / max(speech.hours(pool), hours)
     return [key for n, key in enumerate(pool) if n * share % 1 < share] or speech.keys
 
 
@@ -73,18 +69,19 @@ def workspace(exp: Path, going_on: bool) -> Iterator[Workspace]:
     try:
         yield work
     finally:
-        open_examples.cache_clear()
+        open_cache.cache_clear()
         if not isinstance(sys.exception(), JobsFailed):
             shutil.rmtree(work.path, ignore_errors=True)
 
 
-def begin(speech: Speech, model: GmmModel, tree: Tree, work: Workspace) -> None:
-    """Store the model that the first pass starts from."""
+def begin(speech: Speech, topology: Topology, tree: Tree, gmm: AmDiagGmm, work: Workspace) -> None:
+    """Store the model that the first pass starts from. Its input pipeline is already there."""
+    transitions = TransitionModel.from_tree(topology, tree)
     tree.write(work.exp / "tree")
-    model.front_end.write(work.exp)
     copy_file(speech.lang.path / "phones.txt", work.exp / "phones.txt")
-    model.transitions.write(work.first_transitions)
-    work.write_model(1, model.mixtures, model.transitions)
+    write_frame_shift(work.exp, speech.data.frame_shift)
+    transitions.write(work.first_transitions)
+    work.write_model(1, gmm, transitions)
 
 
 @jobs_as_processes()
@@ -97,24 +94,24 @@ def train(
 ) -> None:
     """Fill the exp dir with the model and with the alignments of the last pass, which realigns."""
     exp = work.exp
-    examples = open_examples(speech, exp)  # once, for all local jobs
-    first, mixtures, log_probs = work.read_model()
-    transitions = examples.transitions.with_log_probs(log_probs)
+    cache = open_cache(speech, exp)  # once, for all local jobs
+    first, gmm, log_probs = work.read_model()
+    transitions = cache.transitions.with_log_probs(log_probs)
     for number, plan in enumerate(progress(passes[first - 1 :], "Training", "passes"), first):
         report, stats = _gather(speech, plan, number, number == len(passes), work, options)
         frames = stats.transitions.sum()
         if frames:
             log.info(
                 "Pass %d of %d: %d Gaussians, log-likelihood %.3f a frame over %d frames.",
-                number, len(passes), len(mixtures.weights), stats.log_likelihood / frames, frames,
+                number, len(passes), len(gmm.weights), stats.log_likelihood / frames, frames,
             )  # fmt: skip
         if not frames or number == len(passes):
             report.finish(exp, len(plan.shards), options.max_failed)
         random = seeded(seed, "splitting", number)
-        mixtures = reestimated(mixtures, stats.gaussians, plan.num_gaussians, random)
+        gmm = reestimated(gmm, stats.gaussians, plan.num_gaussians, random)
         transitions = transitions.reestimated(stats.transitions)
-        work.write_model(number + 1, mixtures, transitions)
-    GmmModel(FrontEnd.read(exp), transitions, mixtures).write(exp)
+        work.write_model(number + 1, gmm, transitions)
+    write_final_mdl(exp, transitions, gmm)
 
 
 def _gather(

@@ -10,8 +10,8 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.gmm.alignment_jobs import Speech, open_speech
 from asrtrain.gmm.am_diag_gmm import moments_of
-from asrtrain.gmm.front_end import FrontEnd
 from asrtrain.gmm.passes import Workspace, read_arrays
+from asrtrain.gmm.pipeline import read_spec
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.segments import phone_starts
 from asrtrain.hmm.transitions import TransitionModel
@@ -37,7 +37,7 @@ class TreeStats(NamedTuple):
 def gather_tree_stats(
     speech: Speech, alignments: AlignmentDir, work: Workspace, jobs: JobOptions
 ) -> TreeStats:
-    """Uses the front end in the exp dir."""
+    """Uses the input pipeline in the exp dir."""
     numbers = range(len(alignments.archives))
     shared = {**speech.location, "ali": alignments.path, "exp": work.exp}
     groups = split_evenly(numbers, jobs.count(len(numbers)))
@@ -45,7 +45,7 @@ def gather_tree_stats(
     used = sum(run_jobs(count_contexts, tasks, jobs, work.exp / "log", "tree_stats"))
     if not used:
         raise UserError(
-            f"{alignments.path} aligns no utterance of {speech.feature_sets[0].directory}. "
+            f"{alignments.path} aligns no utterance of {speech.data}. "
             "Run asrtrain align on this data first."
         )
     log.info("The tree grows from %d aligned utterances of %d.", used, len(speech.keys))
@@ -55,16 +55,16 @@ def gather_tree_stats(
 
 def count_contexts(data: list[str], lang: str, ali: str, exp: str, archives: list[int]) -> int:
     """Write the statistics of each archive, and return the number of utterances in them."""
-    counter = _Counter(open_speech(data, lang), AlignmentDir(Path(ali)), FrontEnd.read(Path(exp)))
+    counter = _Counter(open_speech(data, lang), AlignmentDir(Path(ali)), Path(exp))
     for number in archives:
         np.savez(Workspace(Path(exp)).file("contexts", number), *_total(counter.read(number)))
     return counter.utterances
 
 
 class _Counter:
-    def __init__(self, speech: Speech, alignments: AlignmentDir, front_end: FrontEnd) -> None:
+    def __init__(self, speech: Speech, alignments: AlignmentDir, exp: Path) -> None:
         self.utterances = 0
-        self._speech, self._alignments, self._front_end = speech, alignments, front_end
+        self._speech, self._alignments, self._pipeline = speech, alignments, read_spec(exp).pipeline
         self._keys = set(speech.keys)
         self._contexts = Contexts(speech.lang, alignments.transitions)
 
@@ -73,7 +73,7 @@ class _Counter:
         for key, ids in self._alignments.read_archive(archive):
             if key not in self._keys or not len(ids):
                 continue
-            frames = self._front_end(self._speech.features_of(key), key)
+            frames = self._pipeline.read(self._speech.data, key)
             if len(frames) != len(ids):
                 raise UserError(
                     f"{archive}: {key} has {len(ids)} labels, and its features have {len(frames)} "

@@ -54,11 +54,14 @@ class LangDir:
         facts = read_json(path / "lang.json", "lang dir", LANG_VERSION) if ours else {}
         counts = _rows(path / "word_counts.int", _pair) if ours else []
         words = SymbolTable.read(path / "words.txt")
+        pronunciations = _read_pronunciations(path, ours)
+        if not pronunciations or not pronunciations.keys() <= set(map(words.id_of, words)):
+            raise UserError(f"{path / 'words.txt'} does not fit the lexicon. Restore the lang dir.")
         return cls(
             path=path,
             words=words,
             phones=SymbolTable.read(path / "phones.txt"),
-            pronunciations=_read_pronunciations(path, ours),
+            pronunciations=pronunciations,
             oov_id=_only_id(path / "oov.int"),
             silence_phones=_rows(path / "phones/silence.int", lambda row: int(row[0])),
             optional_silence=_only_id(path / "phones/optional_silence.int"),

@@ -10,7 +10,7 @@ import numpy as np
 from asrtrain.base.seeds import seeded
 from asrtrain.loading import plans
 from asrtrain.loading.augment import SpecAugmentParams, stretched_lengths
-from asrtrain.loading.examples import Change, Example, Examples
+from asrtrain.loading.examples import Augmentation, Example, Examples
 from asrtrain.loading.labels import Targets
 from asrtrain.loading.options import AugmentOptions, ChunkOptions
 
@@ -98,7 +98,9 @@ class ChunkLoader:
         read = self.examples.read
         if self._augment is None or rng is None:
             return _concat([read(n) for n in numbers])
-        return _concat([read(n, Change(self._augment, lengths[n], rng, defer)) for n in numbers])
+        return _concat(
+            [read(n, Augmentation(self._augment, lengths[n], rng, defer)) for n in numbers]
+        )
 
     def _rng(self, *purpose: int | str) -> np.random.Generator | None:
         return None if self._seed is None else seeded(self._seed, "loader", *purpose)

@@ -9,6 +9,9 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
+from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, FeatureSet, read_frame_shift
+from asrtrain.features.streams import MAX_FRAME_GAP
+from asrtrain.features.transforms import resample, steps_in
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.tables.array_store import ArrayStore
 from asrtrain.tables.codecs import VECTOR, Posterior
@@ -39,6 +42,7 @@ class Labels:
         self._frame_weights = ArrayStore(np.float32)
         self._weighted = frame_weights is not None
         self._has_zero = False
+        self.per_frame = 1.0  # how many labels there are for each frame of the features
 
         entries: Iterable[tuple[str, np.ndarray | Posterior]]
         if self.alignment_dir is None:
@@ -65,21 +69,41 @@ class Labels:
         tree = self.alignment_dir.path / "tree" if self.alignment_dir else ""
         return fingerprint(str(self.num_pdfs), tree, *(store.fingerprint for store in stores))
 
+    def resample_to(self, data: FeatureSet) -> None:
+        """Labels whose frame shift is not on record have that of the features, or else Kaldi's."""
+        shift = self.alignment_dir and read_frame_shift(self.alignment_dir.path)
+
+        def fitting(shift: float) -> int:
+            ratio, labelled = shift / data.frame_shift, filter(self._pdfs.__contains__, data.keys)
+            gaps = (self._pdfs.shape(key)[0] * ratio - data.num_frames[key] for key in labelled)
+            return sum(abs(gap) <= MAX_FRAME_GAP for gap in gaps)
+
+        shift = shift or max(data.frame_shift, KALDI_FRAME_SHIFT, key=fitting)
+        self.per_frame = round(data.frame_shift / shift, 8)
+        if self.per_frame != 1:
+            times = 1000 * shift, 1000 * data.frame_shift
+            log.info("The labels are resampled from %.4g ms to the features' %.4g ms.", *times)
+
     def lengths(self, key: str) -> dict[str, int | None]:
         """The number of frames in each table that an utterance needs, or None if it is absent."""
         stores = {"labels": self._pdfs}
         if self._weighted:
             stores["frame weights"] = self._frame_weights
-        return {name: each.shape(key)[0] if key in each else None for name, each in stores.items()}
+        return {
+            name: steps_in(store.shape(key)[0], self.per_frame) if key in store else None
+            for name, store in stores.items()
+        }
 
     def read(self, key: str, frames: int) -> Targets:
-        pdfs = self._pdfs.read(key)[:frames]
-        soft = key in self._posteriors
-        weights = self._posteriors.read(key)[:frames] if soft else np.ones(pdfs.shape, np.float32)
+        def rows(store: ArrayStore) -> np.ndarray:
+            return resample(store.read(key), self.per_frame, frames)
+
+        pdfs, soft = rows(self._pdfs), key in self._posteriors
+        weights = rows(self._posteriors) if soft else np.ones(pdfs.shape, np.float32)
         if self._weighted:
-            weights = weights * self._frame_weights.read(key)[:frames, None]
+            weights = weights * rows(self._frame_weights)[:, None]
         if missing := self.width - pdfs.shape[1]:
-            pdfs, weights = (np.pad(each, ((0, 0), (0, missing))) for each in (pdfs, weights))
+            pdfs, weights = (np.pad(part, ((0, 0), (0, missing))) for part in (pdfs, weights))
         return Targets(pdfs, weights)
 
     def _add(self, key: str, value: np.ndarray | Posterior, num_pdfs: int | None) -> int:

@@ -1,37 +1,8 @@
 """Options of the loader."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from asrtrain.base.options import option
-
-
-@dataclass(frozen=True)
-class PipelineOptions:
-    """What happens to features before the network."""
-
-    cmvn: Literal["speaker", "utterance", "none"] = option(
-        "speaker", "whose mean is removed; a global shift and scale always follows"
-    )
-    norm_vars: bool = option(False, "also divide by that speaker's or utterance's deviation")
-    delta_order: int = option(0, "orders of deltas to append", at_least=0, at_most=3)
-    feature_kind: Literal["fbank", "other"] | None = option(
-        None,
-        "only filterbanks are warped, masked and convolved along frequency",
-        unset="auto",
-    )
-
-
-@dataclass(frozen=True)
-class StreamOptions:
-    """Further inputs."""
-
-    stream: tuple[str, ...] = option(
-        (),
-        "NAME=RSPECIFIER: a vector for each speaker or utterance, or a matrix with a row a frame",
-        repeated=True,
-        affects_result=False,  # its content is fingerprinted instead
-    )
 
 
 @dataclass(frozen=True)
@@ -45,8 +16,8 @@ class AugmentOptions:
     frequency_warp: float = option(
         0.04, "largest shift along frequency, as a fraction of the bins", at_least=0, at_most=0.25
     )
-    time_masks: float = option(0.3, "masks in time for each 100 frames", at_least=0, at_most=20)
-    time_mask_frames: int = option(10, "longest mask in time", at_least=1)
+    time_masks: float = option(0.3, "masks in time for each second", at_least=0, at_most=20)
+    time_mask_frames: int = option(10, "longest mask in time, in frames of 10 ms", at_least=1)
     frequency_masks: int = option(1, "masks along frequency", at_least=0, at_most=20)
     frequency_mask_width: float = option(
         0.15, "widest mask along frequency, as a fraction of the bins", at_least=0, at_most=1

@@ -7,24 +7,46 @@ from typing import NamedTuple
 
 from asrtrain.base.errors import first_few
 from asrtrain.base.files import write_lines
+from asrtrain.base.outputs import fingerprint
+from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.options import PipelineOptions, StreamOptions
+from asrtrain.features.pipeline import InputPipeline
 from asrtrain.features.streams import Streams, parse_stream_flags
-from asrtrain.loading.examples import Examples, Fault, open_shards
-from asrtrain.loading.front_end import with_feature_kind
+from asrtrain.loading.examples import Examples, Fault
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import PipelineOptions, StreamOptions
 
 log = logging.getLogger(__name__)
 
 
-class Split(NamedTuple):
+class TrainAndCv(NamedTuple):
     train: Examples
     cv: Examples | None
+
+    @classmethod
+    def of(
+        cls,
+        sets: Sequence[FeatureSet],
+        options: PipelineOptions,
+        flags: StreamOptions,
+        labels: Labels | None = None,
+        faults: tuple[Fault | None, Fault | None] = (None, None),
+    ) -> "TrainAndCv":
+        """`sets` come from `open_sets`, and `faults` has one for each."""
+        streams = Streams(parse_stream_flags(flags.stream))
+        pipeline = InputPipeline.for_data(sets[0], options, streams)
+        train = Examples(sets[0], pipeline, streams, labels, faults[0])
+        if len(sets) == 1:
+            return cls(train, None)
+        cv = Examples(sets[1], pipeline, streams, labels, faults[1])
+        if seen := sorted(set(cv.keys) & set(train.keys)):
+            log.warning("%s is not held out: training also has %s.", cv.data, first_few(seen))
+        return cls(train, cv)
 
     @property
     def fingerprints(self) -> dict[str, str]:
         return {
-            "the training data": self.train.fingerprint,
-            "the held-out data": self.cv.fingerprint if self.cv else "none",
+            "the training data": fingerprint(*self.train.data.fingerprints),
+            "the held-out data": fingerprint(*self.cv.data.fingerprints) if self.cv else "none",
             "the streams": self.train.streams.fingerprint,
         }
 
@@ -33,27 +55,8 @@ class Split(NamedTuple):
         write_lines(exp / "skipped.txt", (f"{key} {reason}" for key, reason in skipped.items()))
 
 
-class SpeechData:
-    """The data dirs and the streams, before a task has said which utterances it can use."""
-
-    def __init__(
-        self, train: Sequence[Path], cv: Path | None, options: PipelineOptions, flags: StreamOptions
-    ) -> None:
-        self.shards = open_shards([*train, *([cv] if cv else [])])
-        self.front_end = with_feature_kind(options, self.shards[0])
-        self.streams = Streams(parse_stream_flags(flags.stream))
-        self._train, self._cv = self.shards[: len(train)], self.shards[len(train) :]
-
-    def split(
-        self,
-        labels: Labels | None = None,
-        train_fault: Fault | None = None,
-        cv_fault: Fault | None = None,
-    ) -> Split:
-        train = Examples(self._train, self.front_end, self.streams, labels, train_fault)
-        if not self._cv:
-            return Split(train, None)
-        cv = Examples(self._cv, self.front_end, self.streams, labels, cv_fault)
-        if seen := sorted(set(cv.keys) & set(train.keys)):
-            log.warning("%s is not held out: training also has %s.", cv.name, first_few(seen))
-        return Split(train, cv)
+def open_sets(train_dirs: Sequence[Path], cv_dir: Path | None) -> list[FeatureSet]:
+    """The training set, and any held-out one."""
+    sets = [FeatureSet(*train_dirs), *([FeatureSet(cv_dir)] if cv_dir else [])]
+    sets[0].check_alike(sets[-1].type, sets[-1])
+    return sets

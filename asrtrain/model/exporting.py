@@ -4,12 +4,10 @@ import gzip
 import json
 import logging
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write, copy_file
-from asrtrain.base.outputs import MODEL_FILE, Output
+from asrtrain.base.outputs import MODEL_FILE, Output, fingerprint
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.model.folder import (
     GRAPH,
@@ -20,8 +18,8 @@ from asrtrain.model.folder import (
     SETTINGS_FILE,
     ModelSettings,
 )
+from asrtrain.model.model import Model
 from asrtrain.model.network_header import as_header, read_description
-from asrtrain.model.units import load_model_outputs
 
 log = logging.getLogger(__name__)
 
@@ -32,21 +30,11 @@ _PRODUCTS = (SETTINGS_FILE, LM, *(f"{part}/**/*" for part in (NETWORK, GRAPH, LA
 _UNFINISHED = ".unfinished"
 
 
-def check_destination(folder: Path, inputs: Iterable[Path]) -> None:
-    """A model folder's parts are cleared before they are written, so they must be no one else's."""
-    for path in inputs:
-        if path.resolve().is_relative_to(folder.resolve()):
-            raise UserError(f"{folder} is or holds the input {path}. Name a new folder.")
-    is_ours = (folder / SETTINGS_FILE).exists() or (folder / _UNFINISHED).exists()
-    if folder.exists() and not is_ours and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise UserError(f"{folder} exists and is not a model folder. Name a new folder.")
-
-
 def write_model(
-    folder: Path, settings: ModelSettings, network: Path, graph: Path, lang: Path, arpa: Path
+    folder: Path, settings: ModelSettings, model: Model, graph: Path, lang: Path, arpa: Path
 ) -> None:
     parts = [
-        (NETWORK, network, (MODEL_FILE, *load_model_outputs(network).files)),
+        (NETWORK, model.path, (str(model.scorer_file), *model.units.files)),
         (GRAPH, graph, _GRAPH_FILES),
         (LANG, lang, _LANG_FILES),
     ]
@@ -57,7 +45,7 @@ def write_model(
         for path in source.glob(pattern)
         if path.is_file()
     }
-    if own_network := _own_network_file(network):
+    if own_network := model.scorer_file == MODEL_FILE and _own_network_file(model.path):
         files[f"{NETWORK}/{OWN_NETWORK}"] = own_network
     inputs: dict[str, Path | str] = {
         **files,
@@ -75,7 +63,7 @@ def write_model(
         if own_network:
             _point_at_own_copy(folder / NETWORK)
         _copy_gzipped(arpa, folder / LM)
-        settings.write(folder)
+        settings.write(folder, {name: fingerprint(folder / name) for name in [*files, LM]})
         (folder / _UNFINISHED).unlink()
     log.info("Wrote the model %s.", folder)
 

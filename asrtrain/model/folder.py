@@ -1,53 +1,81 @@
 """The model folder: all that recognition, alignment and a new vocabulary need."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import read_json, write_json
 from asrtrain.base.options import from_record, to_record
+from asrtrain.base.outputs import fingerprint, recorded_products
+from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
-from asrtrain.features.options import OPTIONS_OF_KIND, FbankOptions, MfccOptions
+from asrtrain.features.extractor import ExtractorOptions, extractor_options
 
 SETTINGS_FILE = "model.json"
 NETWORK, GRAPH, LANG, LM = "network", "graph", "lang", "lm.arpa.gz"
 OWN_NETWORK = "network.py"
 
-_KIND, _VERSION = "model", 1
+_KIND, _VERSION = "model", 2
+_EDITABLE = (SETTINGS_FILE, f"{NETWORK}/{OWN_NETWORK}")
 
 
 @dataclass(frozen=True)
 class ModelSettings:
     """model.json. It holds every option's value, so that later defaults cannot change a model."""
 
-    features: FbankOptions | MfccOptions
+    features: ExtractorOptions
     search: SearchOptions
     spells_words: bool
     trained_on_digital_silence: bool
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / SETTINGS_FILE
-        if not path.is_file():
-            raise UserError(
-                f"{folder} is not a model folder: it has no {SETTINGS_FILE}. Name the folder "
-                "`model` in a recipe's work dir, or make one with asrtrain export-model."
-            )
-        stored = read_json(path, _KIND, _VERSION)
-        try:
-            return cls(
-                from_record(OPTIONS_OF_KIND[stored["feature_kind"]], dict(stored["features"])),
-                from_record(SearchOptions, dict(stored["search"])),
-                bool(stored["spells_words"]),
-                bool(stored["trained_on_digital_silence"]),
-            )
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{path} is damaged ({error}). Export the model again.") from None
 
     def to_json(self) -> dict[str, Any]:
         options = {"features": to_record(self.features), "search": to_record(self.search)}
         return {"feature_kind": self.features.kind, **vars(self), **options}
 
-    def write(self, folder: Path) -> None:
-        write_json(folder / SETTINGS_FILE, _KIND, _VERSION, self.to_json())
+    def write(self, folder: Path, files: Mapping[str, str]) -> None:
+        """`files` has the fingerprints of the folder's other files."""
+        write_json(folder / SETTINGS_FILE, _KIND, _VERSION, {**self.to_json(), "files": files})
+
+
+class ModelFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        stored = read_json(path / SETTINGS_FILE, _KIND, _VERSION)
+        try:
+            self.settings = ModelSettings(
+                extractor_options(stored["feature_kind"], stored["features"]),
+                from_record(SearchOptions, dict(stored["search"])),
+                bool(stored["spells_words"]),
+                bool(stored["trained_on_digital_silence"]),
+            )
+            # Version 1 lists no files, but the record of its export does.
+            self._files = dict(stored.get("files") or recorded_products(path, "export-model"))
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{path / SETTINGS_FILE} is damaged ({error}). Export the model again."
+            ) from None
+
+    @cached_property
+    def graph(self) -> GraphDir:
+        return GraphDir(self.path / GRAPH)
+
+    def check_intact(self) -> None:
+        """A part may have been made again in place, or left out whole to save space."""
+        files = dict(self._files)
+        for part, command in ((GRAPH, "make-graph"), (LANG, "prepare-lang")):
+            remade = recorded_products(self.path / part, command)
+            files |= {f"{part}/{name}": digest for name, digest in remade.items()}
+        if damaged := [
+            name
+            for name, digest in files.items()
+            if name not in _EDITABLE
+            and (self.path / name.partition("/")[0]).exists()
+            and fingerprint(self.path / name) != digest
+        ]:
+            raise UserError(
+                f"{self.path} is damaged: these are missing or differ from what was exported: "
+                f"{first_few(damaged)}. Copy the folder again, or export the model again."
+            )

@@ -1,30 +1,32 @@
-"""The outputs of a GMM or a frame-level network: pdfs, which graphs name by transition ids."""
+"""The units of a GMM or a frame-level network: pdfs, which graphs name by transition ids."""
 
 import logging
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Collection
 from pathlib import Path
-
-import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
+from asrtrain.decoder.aligner import AlignmentOptions, HmmAligner
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.building import build_graph
 from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.hmm.segments import word_segments
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
+from asrtrain.lang import vocabulary
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.phone_set import read_phone_symbols
+from asrtrain.lang.lexicon import Lexicon
+from asrtrain.lang.phone_set import PhoneSet, is_disambiguation, read_phone_symbols, with_positions
+from asrtrain.lang.plain_lexicon import is_spelt
 from asrtrain.lm.ngrams import NgramModel
+from asrtrain.model.units import Speller, Units, WordFinder
+from asrtrain.tables.symbols import SymbolTable
 
 log = logging.getLogger(__name__)
 
 
-class HmmUnits:
+class HmmUnits(Units):
     files: tuple[str, ...] = ("final.mdl", "tree", "phones.txt")
-    frames_per_step = 1
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -32,8 +34,13 @@ class HmmUnits:
         self.num_outputs = self.transitions.num_pdfs
         self.column_of_label = self.transitions.pdf_of
 
-    def search_scores(self, log_likelihoods: np.ndarray) -> np.ndarray:
-        return log_likelihoods
+    @property
+    def identity(self) -> str | None:
+        """Two languages with as many phones have the same monophone tree."""
+        tree, phones = self.path / "tree", self.path / "phones.txt"
+        if not tree.exists():
+            return None
+        return fingerprint(tree, *(read_phone_symbols(phones) if phones.exists() else ()))
 
     def pronounceable(self, lang: LangDir) -> LangDir:
         phones, recorded = read_phone_symbols(lang.path / "phones.txt"), self.path / "phones.txt"
@@ -58,10 +65,32 @@ class HmmUnits:
                 "Build a graph for this model with make-graph."
             )
 
-    def word_finder(self, graph: GraphDir) -> Callable[[np.ndarray], list[tuple[int, int]]] | None:
+    def word_finder(self, graph: GraphDir) -> WordFinder | None:
         if (boundary := graph.word_boundary(self.transitions)) is None:
             return None
-        return partial(word_segments, self.transitions, word_boundary=boundary)
+        return lambda ids, _: word_segments(self.transitions, ids, boundary)
+
+    def aligner(self, lang: LangDir, options: AlignmentOptions, step_seconds: float) -> HmmAligner:
+        check_phones(lang, self.path)
+        return HmmAligner(lang, Tree.read(self._file("tree")), self.transitions, options)
+
+    def are_letters(self, lang: LangDir) -> bool:
+        return is_spelt(lang)
+
+    def speller(self, lang: LangDir) -> Speller:
+        letters = PhoneSet.read(lang.path / "phones.txt")
+
+        def spell(word: str) -> tuple[int, ...] | None:
+            for units in vocabulary.spelt_lexicon([word], letters, lang.case).get(word, ()):
+                if set(units) <= set(letters.speech):
+                    return tuple(map(lang.phones.id_of, with_positions(units)))
+            return None
+
+        return spell
+
+    def spelt_lexicon(self, lang: LangDir, words: Collection[str]) -> Lexicon:
+        letters = PhoneSet.read(lang.path / "phones.txt")
+        return vocabulary.restricted(vocabulary.spelt_lexicon(words, letters, lang.case), letters)
 
     def _file(self, name: str) -> Path:
         if not (self.path / name).is_file():
@@ -86,3 +115,18 @@ class HmmUnits:
             ours, theirs = map(read_phone_symbols, tables)
             return None if ours == theirs else "for another phone set"
         return None
+
+
+def check_phones(lang: LangDir, model_dir: Path) -> None:
+    """The lang dir may have other words than the model knew, but not other phones."""
+    if not (path := model_dir / "phones.txt").exists():
+        return  # older Kaldi dirs
+    numbered = [
+        {symbol: table.id_of(symbol) for symbol in table if not is_disambiguation(symbol)}
+        for table in (SymbolTable.read(path), lang.phones)
+    ]
+    if numbered[0] != numbered[1]:
+        raise UserError(
+            f"{path} and {lang.path / 'phones.txt'} list different phones. "
+            "Use the lang dir that the model was trained with, or train again."
+        )

@@ -8,9 +8,14 @@ import safetensors
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import check_format
+from asrtrain.base.options import from_record
 from asrtrain.base.outputs import MODEL_FILE
+from asrtrain.features.feature_type import FeatureType
+from asrtrain.features.options import PipelineOptions
+from asrtrain.features.pipeline import InputPipeline
+from asrtrain.model.scorer import ScorerSpec
 
-KIND, VERSION = "network", 1
+KIND, VERSION = "network", 2
 
 _HEADER_KEY = "asrtrain"
 
@@ -27,6 +32,18 @@ def read_description(
     except (safetensors.SafetensorError, ValueError) as error:
         raise UserError(f"{path} is damaged ({error}). Restore it or train again.") from None
     return check_format(document, path, kind, newest_version)
+
+
+def read_spec(directory: Path) -> ScorerSpec:
+    return spec_from_json(read_description(directory))
+
+
+def spec_from_json(stored: dict[str, Any]) -> ScorerSpec:
+    """Version 1 has no record of the features, and a label for each frame."""
+    features = FeatureType.from_json(stored["feature_dim"], stored.get("features", {}))
+    options = from_record(PipelineOptions, stored["front_end"])
+    pipeline = InputPipeline(features, options, stored["streams"])
+    return ScorerSpec(pipeline, stored["network"]["subsampling"], stored.get("frames_per_label", 1))
 
 
 def as_header(description: dict[str, Any]) -> dict[str, str]:

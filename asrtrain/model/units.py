@@ -1,54 +1,71 @@
-"""All that graphs and the search need to know about a model: what its outputs stand for."""
+"""What a model's outputs stand for, and all that follows from that: graphs, aligner, word times."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
+from asrtrain.decoder.aligner import Aligner, AlignmentOptions
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE
-from asrtrain.model.ctc.units import CtcUnits
-from asrtrain.model.hmm import HmmUnits
+
+# From a path's input labels, and the seconds in a step, to each word's (first step, steps).
+WordFinder = Callable[[np.ndarray, float], list[tuple[int, int]]]
+# From a word to its pronunciation as `pronounceable` would give it, if it can be spelt.
+Speller = Callable[[str], tuple[int, ...] | None]
 
 
-class Units(Protocol):
-    """The states of HMMs, or the tokens of CTC."""
+class Units(ABC):
+    """The pdfs of HMMs, or the tokens of CTC."""
 
     path: Path
-    files: tuple[str, ...]  # those in `path` that describe the outputs; some may be absent
+    files: tuple[str, ...]  # those in `path` that describe the units; some may be absent
     num_outputs: int
     column_of_label: np.ndarray  # the output that scores each input label of a graph
-    frames_per_step: int  # of the search
+    scale = 1.0  # of the log-likelihoods in a search
+    frames_per_step: int | None = None  # of a search, unless it follows the training labels
+    # From log posteriors to what their best outputs spell, if that needs no graph.
+    greedy: Callable[[np.ndarray], list[str]] | None = None
 
-    def search_scores(self, log_likelihoods: np.ndarray) -> np.ndarray:
-        """From an acoustic model's row for each frame to the decoder's row for each step."""
-        ...
+    @property
+    @abstractmethod
+    def identity(self) -> str | None:
+        """Equal for two models only if each output means the same in both. None if unknown."""
 
+    @abstractmethod
     def pronounceable(self, lang: LangDir) -> LangDir:
         """`lang` as `build_graph` takes it. It is an error if it does not suit the model."""
-        ...
 
+    @abstractmethod
     def build_graph(self, lang: LangDir, lm: NgramModel) -> ArrayFst: ...
 
+    @abstractmethod
     def graph_facts(self) -> dict[str, str]:
         """What a graph records of the model, for `check_graph`."""
-        ...
 
+    @abstractmethod
     def check_graph(self, graph: GraphDir) -> None:
         """Refuse a graph whose input labels may mean something else than the model's."""
-        ...
 
-    def word_finder(self, graph: GraphDir) -> Callable[[np.ndarray], list[tuple[int, int]]] | None:
-        """From an alignment to each word's (first step, steps). None if labels do not show it."""
-        ...
+    @abstractmethod
+    def word_finder(self, graph: GraphDir) -> WordFinder | None:
+        """None if the graph's labels do not show where words lie."""
 
+    @abstractmethod
+    def aligner(self, lang: LangDir, options: AlignmentOptions, step_seconds: float) -> Aligner: ...
 
-def load_model_outputs(model: Path) -> Units:
-    is_ctc = (model / RECORD_FILE).exists() or (
-        (model / TOKENS_FILE).exists() and not (model / "final.mdl").exists()
-    )
-    return CtcUnits(model) if is_ctc else HmmUnits(model)
+    @abstractmethod
+    def are_letters(self, lang: LangDir) -> bool:
+        """Whether any word has a pronunciation: its spelling."""
+
+    @abstractmethod
+    def speller(self, lang: LangDir) -> Speller:
+        """For units that are letters."""
+
+    @abstractmethod
+    def spelt_lexicon(self, lang: LangDir, words: Collection[str]) -> Lexicon:
+        """For units that are letters: the entries that add these words to a lang dir."""

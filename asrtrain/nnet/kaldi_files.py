@@ -9,12 +9,12 @@ from asrtrain.nnet.model import NetworkModel
 
 def write_kaldi_files(exp: Path, model: NetworkModel, hmm_dir: Path | None) -> None:
     """`hmm_dir` has the transition model and tree whose pdfs the network predicts."""
-    front_end = model.spec.front_end
-    means = front_end.cmvn != "none"
-    flags = f"--norm-means={means} --norm-vars={means and front_end.norm_vars}"
+    options = model.spec.pipeline.options
+    means = options.cmvn != "none"
+    flags = f"--norm-means={means} --norm-vars={means and options.norm_vars}"
     write_lines(exp / "cmvn_opts", [flags.lower()])
-    if front_end.delta_order:
-        write_lines(exp / "delta_opts", [f"--delta-order={front_end.delta_order}"])
+    if options.delta_order:
+        write_lines(exp / "delta_opts", [f"--delta-order={options.delta_order}"])
     counts = " ".join(f"{count:.9g}" for count in model.counts.tolist())
     write_lines(exp / "ali_train_pdf.counts", [f" [ {counts} ]"])
     if hmm_dir is None or hmm_dir.samefile(exp):

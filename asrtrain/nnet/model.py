@@ -10,13 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.options import from_record, to_record
+from asrtrain.base.options import to_record
 from asrtrain.base.outputs import MODEL_FILE
-from asrtrain.loading.options import PipelineOptions
-from asrtrain.model.network_header import KIND, VERSION, read_description
+from asrtrain.features.pipeline import InputPipeline
+from asrtrain.model.network_header import KIND, VERSION, spec_from_json
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
-from asrtrain.nnet.options import TDNNS, NetworkOptions
-from asrtrain.nnet.own_network import with_absolute_file
+from asrtrain.nnet.options import TDNNS, NetworkOptions, with_absolute_file
 from asrtrain.nnet.splicing import Splicing
 from asrtrain.nnet.weight_files import read_weights, start_from, write_weights
 
@@ -25,19 +24,19 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class NetworkSpec:
-    """All that is needed to build a model again. `streams` maps each name to its dimension."""
+    """All that is needed to build a network again."""
 
     network: NetworkOptions
-    front_end: PipelineOptions
-    feature_dim: int
+    pipeline: InputPipeline
     outputs: int
-    streams: dict[str, int] = field(default_factory=dict)
     tdnn: TdnnShape = field(default_factory=TdnnShape)
+    frames_per_label: float = 1.0
 
     @property
     def layout(self) -> InputLayout:
-        planes = (sum(self.network.context) + 1) * (self.front_end.delta_order + 1)
-        return InputLayout(planes, self.feature_dim, sum(self.streams.values()))
+        pipeline = self.pipeline
+        planes = (sum(self.network.context) + 1) * (pipeline.options.delta_order + 1)
+        return InputLayout(planes, pipeline.features.dim, sum(pipeline.streams.values()))
 
     @property
     def splicing(self) -> Splicing:
@@ -47,29 +46,22 @@ class NetworkSpec:
         network = replace(self.network.settled(), network=with_absolute_file(self.network.network))
         return {
             "network": to_record(network),
-            "front_end": to_record(self.front_end),
-            "feature_dim": self.feature_dim,
+            "front_end": to_record(self.pipeline.options),
+            "feature_dim": self.pipeline.features.dim,
+            "features": self.pipeline.features.to_json(),
+            "frames_per_label": self.frames_per_label,
             "outputs": self.outputs,
-            "streams": self.streams,
+            "streams": self.pipeline.streams,
             **({"tdnn": self.tdnn._asdict()} if network.network in TDNNS else {}),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], directory: Path) -> "NetworkSpec":
         """A network's source file may be named relative to the model's `directory`."""
-        network = from_record(NetworkOptions, stored["network"])
-        return cls(
-            replace(network, network=with_absolute_file(network.network, directory)),
-            from_record(PipelineOptions, stored["front_end"]),
-            stored["feature_dim"],
-            stored["outputs"],
-            stored["streams"],
-            TdnnShape(**stored.get("tdnn", {})),
-        )
-
-    @classmethod
-    def read(cls, directory: Path) -> "NetworkSpec":
-        return cls.from_json(read_description(directory), directory)
+        pipeline, _, frames_per_label = spec_from_json(stored)
+        network = NetworkOptions.from_stored(stored["network"], directory)
+        tdnn = TdnnShape(**stored.get("tdnn", {}))
+        return cls(network, pipeline, stored["outputs"], tdnn, frames_per_label)
 
 
 class NetworkModel(nn.Module):
@@ -92,7 +84,7 @@ class NetworkModel(nn.Module):
 
     def output_layer(self) -> nn.Linear | None:
         """A user's own network may have none that can be told."""
-        layers = [each for each in self.modules() if isinstance(each, nn.Linear)]
+        layers = [module for module in self.modules() if isinstance(module, nn.Linear)]
         return layers[-1] if layers and layers[-1].out_features == self.spec.outputs else None
 
     def standardise(self, mean: np.ndarray, deviation: np.ndarray) -> None:
@@ -101,14 +93,21 @@ class NetworkModel(nn.Module):
         self.shift.copy_(splice(torch.from_numpy(-mean)[None]).flatten())
         self.scale.copy_(splice(torch.from_numpy(1 / deviation)[None]).flatten())
 
-    def start_from(self, directory: Path) -> None:
+    def start_from(self, directory: Path, keep_output: bool = True) -> None:
         """Take another model's transform, and those of its layers that fit."""
         tensors, description = read_weights(directory, KIND, VERSION)
         del tensors["counts"]
+        if not keep_output:
+            # In a user's own network, these are whatever has as many rows as there are outputs.
+            owned = (self.output_layer() or self).parameters()
+            fresh = {id(tensor) for tensor in owned if tensor.shape[:1] == (self.spec.outputs,)}
+            for name, tensor in self.named_parameters():
+                if id(tensor) in fresh:
+                    tensors.pop(name, None)
         start_from(self, tensors, directory)
         # These change no tensor's shape, so the layers fit and yet mean something else.
         before, now = (
-            {**each["front_end"], **each["network"]} for each in (description, self.spec.to_json())
+            {**spec["front_end"], **spec["network"]} for spec in (description, self.spec.to_json())
         )
         keys = ("cmvn", "norm-vars", "activation")
         if flags := [
@@ -135,4 +134,6 @@ class NetworkModel(nn.Module):
                 f"The weights in {directory / MODEL_FILE} do not fit {model.spec.network.network}. "
                 f"Restore that class to what it was in training.\n{error}"
             ) from None
+        if not model.scale.any():  # among the last of the file's tensors
+            raise UserError(f"{directory / MODEL_FILE} is damaged. Restore it or train again.")
         return model.eval()

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 
 from asrtrain.base.errors import UserError
-from asrtrain.loading.options import PipelineOptions
+from asrtrain.features.feature_type import FeatureType
+from asrtrain.features.options import PipelineOptions
+from asrtrain.features.pipeline import InputPipeline
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.tables.objects import ObjectReader, reading_object
@@ -47,7 +49,7 @@ def read_components(path: Path) -> list[Component]:
     return components
 
 
-def convert(components: list[Component], front_end: PipelineOptions, place: str) -> NetworkModel:
+def convert(components: list[Component], options: PipelineOptions, place: str) -> NetworkModel:
     """The model that computes what the feature transform and the network do, one after another."""
     for before, after in itertools.pairwise(components):
         if before.outputs != after.inputs:
@@ -68,8 +70,9 @@ def convert(components: list[Component], front_end: PipelineOptions, place: str)
         left_context=left,
         right_context=right,
     )
-    feature_dim = components[0].inputs // (front_end.delta_order + 1)
-    model = NetworkModel(NetworkSpec(network, front_end, feature_dim, len(layers[-1].bias)))
+    feature_dim = components[0].inputs // (options.delta_order + 1)
+    pipeline = InputPipeline(FeatureType(feature_dim), options)
+    model = NetworkModel(NetworkSpec(network, pipeline, len(layers[-1].bias)))
     if len(model.shift) != len(shift):
         raise UserError(f"{place}: the network's input does not fit delta_opts. Correct that file.")
     model.shift.copy_(torch.from_numpy(shift))

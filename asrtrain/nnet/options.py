@@ -1,10 +1,11 @@
 """Options of the networks. Reading them does not import torch."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from asrtrain.base.errors import UserError, suggest
-from asrtrain.base.options import option
+from asrtrain.base.options import from_record, option
 
 TDNNS, LSTMS = ("tdnn", "cnn-tdnn"), ("lstm", "blstm")
 BUILT_IN = ("mlp", *TDNNS, *LSTMS)
@@ -65,3 +66,15 @@ class NetworkOptions:
         return replace(
             self, left_context=left, right_context=right, subsampling=self.frames_per_step
         )
+
+    @classmethod
+    def from_stored(cls, record: dict[str, Any], directory: Path) -> "NetworkOptions":
+        """A network's source file may be named relative to the model's `directory`."""
+        stored = from_record(cls, record)
+        return replace(stored, network=with_absolute_file(stored.network, directory))
+
+
+def with_absolute_file(path: str, directory: Path = Path()) -> str:
+    """The same import path, in a form that works from any directory if it names a file."""
+    home, _, name = path.rpartition(":")
+    return f"{(directory / home).resolve()}:{name}" if home.endswith(".py") else path

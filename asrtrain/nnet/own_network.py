@@ -49,12 +49,6 @@ class OwnNetwork(nn.Module):
         return logits
 
 
-def with_absolute_file(path: str, directory: Path = Path()) -> str:
-    """The same import path, in a form that works from any directory if it names a file."""
-    home, _, name = path.rpartition(":")
-    return f"{(directory / home).resolve()}:{name}" if home.endswith(".py") else path
-
-
 def _find(path: str) -> Any:
     home, _, name = path.rpartition(":" if ":" in path else ".")
     try:

@@ -1,7 +1,6 @@
-"""A trained network as an acoustic model: features in, scaled likelihoods out."""
+"""A trained network as a model's scorer."""
 
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,89 +8,34 @@ import numpy as np
 import torch
 
 from asrtrain.base.errors import UserError
-from asrtrain.features.feature_set import FeatureSet
-from asrtrain.features.streams import Streams, streams_in
-from asrtrain.loading import front_end
-from asrtrain.model.priors import log_priors
-from asrtrain.nnet.model import NetworkModel, NetworkSpec
+from asrtrain.model.scorer import Scorer
+from asrtrain.nnet.device import choose_device
+from asrtrain.nnet.model import NetworkModel
+
+# In training deviations. Normalised speech stays near 0, and raw filterbanks are past 3.
+_RAW_OFFSET = 2.0
 
 
-class NetworkScorer:
-    """Gives one row for each input frame. Safe to call from several threads."""
+class NetworkScorer(Scorer):
+    def __init__(self, path: Path, device: str) -> None:
+        self._path, self._device = path, choose_device(device)
+        self._network = NetworkModel.load(path)
+        self.num_outputs, self.counts = self._network.spec.outputs, self._network.counts.numpy()
+        self._network.to(self._device)
 
-    def __init__(
-        self, exp: Path, device: torch.device, stream_rspecifiers: Mapping[str, str] | None = None
-    ) -> None:
-        self.exp = exp
-        self.model = NetworkModel.load(exp)
-        self.spec = self.model.spec
-        self.num_pdfs = self.spec.outputs
-        self.counts = self.model.counts.numpy()
-        self._log_priors = log_priors(self.counts)
-        self._device = device
-        self._rspecifiers = stream_rspecifiers or {}
-        self._streams: dict[Path | None, Streams] = {}
-        self._opening = threading.Lock()
-        self.model.to(device)
-
-    def log_likelihoods(self, features: FeatureSet, key: str) -> np.ndarray:
-        return self.outputs(self.inputs(features, key), key) - self._log_priors
-
-    def inputs(self, features: FeatureSet, key: str) -> np.ndarray:
-        """An utterance of a data dir, prepared as in training."""
-        self.check_dim(features.dim, str(features.directory))
-        stats = front_end.speaker_stats(features, key, self.spec.front_end)
-        matrix = front_end.normalise(features.read(key), self.spec.front_end, stats)
-        matrix = front_end.with_deltas(matrix, self.spec.front_end)
-        return self.streams(features.directory).append_to(matrix, key, features.speaker_of(key))
-
-    def check_dim(self, dim: int, place: str) -> None:
-        if dim != self.spec.feature_dim:
-            raise UserError(
-                f"{place} has features of {dim} dimensions, but the network in {self.exp} takes "
-                f"{self.spec.feature_dim}. Make them with the options that its training data had."
-            )
-
-    def streams(self, data: Path | None) -> Streams:
-        with self._opening:
-            if data not in self._streams:
-                self._streams[data] = _open_streams(self.spec, self.exp, self._rspecifiers, data)
-            return self._streams[data]
-
-    def outputs(self, inputs: np.ndarray, key: str, softmax: bool = True) -> np.ndarray:
-        """Log posteriors, or logits, of inputs that are prepared but not yet spliced."""
-        if not len(inputs):
-            return np.zeros((0, self.num_pdfs), np.float32)
+    def scores(self, inputs: np.ndarray, softmax: bool = True) -> np.ndarray:
         with torch.inference_mode(), _one_thread():
             matrix = torch.tensor(inputs, dtype=torch.float32, device=self._device)
-            logits = self.model(self.spec.splicing.whole(matrix))[0]
-            steps = (logits.log_softmax(dim=1) if softmax else logits).cpu().numpy()
-        if not np.isfinite(steps).all():
-            raise UserError(
-                f"The network in {self.exp} gives NaN or infinity for {key}. Check those features."
-            )
-        return steps.repeat(self.spec.network.frames_per_step, axis=0)[: len(inputs)]
+            logits = self._network(self._network.spec.splicing.whole(matrix))[0]
+            rows = (logits.log_softmax(dim=1) if softmax else logits).cpu().numpy()
+        if not np.isfinite(rows).all():
+            raise UserError(f"the network in {self._path} gives NaN or infinity. Check the input.")
+        return rows
 
-
-def _open_streams(
-    spec: NetworkSpec, exp: Path, rspecifiers: Mapping[str, str], data: Path | None
-) -> Streams:
-    """The model's streams. One that is not given is looked for in the data dir, as NAME.scp."""
-    in_data = {} if data is None else streams_in(data, spec.streams)
-    available = {**in_data, **rspecifiers}
-    for name in spec.streams:
-        if name not in available:
-            raise UserError(
-                f"The network in {exp} needs the stream {name}. Put {name}.scp in the data dir, "
-                f"or give --stream {name}=RSPECIFIER to forward or evaluate."
-            )
-    streams = Streams({name: available[name] for name in spec.streams} | dict(rspecifiers))
-    if streams.dims != spec.streams:
-        raise UserError(
-            f"The network in {exp} takes the streams and dimensions {spec.streams}, "
-            f"not {streams.dims}. Give those that it was trained with."
-        )
-    return streams
+    def looks_raw(self, features: np.ndarray) -> bool:
+        transform = self._network.shift, self._network.scale
+        shift, scale = (vector[: features.shape[1]].cpu().numpy() for vector in transform)
+        return bool(np.abs((features.mean(axis=0) + shift) * scale).max() > _RAW_OFFSET)
 
 
 @contextmanager

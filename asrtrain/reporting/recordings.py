@@ -16,7 +16,6 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
 from asrtrain.reporting import plots
 from asrtrain.reporting.experiments import BadUtterance, Decode, errors_as_notes
-from asrtrain.features.spectral import Extractor
 from asrtrain.runtime.decode_results import read_channels
 
 _MAX_SECONDS = 60
@@ -90,11 +89,11 @@ class Recordings:
         features = self._features if self._features and key in self._features.keys else None
         if features is None:
             return self._from_audio(key)
-        if features.kind != "fbank":
+        if features.type.kind != "fbank":
             with suppress(UserError):
                 if made := self._from_audio(key):
                     return made
-        description = "Mel spectrogram" if features.kind == "fbank" else "Features"
+        description = "Mel spectrogram" if features.type.kind == "fbank" else "Features"
         return Spectrogram(features.read(key), features.frame_shift, description)
 
     def _from_audio(self, key: str) -> Spectrogram | None:
@@ -104,7 +103,7 @@ class Recordings:
         source = self._data.recordings[utterance.recording]
         span = utterance.start, utterance.end
         samples, _ = read_audio(source, 16000, *span, allow_commands=False)
-        extractor = Extractor(FbankOptions(sample_frequency=16000, num_mel_bins=40))
+        extractor = FbankOptions(sample_frequency=16000, num_mel_bins=40).extractor()
         return Spectrogram(extractor(samples, key), 0.01, "Mel spectrogram")
 
     def words(self, keys: Collection[str]) -> dict[str, list[Word]]:

@@ -1,54 +1,45 @@
-"""A model folder's network, scoring frames for which there are no speaker statistics."""
+"""A model folder's VAD and scores, for audio that has no speaker statistics."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from asrtrain.loading import front_end
-from asrtrain.model.folder import NETWORK, ModelSettings
-from asrtrain.model.priors import log_priors
-from asrtrain.nnet.device import choose_device
-from asrtrain.nnet.scorer import NetworkScorer
+from asrtrain.features.vad import EnergyVad
+from asrtrain.model.model import Model
 
-# In frames.
-_NEIGHBOURHOOD = 150  # to either side
-_BLOCK, _BLOCK_CONTEXT = 3000, 100
+_CMVN_WINDOW = 3.0  # seconds
+
+Scoring = Callable[[np.ndarray], Iterator[np.ndarray]]
 
 
 class Acoustics:
-    def __init__(self, model: Path, settings: ModelSettings, device: str) -> None:
-        self._scorer = NetworkScorer(model / NETWORK, choose_device(device))
-        self._front_end = self._scorer.spec.front_end
-        self._subtracts_mean = settings.features.subtract_mean
+    def __init__(self, model: Model) -> None:
+        settings = model.folder.settings
+        self.sample_rate = settings.features.sample_rate
+        self.frame_shift = settings.features.seconds_per_frame
+        self._model, self._extractor = model, settings.features.extractor()
+        self.vad = EnergyVad(self._extractor, settings.trained_on_digital_silence)
+        _ = model.scorer  # so that a fault in it shows now, and not at the first file
 
     def score_phrase(self, features: np.ndarray) -> Iterator[np.ndarray]:
-        """Log-likelihoods, a block at a time, of frames normalised as a lone utterance is."""
-        if self._subtracts_mean:
+        """Search scores, a block at a time, of frames normalised as a lone utterance is."""
+        if self._extractor.subtracts_mean:
             features = features - features.mean(axis=0)
-        return self._blocks(front_end.normalise(features, self._front_end, speaker_stats=None))
+        return self._model.search_blocks(self._model.pipeline.normalise(features), self.frame_shift)
 
     def score_roughly(self, features: np.ndarray) -> Iterator[np.ndarray]:
-        """The same before the phrases are known: each frame is normalised by its neighbours."""
-        normalises = self._front_end.cmvn != "none"
-        if normalises or self._subtracts_mean:
-            features = features - _moving_mean(features)
-        if normalises and self._front_end.norm_vars:
-            features = features / np.sqrt(_moving_mean(np.square(features)) + 1e-10)
-        return self._blocks(features)
-
-    def _blocks(self, normalised: np.ndarray) -> Iterator[np.ndarray]:
-        for start in range(0, len(normalised), _BLOCK):
-            first = max(0, start - _BLOCK_CONTEXT)
-            rows = normalised[first : start + _BLOCK + _BLOCK_CONTEXT]
-            inputs = front_end.with_deltas(rows, self._front_end)
-            scores = self._scorer.outputs(inputs, "this audio") - log_priors(self._scorer.counts)
-            yield scores[start - first :][:_BLOCK]
+        """The same before the phrases are known, with sliding-window CMVN."""
+        options, window = self._model.pipeline.options, round(_CMVN_WINDOW / self.frame_shift)
+        if options.cmvn != "none" or self._extractor.subtracts_mean:
+            features = features - _moving_mean(features, window)
+        if options.cmvn != "none" and options.norm_vars:
+            features = features / np.sqrt(_moving_mean(np.square(features), window) + 1e-10)
+        return self._model.search_blocks(features, self.frame_shift)
 
 
-def _moving_mean(values: np.ndarray) -> np.ndarray:
+def _moving_mean(values: np.ndarray, window: int) -> np.ndarray:
     """Near the ends the window keeps its width, and is off centre."""
-    width = min(2 * _NEIGHBOURHOOD, len(values))
+    width = min(window, len(values))
     sums = np.zeros((len(values) + 1, values.shape[1]))
     np.cumsum(values, axis=0, dtype=np.float64, out=sums[1:])
     means = ((sums[width:] - sums[:-width]) / width).astype(np.float32)

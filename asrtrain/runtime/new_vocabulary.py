@@ -13,10 +13,8 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet
+from asrtrain.lang.plain_lexicon import lexicon_of
 from asrtrain.lm.ngrams import NgramModel, NgramTable
-from asrtrain.model.ctc.units import CtcUnits
-from asrtrain.model.units import Units
-from asrtrain.runtime.pronouncing import lexicon_of
 
 _MOST_FOR_NEW_WORDS = 0.25
 
@@ -26,15 +24,6 @@ def extended_lexicon(lang: LangDir, given: Lexicon, words: Collection[str]) -> L
     phone_set = PhoneSet.read(lang.path / "phones.txt")
     lexicon = lexicon_of(lang) | vocabulary.restricted(given, phone_set)
     return vocabulary.with_tags(lexicon, words, phone_set)
-
-
-def spellings(lang: LangDir, words: Collection[str], outputs: Units) -> Lexicon:
-    """For a model whose units are letters."""
-    letters = PhoneSet.read(lang.path / "phones.txt")
-    if isinstance(outputs, CtcUnits):
-        # It spells a lang dir's words itself, whatever their pronunciations.
-        return {word: {letters.speech[:1]: 1.0} for word in words}
-    return vocabulary.restricted(vocabulary.spelt_lexicon(words, letters, lang.case), letters)
 
 
 def write_lang(path: Path, lexicon: Lexicon, old: LangDir) -> None:

@@ -1,14 +1,11 @@
-"""Pronunciations for the words of a user's transcript, and a lang dir's lexicon in plain phones."""
+"""Pronunciations for the words of a user's transcript."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from asrtrain.corpus.normalise import is_tag, normalise
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.lexicon import Lexicon
-from asrtrain.lang.phone_set import POSITIONS, PhoneSet, with_positions
-from asrtrain.lang.vocabulary import spelt_lexicon
 from asrtrain.lang.words import RESERVED, is_pause
+from asrtrain.model.units import Speller
 
 
 class Token(NamedTuple):
@@ -19,11 +16,10 @@ class Token(NamedTuple):
 
 
 class Pronouncer:
-    """`lang` is a copy of the lang dir, which gains an id for each word that is spelt."""
+    """Adds to `lang` an id and a pronunciation for each word that it spells."""
 
-    def __init__(self, lang: LangDir, spells_words: bool) -> None:
-        self.lang = replace(lang, pronunciations=dict(lang.pronunciations))
-        self._letters = PhoneSet.read(lang.path / "phones.txt") if spells_words else None
+    def __init__(self, lang: LangDir, speller: Speller | None) -> None:
+        self.lang, self._speller = lang, speller
         self._spelt: dict[str, int] = {}
         self._first_new_id = max(map(lang.words.id_of, lang.words)) + 1
 
@@ -47,33 +43,7 @@ class Pronouncer:
         return parts if all(parts) else [self.lang.oov_id]
 
     def _spell(self, word: str) -> int | None:
-        if self._letters is not None and word not in self._spelt:
-            for units in spelt_lexicon([word], self._letters, self.lang.case).get(word, ()):
-                if set(units) <= set(self._letters.speech):
-                    self._spelt[word] = self._first_new_id + len(self._spelt)
-                    phones = tuple(map(self.lang.phones.id_of, with_positions(units)))
-                    self.lang.pronunciations[self._spelt[word]] = [(1.0, phones)]
+        if self._speller and word not in self._spelt and (units := self._speller(word)):
+            self._spelt[word] = self._first_new_id + len(self._spelt)
+            self.lang.pronunciations[self._spelt[word]] = [(1.0, units)]
         return self._spelt.get(word)
-
-
-def base_phone(lang: LangDir, phone: int) -> str:
-    """A phone's name without its position in the word."""
-    symbol = lang.phones.symbol_of(phone)
-    return symbol[:-2] if symbol[-2:] in POSITIONS else symbol
-
-
-def lexicon_of(lang: LangDir) -> Lexicon:
-    return {
-        lang.words.symbol_of(word): {
-            tuple(base_phone(lang, phone) for phone in phones): probability
-            for probability, phones in variants
-        }
-        for word, variants in lang.pronunciations.items()
-    }
-
-
-def is_spelt(lang: LangDir) -> bool:
-    """Whether the units are letters, so that any word has a pronunciation."""
-    lexicon = lexicon_of(lang)
-    spelt = spelt_lexicon(lexicon, PhoneSet.read(lang.path / "phones.txt"), lang.case)
-    return 2 * sum(lexicon[word].keys() == spelt[word].keys() for word in spelt) > len(spelt)

@@ -12,13 +12,12 @@ from numpy.typing import ArrayLike
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio import AudioSource, stream_audio
-from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.word_times import TimedWord
-from asrtrain.features.vad import EnergyVad, Frames
+from asrtrain.features.vad import Frames, whole_rows
 from asrtrain.lang.words import is_pause
-from asrtrain.model.folder import GRAPH, NETWORK, ModelSettings
-from asrtrain.model.units import load_model_outputs
+from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
+from asrtrain.runtime.acoustics import Acoustics, Scoring
 from asrtrain.runtime.audio_inputs import CountedBlocks, mono_samples
 from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, widest_gap
 from asrtrain.runtime.transcripts import Transcript
@@ -42,19 +41,15 @@ class Recogniser:
     def __init__(
         self, model: str | os.PathLike[str], *, device: str = "cpu", **search: Any
     ) -> None:
-        folder = Path(model)
-        settings = ModelSettings.read(folder)
+        loaded = Model.load(Path(model), device)
+        settings, graph = loaded.folder.settings, loaded.folder.graph
         options = resolve(settings.search, (), search)
         self.sample_rate = settings.features.sample_rate
         self._frame_shift = settings.features.seconds_per_frame
-        self._listener = EnergyVad(settings.features, settings.trained_on_digital_silence)
-        graph, outputs = GraphDir(folder / GRAPH), load_model_outputs(folder / NETWORK)
-        outputs.check_graph(graph)
-        self._search = WordSearch(graph, outputs, options)
+        loaded.units.check_graph(graph)
+        self._search = WordSearch(graph, loaded, options, self._frame_shift)
         # Last, because importing torch is slow and a mistake should show at once.
-        from asrtrain.runtime.acoustics import Acoustics
-
-        self._acoustics = Acoustics(folder, settings, device)
+        self._acoustics = Acoustics(loaded)
 
     def transcribe(
         self, audio: str | os.PathLike[str] | ArrayLike, sample_rate: float | None = None
@@ -74,8 +69,8 @@ class Recogniser:
 
     def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
         """A short recording whole, or a long one's phrases, found a window at a time."""
-        window, held = self._frames(_WINDOW), self._listener.nothing()
-        for frames in self._listener.listen(blocks):
+        window, held = self._frames(_WINDOW), self._acoustics.vad.no_frames()
+        for frames in self._acoustics.vad.speech_frames(blocks):
             held = Frames.joined([held, frames])
             while len(held) > window:
                 phrases, used = self._finished_phrases(held[:window])
@@ -99,26 +94,25 @@ class Recogniser:
         return [window[phrase.rows] for phrase in phrases], cut
 
     def _first_pass(self, frames: Frames) -> list[Span]:
-        words = self._decode(self._acoustics.score_roughly(frames.features))
-        return [(int(each.start), int(each.duration)) for each in words]
+        words = self._decode(self._acoustics.score_roughly, frames)
+        return [whole_rows(word.start, word.duration) for word in words]
 
     def _words_in(self, phrase: Frames) -> Iterator[TimedWord]:
         if len(phrase) < self._frames(_SHORTEST_SPEECH):
             return
-        for word in self._decode(self._acoustics.score_phrase(phrase.features)):
-            first, count = phrase.unbroken(int(word.start), int(word.duration))
-            yield replace(word, start=first * self._frame_shift, duration=count * self._frame_shift)
+        for word in self._decode(self._acoustics.score_phrase, phrase):
+            start, duration = phrase.locate(word.start, word.duration, self._frame_shift)
+            yield replace(word, start=start, duration=duration)
 
-    def _decode(self, scores: Iterable[np.ndarray]) -> list[TimedWord]:
-        """The words, timed in rows of the scores."""
-        matrix = np.concatenate(list(scores))
-        if (decoded := self._search.decode(matrix)) is None:
-            return []
-        return [
-            replace(word, duration=min(word.duration, len(matrix) - word.start))
-            for word in self._search.times(decoded, frame_shift=1)
-            if not is_pause(word.word)
-        ]
+    def _decode(self, score: Scoring, frames: Frames) -> Iterator[TimedWord]:
+        """The words, timed in rows of the frames."""
+        decoded = self._search.decode(np.concatenate(list(score(frames.features))))
+        for word in self._search.times(decoded) if decoded else ():
+            first, count = (
+                round(time / self._frame_shift, 3) for time in (word.start, word.duration)
+            )
+            if not is_pause(word.word):
+                yield replace(word, start=first, duration=min(count, len(frames) - first))
 
     def _frames(self, seconds: float) -> int:
         return max(1, round(seconds / self._frame_shift))

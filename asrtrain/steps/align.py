@@ -4,36 +4,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.destinations import ALIGNMENT_DIR
+from asrtrain.base.errors import naming
 from asrtrain.base.files import copy_file
 from asrtrain.base.options import from_record, option, to_record
 from asrtrain.base.outputs import Output
-from asrtrain.decoder.aligner import Aligner, AlignmentOptions
+from asrtrain.decoder.aligner import AlignmentError, AlignmentOptions
+from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.gmm.alignment_jobs import (
+    ALIGNMENT_FILES,
     CorpusAlignmentOptions,
-    Fit,
-    Shard,
-    align_scores,
-    check_destination,
+    Report,
     open_speech,
     run_shards,
     using_speech,
-    write_alignments,
 )
-from asrtrain.gmm.front_end import FRONT_END_FILE
-from asrtrain.gmm.model import GmmModel
-from asrtrain.gmm.training import GMM_FILES
-from asrtrain.hmm.transitions import TransitionModel
-from asrtrain.hmm.tree import Tree
-from asrtrain.steps.acoustic_model import (
-    load_acoustic_model,
-    model_fingerprint,
-    stream_fingerprints,
-)
+from asrtrain.jobs.arrays import while_wanted
+from asrtrain.model.model import Model
+from asrtrain.model.scorer import FRONT_END_FILE
 from asrtrain.steps.step import Step
+from asrtrain.tables.codecs import INT_VECTOR
+from asrtrain.tables.writing import writing_archive
 
 
 @dataclass(frozen=True)
@@ -50,20 +43,26 @@ class AlignOptions:
 def align(lang: Path, exp: Path, data: list[Path], ali: Path, options: AlignOptions) -> None:
     """Align transcripts to frames with a GMM or a network.
 
-    LANG is a lang dir with the model's phones, and EXP the directory of train-mono, train-tri or
-    train-dnn. Each DATA is a data dir with features and text. ALI receives the alignments of them
-    all, each utterance's fit in fit.json, and in failed.txt those that could not be aligned.
+    LANG is a lang dir with the model's phones, and EXP a model folder or the directory of a GMM or
+    a network. Each DATA is a data dir with features and text. ALI receives the alignments of them
+    all, each utterance's fit in fit.json, and in failed.txt those that could not be aligned. They
+    are transition ids, or from a CTC network its token ids.
     """
-    _check_directories(exp, ali)
+    ALIGNMENT_DIR.check(ali, [exp])
+    model = Model.load(exp, options.device)
     with using_speech(data, lang) as speech, threadpool_limits(1, user_api="blas"):
-        inputs = {**speech.inputs(), "the model": model_fingerprint(exp)}
+        step_seconds = speech.data.frame_shift * model.frames_per_step
+        inputs = {**speech.inputs(), "the model": model.fingerprint}
         for number, directory in enumerate(data, 1):
-            streams = stream_fingerprints(exp, directory)
-            inputs |= {f"{name} of data dir {number}": each for name, each in streams.items()}
-        output = Output(ali, "align", options, inputs, GMM_FILES)
+            streams = model.stream_fingerprints(directory).items()
+            inputs |= {f"{name} of data dir {number}": digest for name, digest in streams}
+        output = Output(ali, "align", options, inputs, ALIGNMENT_FILES)
         if output.is_current():
             return
-        speech.check_phones(exp)
+        model.check_features(speech.data.type, speech.data)
+        model.units.aligner(
+            speech.lang, options.alignment.search, step_seconds
+        )  # checks the phones
         speech.check_vocabulary()
         shards = speech.shards(speech.keys)
         search = to_record(options.alignment.search)
@@ -74,21 +73,11 @@ def align(lang: Path, exp: Path, data: list[Path], ali: Path, options: AlignOpti
             jobs = options.alignment.jobs
             report = run_shards(align_job, speech, shards, arguments, jobs, ali / "log/align")
             report.finish(ali, len(shards), options.alignment.max_failed)
+            write_frame_shift(ali, step_seconds)
+            for name in (FRONT_END_FILE, *model.units.files):
+                if (model.path / name).exists():
+                    copy_file(model.path / name, ali / name)
             copy_file(lang / "phones.txt", ali / "phones.txt")
-            for name in ("tree", FRONT_END_FILE, "final.mdl"):
-                if (exp / name).exists():
-                    copy_file(exp / name, ali / name)
-
-
-def _check_directories(exp: Path, ali: Path) -> None:
-    if ali.resolve() == exp.resolve():
-        raise UserError(f"{ali} holds the model. Name another ALI, such as {exp}_ali.")
-    check_destination(ali)
-    if not (exp / "final.mdl").is_file() or not (exp / "tree").is_file():
-        raise UserError(
-            f"{exp} lacks final.mdl or tree. Name the exp dir of a GMM, or of a network that "
-            "was trained on an alignment dir."
-        )
 
 
 def align_job(
@@ -100,16 +89,20 @@ def align_job(
     ali: str,
     search: dict[str, Any],
 ) -> dict[str, Any]:
-    speech, folder = open_speech(data, lang), Path(exp)
-    scorer = load_acoustic_model(folder, device)
-    transitions = TransitionModel.read(folder / "final.mdl")
-    options = from_record(AlignmentOptions, search)
-    aligner = Aligner(speech.lang, Tree.read(folder / "tree"), transitions, options)
-
-    def align_one(key: str) -> tuple[np.ndarray, Fit]:
-        features, words = speech.features_of(key), speech.word_ids(key)
-        if isinstance(scorer, GmmModel):
-            return scorer.align(aligner, words, features, key)
-        return align_scores(aligner, words, scorer.log_likelihoods(features, key))
-
-    return vars(write_alignments([Shard(*each) for each in shards], align_one, Path(ali)))
+    speech, model, report = open_speech(data, lang), Model.load(Path(exp), device), Report()
+    step_seconds = speech.data.frame_shift * model.frames_per_step
+    aligner = model.units.aligner(speech.lang, from_record(AlignmentOptions, search), step_seconds)
+    for number, keys in shards:
+        with writing_archive(Path(ali, f"ali.{number}.gz"), INT_VECTOR) as writer:
+            for key in while_wanted(keys):
+                inputs = model.inputs(speech.data, key)
+                with naming(key):
+                    scores = model.decodable(inputs)
+                try:
+                    found = aligner.align(speech.word_ids(key), scores.advance, scores.num_steps)
+                except AlignmentError as error:
+                    report.failures[key] = str(error)
+                else:
+                    report.fits[key] = scores.fit(found.columns)
+                    writer.write(key, found.labels)
+    return vars(report)

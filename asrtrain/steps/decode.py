@@ -8,27 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from asrtrain.base.destinations import refuse_input_dir
-from asrtrain.base.errors import UserError
-from asrtrain.base.files import copy_file
+from asrtrain.base.destinations import DECODE_DIR
+from asrtrain.base.errors import UserError, naming
+from asrtrain.base.files import copy_file, write_lines
+from asrtrain.base.logs import progress
 from asrtrain.base.options import from_record, option, to_record
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
-from asrtrain.features.feature_set import FeatureSet, read_frame_shift
+from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, FeatureSet, read_frame_shift
+from asrtrain.features.transforms import steps_in
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
-from asrtrain.model.ctc.units import CtcUnits
-from asrtrain.model.units import Units, load_model_outputs
+from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime.decode_dir import record_data_dir, record_weights
 from asrtrain.runtime.decode_results import read_channels
-from asrtrain.steps.acoustic_model import (
-    load_acoustic_model,
-    model_fingerprint,
-    stream_fingerprints,
-)
 from asrtrain.steps.decoding_jobs import (
     DECODE_FILES,
     Outcomes,
@@ -39,7 +35,6 @@ from asrtrain.steps.decoding_jobs import (
     report_outcomes,
     share_out,
 )
-from asrtrain.steps.greedy_decoding import write_greedy_text
 from asrtrain.steps.step import Step
 from asrtrain.tables.specifiers import parse_rspecifier
 
@@ -73,16 +68,16 @@ def decode(graph: Path | None, exp: Path, data: Path, out: Path, options: Decode
     """Decode a data dir to lattices, text and word times.
 
     GRAPH is a directory with HCLG.fst and words.txt, made by make-graph or by Kaldi, or none to
-    decode a CTC network greedily, to text alone. EXP is the directory of a GMM or a network; with
-    --log-likelihoods it needs only final.mdl. DATA is a data dir with features. OUT is the
-    directory to make, with text, ctm and the lattices lat.J.gz.
+    decode a CTC network greedily, to text alone. EXP is a model folder, or the directory of a GMM
+    or a network; with --log-likelihoods it needs only final.mdl. DATA is a data dir with features.
+    OUT is the directory to make, with text, ctm and the lattices lat.J.gz.
     """
-    refuse_input_dir(out)
-    exp = _directory_of(exp, "final.mdl")
+    DECODE_DIR.check(out)
+    model = Model.load(_directory_of(exp, "final.mdl"), options.device)
     if graph is None:
-        _decode_greedily(load_model_outputs(exp), data, out, options)
+        _decode_greedily(model, data, out, options)
     else:
-        _decode_with_graph(_directory_of(graph, "HCLG.fst"), exp, data, out, options)
+        _decode_with_graph(_directory_of(graph, "HCLG.fst"), model, data, out, options)
 
 
 def _directory_of(path: Path, name: str) -> Path:
@@ -91,14 +86,14 @@ def _directory_of(path: Path, name: str) -> Path:
 
 
 def _decode_with_graph(
-    graph: Path, exp: Path, data: Path, out: Path, options: DecodeOptions
+    graph: Path, model: Model, data: Path, out: Path, options: DecodeOptions
 ) -> None:
-    graph_dir, corpus, outputs = GraphDir(graph), DataDir.load(data), load_model_outputs(exp)
-    outputs.check_graph(graph_dir)
-    has_times = outputs.word_finder(graph_dir) is not None
+    graph_dir, corpus = GraphDir(graph), DataDir.load(data)
+    model.units.check_graph(graph_dir)
+    has_times = model.units.word_finder(graph_dir) is not None
     channels = read_channels(data / "reco2file_and_channel")
     features = FeatureSet(data) if options.log_likelihoods is None else None
-    output = _output(graph_dir.fingerprint, outputs, corpus, features, out, options)
+    output = _output(graph_dir.fingerprint, model, corpus, features, out, options)
     if output.is_current():
         return
     if features is None:
@@ -106,7 +101,7 @@ def _decode_with_graph(
     else:
         shares = share_out(corpus, features, options.jobs)
     with output.rebuilding():
-        outcomes = _run(shares, graph, exp, data, out, options)
+        outcomes = _run(shares, graph, model.path, data, out, options)
         if outcomes.keys().isdisjoint(corpus.utterances):
             source = options.log_likelihoods or data / "feats.scp"
             raise UserError(f"{source} has no frames for any utterance of {data}. Check both.")
@@ -118,22 +113,34 @@ def _decode_with_graph(
     report_outcomes(corpus, outcomes, out)
 
 
-def _decode_greedily(outputs: Units, data: Path, out: Path, options: DecodeOptions) -> None:
-    if not isinstance(outputs, CtcUnits) or options.log_likelihoods is not None:
+def _decode_greedily(model: Model, data: Path, out: Path, options: DecodeOptions) -> None:
+    if (greedy := model.units.greedy) is None or options.log_likelihoods is not None:
         raise UserError(
             "Only a CTC network, without --log-likelihoods, can do without a graph. "
             "Make one with make-graph."
         )
     corpus, features = DataDir.load(data), FeatureSet(data)
-    output = _output("none", outputs, corpus, features, out, options)
-    if not output.is_current():
-        with output.rebuilding():
-            write_greedy_text(outputs, corpus, features, options.device, out / "text")
+    output = _output("none", model, corpus, features, out, options)
+    if output.is_current():
+        return
+    if model.scorer.num_outputs != model.units.num_outputs:
+        raise UserError(f"The tokens.txt in {model.path} is not the network's. Restore it.")
+    outcomes = {key: "decoded" for key in corpus.utterances if features.num_frames.get(key)}
+
+    def line(key: str) -> str:
+        if key not in outcomes:
+            return key
+        with naming(key):
+            return " ".join([key, *greedy(model.scorer.scores(model.inputs(features, key)))])
+
+    with output.rebuilding():
+        write_lines(out / "text", map(line, progress(corpus.utterances, "Decoding", "utterances")))
+    report_outcomes(corpus, outcomes, out)
 
 
 def _output(
     graph: str,
-    outputs: Units,
+    model: Model,
     corpus: DataDir,
     features: FeatureSet | None,
     out: Path,
@@ -144,15 +151,16 @@ def _output(
         # A stream cannot be known without reading it, so it is always decoded again.
         never_seen = {"the log-likelihoods": uuid.uuid4().hex}
         return Output(out, "decode", options, never_seen, DECODE_FILES)
-    spans = (f"{each.id} {each.recording} {each.start}" for each in corpus.utterances.values())
+    model.check_features(features.type, features)
+    spans = (f"{utt.id} {utt.recording} {utt.start}" for utt in corpus.utterances.values())
     channels = corpus.path / "reco2file_and_channel"
-    model_files = (outputs.path / name for name in outputs.files)
+    model_files = (model.path / name for name in model.units.files)
     inputs = {
         "the graph": graph,
-        "the model": fingerprint(model_fingerprint(outputs.path), *model_files),
-        "the features": features.fingerprint,
+        "the model": fingerprint(model.fingerprint, *model_files),
+        "the features": features.fingerprints[0],
         "the data dir": fingerprint(*spans, channels, str(features.frame_shift)),
-        **stream_fingerprints(outputs.path, corpus.path),
+        **model.stream_fingerprints(corpus.path),
     }
     return Output(out, "decode", options, inputs, DECODE_FILES)
 
@@ -178,27 +186,34 @@ def decode_job(
     with _loading:  # Jobs that are threads share one graph and one model.
         options = from_record(DecodeOptions, record)
         system = _load_system(Path(graph), Path(exp), Path(data), options)
-    scores = system.scores(keys)
-    return decode_share(system.search, scores, keys, system.frame_shift, Path(out), job)
+    return decode_share(system.search, system.scores(keys), keys, Path(out), job)
 
 
 class _System:
     """A search, and the source of a data dir's scores."""
 
     def __init__(self, graph: Path, exp: Path, data: Path, options: DecodeOptions) -> None:
-        self._rspecifier = options.log_likelihoods
+        self._rspecifier, self._model = options.log_likelihoods, Model.load(exp, options.device)
         if self._rspecifier is not None:
-            self.frame_shift = read_frame_shift(data)
+            frame_shift = read_frame_shift(data) or KALDI_FRAME_SHIFT
         else:
-            self._features = FeatureSet(data)
-            self.frame_shift = self._features.frame_shift
-            self._model = load_acoustic_model(exp, options.device)
-        self.search = WordSearch(GraphDir(graph), load_model_outputs(exp), options.search)
+            self._features, _ = FeatureSet(data), self._model.scorer
+            frame_shift = self._features.frame_shift
+        self.search = WordSearch(GraphDir(graph), self._model, options.search, frame_shift)
 
     def scores(self, keys: list[str]) -> Scores:
+        model = self._model
         if self._rspecifier is not None:
-            return read_scores(self._rspecifier)
-        return ((key, self._model.log_likelihoods(self._features, key)) for key in keys)
+            for key, rows in read_scores(self._rspecifier):
+                with naming(key):
+                    scores = model.for_search(rows, 1, steps_in(len(rows), model.frames_per_step))
+                yield key, scores
+            return
+        for key in keys:
+            inputs = model.inputs(self._features, key)
+            with naming(key):
+                scores = model.search_scores(inputs)
+            yield key, scores
 
 
 _load_system = functools.lru_cache(maxsize=1)(_System)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError, first_few, naming
 from asrtrain.base.files import atomic_write, write_lines
 from asrtrain.base.logs import progress
 from asrtrain.base.wording import counted
@@ -59,7 +59,7 @@ def read_scores(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def decode_share(
-    search: WordSearch, scores: Scores, keys: Sequence[str], frame_shift: float, out: Path, job: int
+    search: WordSearch, scores: Scores, keys: Sequence[str], out: Path, job: int
 ) -> Outcomes:
     """Write the lattices and the results of those `scores` that belong to `keys`."""
     wanted, outcomes = set(keys), {}
@@ -73,16 +73,14 @@ def decode_share(
             if key not in wanted:
                 outcomes[key] = "foreign"
                 continue
-            try:
+            with naming(key):
                 decoded = search.decode(matrix)
-            except UserError as error:
-                raise UserError(f"{key}: {error}") from None
             if decoded is None:
                 outcomes[key] = "no path"
                 continue
             outcomes[key] = "partial" if decoded.is_partial else "decoded"
             lattices.write(key, decoded.lattice)
-            write_result(results, key, search.words(decoded), search.times(decoded, frame_shift))
+            write_result(results, key, search.words(decoded), search.times(decoded))
     return outcomes
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.loading.options import StreamOptions
+from asrtrain.features.options import StreamOptions
+from asrtrain.features.streams import parse_stream_flags
 from asrtrain.model.options import DeviceOptions
 from asrtrain.steps.step import Step
 from asrtrain.tasks.frames.options import WeightOptions
@@ -38,8 +39,10 @@ def evaluate(exp: Path, data: Path, ali: str, options: EvaluateOptions) -> Evalu
     DATA  a data dir with features
     ALI   its labels: an alignment dir, or an rspecifier of pdf ids or posteriors
     """
+    from asrtrain.model.model import Model
     from asrtrain.nnet.device import choose_device
     from asrtrain.tasks.frames.task import evaluate_frames
 
+    model = Model.load(exp, streams=parse_stream_flags(options.streams.stream))
     device = choose_device(options.hardware.device)
-    return Evaluation(*evaluate_frames(exp, data, ali, options.weights, options.streams, device))
+    return Evaluation(*evaluate_frames(model, data, ali, options.weights, device))

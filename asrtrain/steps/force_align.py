@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from asrtrain.base.destinations import TEXT_GRID_DIR
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import locked
 from asrtrain.base.logs import progress
@@ -52,13 +53,13 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
     failed.txt what could not be aligned. If anything is in that, the command fails at the end.
     """
     listing = _listing(source, options)
-    _check_destination(out)
+    TEXT_GRID_DIR.check(out)
     aligner = ForcedAligner(model, options.hardware.device)
     with locked(out), ExitStack() as stack:
         files = AlignmentFiles(out, stack)
-        files.failures += (each.message for each in listing.problems if not each.harmless)
-        files.failures += (each.fault.message for each in listing.candidates if each.fault)
-        recordings = _by_recording(each for each in listing.candidates if not each.fault)
+        files.failures += (fault.message for fault in listing.problems if not fault.harmless)
+        files.failures += (utt.fault.message for utt in listing.candidates if utt.fault)
+        recordings = _by_recording(utt for utt in listing.candidates if not utt.fault)
         for name, utterances in progress(recordings.items(), "Aligning", "recordings"):
             _align_recording(aligner, name, utterances, files, options.allow_commands)
     aligned = counted(len(files.misfits), "utterance")
@@ -86,16 +87,10 @@ def _listing(source: Path, options: ForceAlignOptions) -> Listing:
     return Listing([Candidate(source.stem, str(source), AudioSource(source), text)])
 
 
-def _check_destination(out: Path) -> None:
-    """TextGrids that force-align did not write may have been corrected by hand."""
-    if out.is_file() or (any(out.glob("*.TextGrid")) and not (out / ".lock").exists()):
-        raise UserError(f"{out} is a file, or holds TextGrids from elsewhere. Name a new folder.")
-
-
 def _by_recording(candidates: Iterable[Candidate]) -> dict[str, list[Candidate]]:
     groups = defaultdict(list)
-    for each in candidates:
-        groups[each.recording, each.source].append(each)
+    for utt in candidates:
+        groups[utt.recording, utt.source].append(utt)
     # A file's own name is a safe one, and lets Praat pair it with its TextGrid.
     stems = [
         source.path.stem if source and source.path and not recording else tidy(recording)
@@ -113,18 +108,18 @@ def _align_recording(
 ) -> None:
     parts: list[tuple[str, AlignedUtterance]] = []
     seconds = 0.0
-    for each in utterances:
+    for utt in utterances:
         try:
-            if each.source is None or each.text is None:
+            if utt.source is None or utt.text is None:
                 raise UserError("it needs both audio and a transcript")
-            blocks = _samples(each, each.source, aligner.sample_rate, allow_commands)
-            parts.append((each.place, aligned := aligner.align(blocks, each.text, each.start or 0)))
+            blocks = _samples(utt, utt.source, aligner.sample_rate, allow_commands)
+            parts.append((utt.place, aligned := aligner.align(blocks, utt.text, utt.start or 0)))
             if not seconds:
-                is_whole = each.start is None and each.end is None
-                seconds = aligned.seconds if is_whole else probe_audio(each.source)[1]
+                is_whole = utt.start is None and utt.end is None
+                seconds = aligned.seconds if is_whole else probe_audio(utt.source)[1]
         except UserError as error:
             files.failures.append(
-                str(error) if each.place in str(error) else f"{each.place}: {error}"
+                str(error) if utt.place in str(error) else f"{utt.place}: {error}"
             )
     if parts:
         files.add(name, seconds, parts)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.conf_files import resolve
+from asrtrain.base.destinations import NETWORK_DIR, check_not_inputs
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.base.text_files import read_lines
-from asrtrain.loading.options import PipelineOptions
+from asrtrain.features.options import PipelineOptions
 from asrtrain.model.priors import read_counts
-from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class ImportNnet1Options:
 
 
 @dataclass(frozen=True)
-class _KaldiFrontEnd:
+class _KaldiPipeline:
     """What cmvn_opts and delta_opts may hold, with Kaldi's defaults."""
 
     norm_means: bool = option(True, "of apply-cmvn")
@@ -58,9 +58,8 @@ def import_nnet1(nnet_dir: Path, exp: Path, options: ImportNnet1Options) -> None
     from asrtrain.nnet import nnet1
     from asrtrain.nnet.kaldi_files import write_kaldi_files
 
-    if exp.resolve() == nnet_dir.resolve():
-        raise UserError(f"Name a new directory for the result, so that {nnet_dir} stays as it is.")
-    check_network_dir(exp)
+    check_not_inputs([exp], [nnet_dir])
+    NETWORK_DIR.check(exp)
     hmm_dir = options.ali or nnet_dir
     inputs = {name: nnet_dir / name for name in _SOURCES} | {"final.mdl": hmm_dir / "final.mdl"}
     output = Output(exp, "import-nnet1", options, inputs, [MODEL_FILE])
@@ -68,7 +67,7 @@ def import_nnet1(nnet_dir: Path, exp: Path, options: ImportNnet1Options) -> None
         return
     transform, network, counts = (nnet_dir / name for name in _SOURCES[:3])
     components = nnet1.read_components(transform) + nnet1.read_components(network)
-    model = nnet1.convert(components, _front_end(nnet_dir), str(nnet_dir))
+    model = nnet1.convert(components, _pipeline_options(nnet_dir), str(nnet_dir))
     model.counts.copy_(torch.tensor(read_counts(counts, model.spec.outputs)))
     has_hmm = options.ali is not None or (hmm_dir / "final.mdl").is_file()
     if not has_hmm:
@@ -78,14 +77,14 @@ def import_nnet1(nnet_dir: Path, exp: Path, options: ImportNnet1Options) -> None
         write_kaldi_files(exp, model, hmm_dir if has_hmm else None)
 
 
-def _front_end(nnet_dir: Path) -> PipelineOptions:
+def _pipeline_options(nnet_dir: Path) -> PipelineOptions:
     """Kaldi's scripts run apply-cmvn and add-deltas only if their option files exist."""
     cmvn, deltas = nnet_dir / "cmvn_opts", nnet_dir / "delta_opts"
     present = [path for path in (cmvn, deltas) if path.exists()]
     flags = (flag for path in present for _, line in read_lines(path) for flag in line.split())
     settings = (flag.removeprefix("--").partition("=") for flag in flags)
     try:
-        given = resolve(_KaldiFrontEnd(), [], {key: value or "true" for key, _, value in settings})
+        given = resolve(_KaldiPipeline(), [], {key: value or "true" for key, _, value in settings})
     except UserError as error:
         raise UserError(f"Cannot follow cmvn_opts and delta_opts in {nnet_dir}: {error}") from None
     return PipelineOptions(

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.destinations import refuse_input_dir
+from asrtrain.base.destinations import GRAPH_DIR
 from asrtrain.base.files import copy_file, write_json, write_lines
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.decoder.graph_dir import GRAPH_VERSION
@@ -14,7 +14,8 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import refuse_pipes
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.model.units import Units, load_model_outputs
+from asrtrain.model.model import Model
+from asrtrain.model.units import Units
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -38,30 +39,30 @@ def make_graph(lang: Path, arpa: Path, exp: Path, graph: Path, options: MakeGrap
     cannot be pronounced.
     """
     refuse_pipes(arpa)
-    refuse_input_dir(graph, "num_jobs", "tokens.txt", own_mark="HCLG.fst")
-    tables, outputs = LangDir.load(lang), load_model_outputs(exp)
-    tables = outputs.pronounceable(tables)
+    GRAPH_DIR.check(graph)
+    tables, units = LangDir.load(lang), Model.load(exp).units
+    tables = units.pronounceable(tables)
     inputs: dict[str, Path | str] = {
         "the lang dir": fingerprint(tables.fingerprint, lang / "L_disambig.fst", tables.case),
         "the training text": lang / "word_counts.int",
         "the language model": arpa,
-        "the model": fingerprint(*(exp / name for name in outputs.files)),
+        "the model": fingerprint(*(units.path / name for name in units.files)),
     }
     output = Output(graph, "make-graph", options, inputs, _PRODUCTS)
     if output.is_current():
         return
     lm = read_arpa(arpa)
-    hclg = outputs.build_graph(tables, lm)
+    hclg = units.build_graph(tables, lm)
     with output.rebuilding():
-        write_graph(graph, hclg, tables, lm, outputs)
+        write_graph(graph, hclg, tables, lm, units)
     log.info("%s has %d states and %d arcs.", graph / "HCLG.fst", hclg.num_states, len(hclg.arcs))
 
 
-def write_graph(graph: Path, hclg: ArrayFst, lang: LangDir, lm: NgramModel, outputs: Units) -> None:
-    """The files of a graph dir. `hclg` is what `outputs` built from `lang` and `lm`."""
+def write_graph(graph: Path, hclg: ArrayFst, lang: LangDir, lm: NgramModel, units: Units) -> None:
+    """The files of a graph dir. `hclg` is what `units` built from `lang` and `lm`."""
     write_fst(hclg, graph / "HCLG.fst")
     for name in _COPIED:
         copy_file(lang.path / name, graph / name)
     write_lines(graph / "missing_words.txt", unpronounced_words(lang, lm))
-    facts = {**outputs.graph_facts(), "oov": lang.words.symbol_of(lang.oov_id)}
+    facts = {**units.graph_facts(), "oov": lang.words.symbol_of(lang.oov_id)}
     write_json(graph / "graph.json", "graph", GRAPH_VERSION, facts)

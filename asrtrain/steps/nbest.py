@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.destinations import refuse_input_dir
+from asrtrain.base.destinations import HYPOTHESIS_DIR
 from asrtrain.base.files import atomic_write
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
@@ -37,7 +37,7 @@ def nbest(decode_dir: Path, out: Path, options: NbestOptions) -> None:
     under the keys UTTERANCE-1, UTTERANCE-2 and so on, best first.
     """
     decoded = DecodeDir(decode_dir)
-    refuse_input_dir(out, "num_jobs")
+    HYPOTHESIS_DIR.check(out)
     weights = options.ranking.settled(decoded.weights)
     output = Output(out, "nbest", options, {"the decode dir": decoded.fingerprint}, _PRODUCTS)
     if output.is_current():

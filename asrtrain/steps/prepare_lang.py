@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from asrtrain.base.destinations import LANG_DIR, check_not_inputs
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
@@ -66,7 +67,7 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
     LANG is the lang dir to make. Its missing_words.txt lists the words left with no pronunciation.
     """
     refuse_pipes(*data, *options.vocabulary, options.lexicon, options.lm, options.phones)
-    _check_destination(lang)
+    LANG_DIR.check(lang)
     spelling = Spelling.of(data)
     counts = {source: spelling.count(source) for source in [*data, *options.vocabulary]}
     if options.lm is not None:
@@ -89,12 +90,6 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
             write_lines(lang / "missing_words.txt", (f"{word} {count}" for word, count in missing))
     coverage = {source: Coverage.of(words, lexicon) for source, words in counts.items()}
     return LangSummary(len(lexicon), len(phone_set.speech), coverage)
-
-
-def _check_destination(lang: Path) -> None:
-    """If the last argument is forgotten, a data dir or a text stands in its place."""
-    if lang.is_file() or (lang / "text").exists():
-        raise UserError(f"{lang} is a data dir or a file. End the command with the dir to make.")
 
 
 def _pronounce(
@@ -126,10 +121,7 @@ def _output(data: list[Path], lang: Path, case: Case, options: PrepareLangOption
         "the language model": [options.lm] if options.lm else [],
         "the phone set": [options.phones] if options.phones else [],
     }
-    products = {path.resolve() for pattern in _PRODUCTS for path in lang.glob(pattern)}
-    for path in (path for paths in files.values() for path in paths):
-        if path.resolve() in products:
-            raise UserError(f"{path} would be overwritten. Make the lang dir somewhere else.")
+    check_not_inputs(chain(*map(lang.glob, _PRODUCTS)), chain(*files.values()))
     inputs = {name: fingerprint(*paths) for name, paths in files.items()} | {"the case": case}
     # Every option is a file, which counts by its content and not by its path.
     return Output(lang, "prepare-lang", PrepareLangOptions(), inputs, _PRODUCTS)

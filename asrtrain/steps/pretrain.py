@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.steps.acoustic_model import check_network_dir
+from asrtrain.base.destinations import NETWORK_DIR
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
 from asrtrain.tasks.pretraining.options import PretrainOptions
@@ -35,5 +35,5 @@ def pretrain(
     from asrtrain.training.ranks import refuse_ranks
 
     refuse_ranks("pretrain")
-    check_network_dir(exp)
+    NETWORK_DIR.check(exp)
     return PretrainingResult(pretrain_layers(train, cv, exp, options))

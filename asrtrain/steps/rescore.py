@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from asrtrain.base.destinations import refuse_input_dir
+from asrtrain.base.destinations import HYPOTHESIS_DIR, check_not_inputs
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
@@ -69,10 +69,9 @@ def rescore(
 
     device = choose_device(options.hardware.device)
     decoded = DecodeDir(decode_dir)
-    refuse_input_dir(out, "num_jobs")
     references: TextTable | None = read_transcripts(options.tune) if options.tune else None
-    if options.tune and options.tune.resolve() == (out / "text").resolve():
-        raise UserError(f"The results would overwrite {options.tune}. Name another directory.")
+    HYPOTHESIS_DIR.check(out)
+    check_not_inputs([out / "text"], [options.tune])
     inputs: dict[str, Path | str] = {
         "the lattices": decoded.fingerprint,
         "the first pass's text": decode_dir / "text",

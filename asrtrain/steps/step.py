@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints, 
 
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.errors import UserError
+from asrtrain.base.options import with_values
 
 R = TypeVar("R")
 
@@ -22,6 +23,8 @@ class Step(Generic[R]):
 
     Python callers pass options as keywords, and conf files as `config`. They get a list in place
     of an iterator, so that the work is done when the call returns.
+
+    Options with a method `inherited_defaults` take their defaults from it, as --init needs.
     """
 
     def __init__(self, function: Callable[..., R]) -> None:
@@ -52,7 +55,11 @@ class Step(Generic[R]):
         given = self.__signature__.bind(*arguments, **keywords)
         given.apply_defaults()
         values = given.arguments
-        options = resolve(self.defaults, _convert(list[Path], values["config"]), values["options"])
+        confs = _convert(list[Path], values["config"])
+        options = resolve(self.defaults, confs, values["options"])
+        if hasattr(options, "inherited_defaults"):
+            defaults = with_values(self.defaults, options.inherited_defaults())
+            options = resolve(defaults, confs, values["options"])
         converted = [_convert(kind, values[name]) for name, kind in self.arguments.items()]
         return self._function(*converted, options)
 

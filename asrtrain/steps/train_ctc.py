@@ -1,10 +1,11 @@
 """train-ctc: a network over letters or phones from features and transcripts."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
+from asrtrain.base.destinations import NETWORK_DIR
 from asrtrain.base.options import to_record
-from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
 from asrtrain.tasks.ctc.options import CtcOptions
@@ -23,15 +24,16 @@ def train_ctc(train: list[Path], cv: Path | None, exp: Path, options: CtcOptions
     """
     if options.runner.cmd.strip():
         return TrainingResult(**submit("train_ctc", [train, cv], exp, options))
-    from asrtrain.tasks.ctc.init import with_initial_shape
     from asrtrain.tasks.ctc.task import ctc_task
+    from asrtrain.tasks.init import agreed_shape
     from asrtrain.training import run
     from asrtrain.training.ranks import join
 
     ranks = join(options.training.hardware.device)
-    check_network_dir(exp, options.init)
+    NETWORK_DIR.check(exp, [options.init])
     if options.init is not None:
-        options = with_initial_shape(options, options.init)
+        network, pipeline = agreed_shape(options.init, options.network, options.pipeline)
+        options = replace(options, network=network, pipeline=pipeline)
     run.prepare(options.training)
     task = ctc_task(train, cv, options)
     result = run.train(task, options.training, exp, to_record(options, result_only=True), ranks)

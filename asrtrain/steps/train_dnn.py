@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from asrtrain.base.destinations import NETWORK_DIR
 from asrtrain.base.options import to_record
-from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
 from asrtrain.tasks.frames.options import FrameOptions, with_held_epochs
@@ -23,14 +23,16 @@ def train_dnn(
     """
     if options.runner.cmd.strip():
         return TrainingResult(**submit("train_dnn", [train, cv, ali], exp, options))
+    from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
     from asrtrain.tasks.frames.task import frame_task
     from asrtrain.training import run
     from asrtrain.training.ranks import join
 
     ranks = join(options.training.hardware.device)
-    check_network_dir(exp, options.init)
+    NETWORK_DIR.check(exp, [options.init])
     run.prepare(options.training)
     task = frame_task(train, cv, ali, options)
     assert task.size is not None
-    training = with_held_epochs(options.training, task.size)
+    seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)
+    training = with_held_epochs(options.training, seconds)
     return run.train(task, training, exp, to_record(options, result_only=True), ranks)

@@ -46,7 +46,7 @@ def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary
     and put in the case of the transcripts. ARPA is the file to write, gzipped if it ends in .gz.
     """
     refuse_pipes(*text, options.cv)
-    _check_destination(arpa)
+    _check_is_arpa(arpa)
     spelling = Spelling.of([*text, *filter(None, [options.cv])])
     for source in filter(None, [*text, options.cv]):
         if not any(spelling.sentences(source)):
@@ -59,7 +59,7 @@ def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary
     return LmSummary([len(table) for table in model.tables], held_out)
 
 
-def _check_destination(arpa: Path) -> None:
+def _check_is_arpa(arpa: Path) -> None:
     """If the last argument is forgotten, a text stands in its place."""
     lines = (line.strip() for _, line in read_lines(arpa))
     if arpa.is_dir() or (arpa.is_file() and arpa.stat().st_size and "\\data\\" not in lines):

@@ -5,29 +5,26 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from asrtrain.base.destinations import ALIGNMENT_DIR
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
 from asrtrain.gmm.alignment_jobs import (
+    ALIGNMENT_FILES,
     CorpusAlignmentOptions,
     Speech,
-    check_destination,
     using_speech,
 )
 from asrtrain.gmm.flat_start import flat_start
-from asrtrain.gmm.front_end import FrontEnd
-from asrtrain.gmm.model import GmmModel
+from asrtrain.gmm.pipeline import new_pipeline, write_pipeline
 from asrtrain.gmm.training import (
-    GMM_FILES,
     Pass,
     begin,
     growth,
-    hours_of,
     short_sample,
     train,
     workspace,
 )
 from asrtrain.hmm.topology import Topology
-from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.steps.step import Step
 
@@ -60,9 +57,9 @@ def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> 
     DATA is a data dir with features and text, and LANG a lang dir that can pronounce its words.
     EXP receives the model and the alignments of DATA.
     """
-    check_destination(exp)
+    ALIGNMENT_DIR.check(exp)
     with using_speech([data], lang) as speech, threadpool_limits(1, user_api="blas"):
-        output = Output(exp, "train-mono", options, speech.inputs(), GMM_FILES)
+        output = Output(exp, "train-mono", options, speech.inputs(), ALIGNMENT_FILES)
         if output.is_current():
             return
         speech.check_vocabulary()
@@ -70,21 +67,21 @@ def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> 
         topology = Topology.read(lang / "topo")
         topology.check_covers(speech.lang)
         tree = Tree.monophone(speech.lang.phone_sets, topology)
-        front_end = FrontEnd.for_features(speech.feature_sets[0], sample)
-        mixtures = flat_start(speech, sample, front_end, tree, topology)
-        model = GmmModel(front_end, TransitionModel.from_tree(topology, tree), mixtures)
+        pipeline = new_pipeline(speech.data, sample)
+        gmm = flat_start(speech, sample, pipeline, tree, topology)
         passes = _plan(speech, sample, tree.num_pdfs, options)
         with (
             output.rebuilding(model_file="final.mdl") as going_on,
             workspace(exp, going_on) as work,
         ):
             if not work.model_file.exists():
-                begin(speech, model, tree, work)
+                write_pipeline(pipeline, exp)
+                begin(speech, topology, tree, gmm, work)
             train(speech, passes, work, options.alignment, options.seed)
 
 
 def _plan(speech: Speech, sample: list[str], pdfs: int, options: TrainMonoOptions) -> list[Pass]:
-    final = options.num_gaussians or round(1000 * hours_of(speech, sample) ** 0.5)
+    final = options.num_gaussians or round(1000 * speech.hours(sample) ** 0.5)
     *sizes, last = growth(pdfs, final, options.num_passes)
     shards = speech.shards(sample)
     passes = [Pass(shards, realign=True, num_gaussians=size) for size in sizes]

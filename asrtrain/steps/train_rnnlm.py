@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from asrtrain.base.destinations import NETWORK_DIR
 from asrtrain.base.options import to_record
-from asrtrain.steps.acoustic_model import check_network_dir
 from asrtrain.steps.step import Step
 from asrtrain.steps.submitting import submit
 from asrtrain.tasks.rnnlm.options import RnnlmOptions
@@ -27,7 +27,7 @@ def train_rnnlm(
     from asrtrain.training.ranks import join
 
     ranks = join(options.training.hardware.device)
-    check_network_dir(exp)
+    NETWORK_DIR.check(exp)
     run.prepare(options.training)
     task = rnnlm_task(text, cv, options)
     return run.train(task, options.training, exp, to_record(options, result_only=True), ranks)

@@ -6,25 +6,24 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from asrtrain.base.destinations import ALIGNMENT_DIR
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
 from asrtrain.gmm.alignment_jobs import (
+    ALIGNMENT_FILES,
     CorpusAlignmentOptions,
     Speech,
-    check_destination,
     using_speech,
 )
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm
 from asrtrain.gmm.estimation import single_gaussians
-from asrtrain.gmm.front_end import FrontEnd
-from asrtrain.gmm.model import GmmModel
 from asrtrain.gmm.passes import Workspace
+from asrtrain.gmm.pipeline import new_pipeline, write_pipeline
 from asrtrain.gmm.training import (
-    GMM_FILES,
     Pass,
     begin,
     growth,
-    hours_of,
     short_sample,
     train,
     workspace,
@@ -33,8 +32,8 @@ from asrtrain.gmm.tree_building import build_tree, phone_questions
 from asrtrain.gmm.tree_stats import gather_tree_stats
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.topology import Topology
-from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
+from asrtrain.model.hmm import check_phones
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -70,16 +69,14 @@ def train_tri(data: Path, lang: Path, ali: Path, exp: Path, options: TrainTriOpt
     DATA is a data dir with features and text, and LANG a lang dir. ALI holds alignments of DATA,
     from train-mono, train-tri, align or Kaldi. EXP receives the model and new alignments of DATA.
     """
-    if exp.resolve() == ali.resolve():
-        raise UserError(f"{exp} holds the alignments to start from. Name another EXP.")
-    check_destination(exp)
+    ALIGNMENT_DIR.check(exp, [ali])
     alignments = AlignmentDir(ali)
     with using_speech([data], lang) as speech, threadpool_limits(1, user_api="blas"):
         inputs = {**speech.inputs(), "the alignments": alignments.fingerprint}
-        output = Output(exp, "train-tri", options, inputs, GMM_FILES)
+        output = Output(exp, "train-tri", options, inputs, ALIGNMENT_FILES)
         if output.is_current():
             return
-        speech.check_phones(ali)
+        check_phones(speech.lang, ali)
         speech.check_vocabulary()
         with (
             output.rebuilding(model_file="final.mdl") as going_on,
@@ -102,7 +99,7 @@ def default_gaussians(hours: float) -> int:
 
 def _first_model(
     speech: Speech, alignments: AlignmentDir, work: Workspace, options: TrainTriOptions
-) -> tuple[GmmModel, Tree]:
+) -> tuple[Topology, Tree, AmDiagGmm]:
     lang, topology = speech.lang, Topology.read(speech.lang.path / "topo")
     topology.check_covers(lang)
     if not topology.has_states_of(alignments.transitions.topology):
@@ -110,20 +107,19 @@ def _first_model(
             f"{alignments.path} has other phones or HMM states than {lang.path / 'topo'}. "
             "Use the lang dir that the alignments were made with."
         )
-    front_end = FrontEnd.for_features(speech.feature_sets[0], short_sample(speech, hours=1))
-    front_end.write(work.exp)
+    pipeline = new_pipeline(speech.data, short_sample(speech, hours=1))
+    write_pipeline(pipeline, work.exp)
     stats = gather_tree_stats(speech, alignments, work, options.alignment.jobs)
-    questions = phone_questions(stats, lang.phone_sets, front_end.dim)
+    questions = phone_questions(stats, lang.phone_sets, pipeline.dim)
     questions += map(frozenset, lang.extra_questions)
-    leaves = options.num_leaves or default_leaves(hours_of(speech, speech.keys), len(stats.sums))
-    tree, sums = build_tree(stats, lang.phone_sets, topology, questions, leaves, front_end.dim)
+    leaves = options.num_leaves or default_leaves(speech.hours(speech.keys), len(stats.sums))
+    tree, sums = build_tree(stats, lang.phone_sets, topology, questions, leaves, pipeline.dim)
     log.info("The tree ties %d states in context into %d pdfs.", len(stats.sums), tree.num_pdfs)
-    transitions = TransitionModel.from_tree(topology, tree)
-    return GmmModel(front_end, transitions, single_gaussians(sums, front_end.dim)), tree
+    return topology, tree, single_gaussians(sums, pipeline.dim)
 
 
 def _plan(speech: Speech, pdfs: int, options: TrainTriOptions) -> list[Pass]:
-    final = options.num_gaussians or default_gaussians(hours_of(speech, speech.keys))
+    final = options.num_gaussians or default_gaussians(speech.hours(speech.keys))
     shards, last = speech.shards(speech.keys), options.num_passes - 1
     return [
         Pass(shards, realign=n % _PASSES_PER_ALIGNMENT == 0 or n == last, num_gaussians=size)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from asrtrain.base.destinations import check_not_inputs
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
@@ -58,7 +59,9 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
     if options.format == "srt" and options.output_dir is None and len(files) > 1:
         raise UserError("Subtitles for several files cannot share one output. Give --output-dir.")
     names = output_names([file.stem for file in files])
-    _protect_transcripts(files, options)
+    if options.format == "text" and options.output_dir is not None:
+        texts = (options.output_dir / f"{file.stem}.txt" for file in files)
+        check_not_inputs(texts, (file.with_suffix(".txt") for file in files))  # a corpus's own
     given = {name: getattr(options, name) for name in _SEARCH_OPTIONS}
     search = {name: value for name, value in given.items() if value is not None}
     recogniser, done = Recogniser(model, device=options.hardware.device, **search), 0
@@ -95,13 +98,3 @@ def _deliver(transcript: Transcript, file: Path, name: str, options: TranscribeO
     suffix = "txt" if options.format == "text" else options.format
     write_lines(options.output_dir / f"{name}.{suffix}", [content] if content else [])
     return line
-
-
-def _protect_transcripts(files: list[Path], options: TranscribeOptions) -> None:
-    """NAME.txt beside NAME.wav is how a corpus holds the true words."""
-    if options.format != "text" or options.output_dir is None:
-        return
-    folder = options.output_dir.resolve()
-    for file in files:
-        if file.parent.resolve() == folder and (text := folder / f"{file.stem}.txt").exists():
-            raise UserError(f"{text} would be overwritten. Name another --output-dir.")

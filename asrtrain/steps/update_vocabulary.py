@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.options import option
 from asrtrain.base.wording import counted
@@ -15,10 +16,10 @@ from asrtrain.lang.words import RESERVED, UNKNOWN
 from asrtrain.lm.arpa import read_arpa, write_arpa
 from asrtrain.lm.kneser_ney import estimate
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.model.exporting import check_destination, write_model
-from asrtrain.model.folder import GRAPH, LANG, LM, NETWORK, ModelSettings
-from asrtrain.model.units import load_model_outputs
-from asrtrain.runtime.new_vocabulary import extended_lexicon, spellings, with_words, write_lang
+from asrtrain.model.exporting import write_model
+from asrtrain.model.folder import GRAPH, LANG, LM
+from asrtrain.model.model import Model
+from asrtrain.runtime.new_vocabulary import extended_lexicon, with_words, write_lang
 from asrtrain.steps.make_graph import write_graph
 from asrtrain.steps.step import Step
 
@@ -57,7 +58,8 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
     MODEL is a model folder, which is not changed. NEW_MODEL is the folder to write. A model of
     letters spells new words itself. One of phones needs them in a --lexicon, in its own phones.
     """
-    settings = ModelSettings.read(model)
+    loaded = Model.load(model)
+    settings, units = loaded.folder.settings, loaded.units
     _check_arguments(model, new_model, options)
     lang = LangDir.load(model / LANG)
     spelling = Spelling(lang.case, lang.words)
@@ -69,19 +71,19 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
     if not options.text and not options.lm:
         asked |= given.keys()
     words = (listed | asked).difference(RESERVED, [UNKNOWN])
-    lexicon, outputs = extended_lexicon(lang, given, words), load_model_outputs(model / NETWORK)
+    lexicon = extended_lexicon(lang, given, words)
     if settings.spells_words:
-        lexicon |= spellings(lang, words.difference(lexicon), outputs)
+        lexicon |= units.spelt_lexicon(lang, words.difference(lexicon))
     with tempfile.TemporaryDirectory() as scratch:
         new_lang, arpa, graph = (Path(scratch, name) for name in (LANG, LM, GRAPH))
         write_lang(new_lang, lexicon, lang)
-        tables = outputs.pronounceable(LangDir.load(new_lang))
+        tables = units.pronounceable(LangDir.load(new_lang))
         usable = set(filter(tables.find, words))
         _check_pronounced(asked & words or words, usable, model, settings.spells_words)
         write_arpa(with_words(lm, usable - listed), arpa)
         lm = read_arpa(arpa)  # rounded as the folder keeps it
-        write_graph(graph, outputs.build_graph(tables, lm), tables, lm, outputs)
-        write_model(new_model, settings, model / NETWORK, graph, new_lang, arpa)
+        write_graph(graph, units.build_graph(tables, lm), tables, lm, units)
+        write_model(new_model, settings, loaded, graph, new_lang, arpa)
     return f"{new_model} recognises {counted(len(usable), 'word')}."
 
 
@@ -91,7 +93,7 @@ def _check_arguments(model: Path, new_model: Path, options: UpdateVocabularyOpti
     if new_model.resolve().is_relative_to(model.resolve()):
         raise UserError(f"{model} is never changed. Name a new folder outside it.")
     refuse_pipes(*options.files)
-    check_destination(new_model, [model, *options.files])
+    MODEL_FOLDER.check(new_model, [model, *options.files])
 
 
 def _language_model(

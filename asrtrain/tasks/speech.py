@@ -5,15 +5,15 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
 import torch
 
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
+from asrtrain.features.pipeline import InputPipeline
 from asrtrain.loading.chunks import Chunk, ChunkLoader
-from asrtrain.loading.options import PipelineOptions
 from asrtrain.loading.prefetch import prefetched
+from asrtrain.model.model import Model
 from asrtrain.nnet.device_chunks import ChunkTransfer, DeviceChunk
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import NetworkOptions
@@ -56,16 +56,23 @@ class ChunkBatches(ABC):
     def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]: ...
 
 
-def suited_to(front_end: PipelineOptions, network: NetworkOptions) -> NetworkOptions:
-    if network.network == "cnn-tdnn" and front_end.feature_kind != "fbank":
+def suited_to(pipeline: InputPipeline, network: NetworkOptions) -> NetworkOptions:
+    if network.network == "cnn-tdnn" and pipeline.options.feature_kind != "fbank":
         log.info("Only filterbanks can be convolved along frequency, so the network is a tdnn.")
         return replace(network, network="tdnn")
     return network
 
 
-def network_fingerprints(model: NetworkModel, init: Path | None) -> dict[str, str]:
+def start_from(network: NetworkModel, init: Model, same_units: bool) -> None:
+    """Take the layers that fit, and the output layer only if it is for the same units."""
+    if difference := network.spec.pipeline.features.difference(init.pipeline.features):
+        log.warning("The data has %s, but %s took %s.", difference[0], init.path, difference[1])
+    network.start_from(init.path, keep_output=same_units)
+
+
+def network_fingerprints(model: NetworkModel, init: Model | None) -> dict[str, str]:
     """Of the files that decide what a network is when training starts."""
-    found = {"the initial network": fingerprint(init / MODEL_FILE if init else "")}
+    found = {"the initial network": fingerprint(init.path / MODEL_FILE if init else "")}
     if isinstance(model.network, OwnNetwork):
         found["the network's source file"] = fingerprint(model.network.source)
     return found

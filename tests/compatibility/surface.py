@@ -31,8 +31,8 @@ OPTIONS = {
         "Recogniser": SearchOptions(),
     }.items()
 }
-# import-corpus writes this module's name into users' wav.scp files.
-STORED_MODULE = "asrtrain.corpus.as_wav"
+# Users' wav.scp files name the first, and the recipes that they copied name the second.
+STORED_MODULES = ("asrtrain.corpus.as_wav", "asrtrain.scoring.results")
 
 
 def recorded():
@@ -158,8 +158,7 @@ def _bash(*words):
 def _files():
     for pattern in ("conf/*.conf", "recipes/*/conf/*.conf", "utils/*.pl", "utils/parse_options.sh"):
         yield from (f"file {path.relative_to(ROOT)}" for path in ROOT.glob(pattern))
-    if importlib.util.find_spec(STORED_MODULE):
-        yield f"module {STORED_MODULE}"
+    yield from (f"module {name}" for name in STORED_MODULES if importlib.util.find_spec(name))
 
 
 def _is_widened(fact):

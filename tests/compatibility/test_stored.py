@@ -123,8 +123,9 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
     files = (path for kind in ("json", "pt", "safetensors") for path in Path().rglob(f"*.{kind}"))
     stored = {(each["format"], each["version"]) for each in map(read_document, files)}
     page = API_PAGE.read_text()
-    rows = re.findall(r"^\| ([\w ]+) \| (\d+) \|", page, re.MULTILINE)
-    assert stored == {(f"asrtrain {kind}", int(version)) for kind, version in rows}
+    rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)
+    listed = {(f"asrtrain {kind}", int(n)) for kind, versions in rows for n in versions.split(",")}
+    assert stored <= listed and dict(stored).keys() == dict(listed).keys()
 
 
 @pytest.mark.parametrize("release", [asrtrain.__version__])
@@ -151,3 +152,17 @@ def test_a_later_releases_file_is_refused(plan, files, line):
         write_document(path, read_document(path) | {"version": 1000})
     with pytest.raises(asrtrain.UserError, match=r"version 1000.*Upgrade asrtrain"):
         run(line)
+
+
+@pytest.mark.parametrize("release", PLANS)
+@pytest.mark.parametrize("keep_records", [True, False])
+@pytest.mark.parametrize("name", ["network/model.safetensors", "lang/words.txt"])
+def test_a_damaged_model_folder_is_refused(plan, name, keep_records):
+    path = Path("model", name)
+    content = path.read_bytes()
+    zeroed = content[: -len(content) // 10].ljust(len(content), b"\0")
+    path.write_bytes(b"" if path.suffix == ".txt" else zeroed)
+    if not keep_records:
+        Path("model/.export-model.json").unlink()
+    with pytest.raises(asrtrain.UserError, match=name):
+        run("force-align model said.wav new")

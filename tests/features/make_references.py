@@ -7,7 +7,7 @@ from pathlib import Path
 import soundfile
 
 from asrtrain.base.conf_files import resolve
-from asrtrain.features.options import OPTIONS_OF_KIND
+from asrtrain.features.extractor import extractor_options
 from tests.features.signals import vowel
 
 REFERENCES = Path(__file__).with_name("references")
@@ -46,7 +46,7 @@ def key_of(flags):
 
 def options_of(kind, flags):
     values = dict(flag.split("=") for flag in f"dither=0 {flags}".split())
-    return resolve(OPTIONS_OF_KIND[kind](), [], values)
+    return resolve(extractor_options(kind, {}), [], values)
 
 
 def command_of(kind, flags):
@@ -56,7 +56,7 @@ def command_of(kind, flags):
 
 
 def main():
-    archives = dict.fromkeys(OPTIONS_OF_KIND, b"")
+    archives = dict.fromkeys(("fbank", "mfcc"), b"")
     with tempfile.TemporaryDirectory() as folder:
         for kind, flags in CASES:
             rate = options_of(kind, flags).sample_rate

@@ -5,8 +5,7 @@ import soundfile
 from asrtrain.base.errors import UserError
 from asrtrain.features.dither import dithered
 from asrtrain.features.options import FbankOptions, MfccOptions
-from asrtrain.features.spectral import Extractor
-from asrtrain.features.transforms import add_deltas, cepstra, splice
+from asrtrain.features.transforms import add_deltas, cepstra
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_archive
 from tests.features.make_references import CASES, REFERENCES, command_of, key_of, options_of
@@ -23,7 +22,7 @@ def assert_close(found, expected):
 def test_features_match_those_that_kaldi_made(kind, flags):
     expected = dict(read_archive(REFERENCES / f"{kind}.ark", MATRIX))[key_of(flags)]
     options = options_of(kind, flags)
-    found = Extractor(options)(vowel(rate=options.sample_rate), "key")
+    found = options.extractor()(vowel(rate=options.sample_rate), "key")
     if "use-log-fbank=false" in flags:
         found, expected = np.log1p(found), np.log1p(expected)
     assert_close(found, expected)
@@ -39,7 +38,7 @@ def test_any_length_matches_kaldi(kaldi, tmp_path, kind, flags):
     (tmp_path / "wav.scp").write_text("".join(f"{key} {key}.wav\n" for key in signals))
     kaldi(f"{command_of(kind, flags)} > a.ark", cwd=tmp_path)
     expected = dict(read_archive(tmp_path / "a.ark", MATRIX))
-    extractor = Extractor(options_of(kind, flags))
+    extractor = options_of(kind, flags).extractor()
     for key, samples in signals.items():
         assert_close(extractor(samples, key), expected[key].reshape(-1, extractor.dim))
 
@@ -49,7 +48,7 @@ def test_dither_gives_silence_the_level_that_it_has_in_kaldi(kaldi, tmp_path):
     soundfile.write(tmp_path / "a.wav", silence, 16000)
     kaldi("echo a a.wav | compute-fbank-feats scp:- ark:a.ark", cwd=tmp_path)
     [(_, expected)] = read_archive(tmp_path / "a.ark", MATRIX)
-    found = Extractor(FbankOptions())(silence, "a")
+    found = FbankOptions().extractor()(silence, "a")
     np.testing.assert_allclose(found.mean(axis=0), expected.mean(axis=0), atol=0.12)
     np.testing.assert_allclose(found.std(axis=0), expected.std(axis=0), atol=0.12)
 
@@ -63,16 +62,16 @@ def test_dither_is_white_and_gaussian():
 
 def test_dither_depends_on_the_seed_and_the_key_alone():
     runs = [(0, "a"), (0, "b"), (1, "a"), (0, "a")]
-    found = [Extractor(FbankOptions(seed=seed))(vowel(), key).tobytes() for seed, key in runs]
+    found = [FbankOptions(seed=seed).extractor()(vowel(), key).tobytes() for seed, key in runs]
     assert (len(set(found)), found[0]) == (3, found[3])
 
 
 @pytest.mark.parametrize(
     "flags",
-    ["dither=1", "dither=1 snip-edges=false", "subtract-mean=true", "frame-shift=70 snip-edges=0"],
+    ["dither=1", "dither=1 snip-edges=false", "frame-shift=70 snip-edges=0"],
 )
 def test_streaming_gives_the_same_frames_however_the_audio_is_cut(flags):
-    extractor, random = Extractor(options_of("fbank", flags)), np.random.default_rng(0)
+    extractor, random = options_of("fbank", flags).extractor(), np.random.default_rng(0)
     for _ in range(20):
         samples = vowel(random.uniform(0.05, 0.4))
         blocks = np.split(samples, np.sort(random.integers(len(samples), size=random.integers(60))))
@@ -82,7 +81,7 @@ def test_streaming_gives_the_same_frames_however_the_audio_is_cut(flags):
 
 def test_streaming_reads_little_ahead():
     blocks = iter([vowel()] * 100)
-    next(Extractor(FbankOptions()).stream(blocks, "key"))
+    next(FbankOptions().extractor().stream(blocks, "key"))
     assert len(list(blocks)) == 99
 
 
@@ -100,17 +99,16 @@ def test_streaming_reads_little_ahead():
 )
 def test_impossible_options_are_named(flags):
     with pytest.raises(UserError, match=flags.split("=")[0]):
-        Extractor(options_of("mfcc", flags))
+        options_of("mfcc", flags).extractor()
 
 
 @pytest.mark.parametrize("frames", [1, 3, 20])
-def test_deltas_and_splicing_match_kaldi(kaldi, tmp_path, frames):
+def test_deltas_match_kaldi(kaldi, tmp_path, frames):
     matrix = np.random.default_rng(0).normal(size=(frames, 4)).astype(np.float32)
     write(f"ark:{tmp_path}/in.ark", MATRIX, {"a": matrix})
     for command, found in {
         "add-deltas": add_deltas(matrix),
         "add-deltas --delta-order=3 --delta-window=1": add_deltas(matrix, 3, 1),
-        "splice-feats --left-context=4 --right-context=1": splice(matrix, 4, 1),
     }.items():
         kaldi(f"{command} ark:in.ark ark:out.ark", cwd=tmp_path)
         assert_close(found, dict(read_archive(tmp_path / "out.ark", MATRIX))["a"])
@@ -123,5 +121,5 @@ def test_cepstra_of_filterbanks_are_kaldis_mfccs():
 
 
 def test_no_samples_give_no_frames():
-    empty = Extractor(MfccOptions(snip_edges=False))(np.zeros(0), "key")
-    assert (add_deltas(empty).shape, splice(empty, 1, 1).shape) == ((0, 39), (0, 39))
+    empty = MfccOptions(snip_edges=False).extractor()(np.zeros(0), "key")
+    assert add_deltas(empty).shape == (0, 39)

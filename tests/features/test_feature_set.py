@@ -20,16 +20,14 @@ def features_only(data, matrices=MATRICES, utt2spk="a x\nb x\nc y\n"):
 
 def test_statistics_are_computed_where_there_are_none(tmp_path):
     features = features_only(tmp_path)
-    assert (features.keys, features.dim, features.kind) == (["a", "b", "c"], 2, "unknown")
+    assert (features.keys, features.type.dim, features.type.kind) == (["a", "b", "c"], 2, "unknown")
     assert (features.num_frames, features.frame_shift) == ({"a": 2, "b": 1, "c": 1}, 0.01)
     assert features.speaker_stats("b").matrix.tolist() == [[9, 0, 3], [35, 0, 0]]
-    assert features.global_stats().mean.tolist() == [4, 1]
 
 
-def test_statistics_as_a_prior_and_on_a_constant_column():
+def test_statistics_on_a_constant_column():
     stats = CmvnStats.of(MATRICES["a"])
     assert stats.apply(MATRICES["a"], norm_vars=True).tolist() == [[-1, 0], [1, 0]]
-    assert (stats.scaled_to(4) + CmvnStats.of(MATRICES["c"])).mean.tolist() == [3, 0.8]
 
 
 def test_kaldis_compressed_features_and_statistics(kaldi, tmp_path):
@@ -45,10 +43,10 @@ def test_kaldis_compressed_features_and_statistics(kaldi, tmp_path):
 
 
 def test_the_fingerprint_follows_content_and_speakers(tmp_path):
-    first = features_only(tmp_path).fingerprint
-    assert features_only(tmp_path / "elsewhere").fingerprint == first
-    assert features_only(tmp_path, utt2spk="a x\nb y\nc y\n").fingerprint != first
-    assert features_only(tmp_path, MATRICES | {"c": np.ones((1, 2))}).fingerprint != first
+    first = features_only(tmp_path).fingerprints
+    assert features_only(tmp_path / "elsewhere").fingerprints == first
+    assert features_only(tmp_path, utt2spk="a x\nb y\nc y\n").fingerprints != first
+    assert features_only(tmp_path, MATRICES | {"c": np.ones((1, 2))}).fingerprints != first
 
 
 @pytest.mark.parametrize(

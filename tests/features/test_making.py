@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
+from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
-from asrtrain.features.spectral import Extractor
 from asrtrain.steps.make_fbank import make_fbank
 from asrtrain.steps.make_mfcc import make_mfcc
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX
@@ -72,22 +72,27 @@ def test_kaldi_takes_our_features_statistics_and_conf(kaldi, data, compress):
     for name in ("global", "global_cmvn.stats"):
         with reading_object(data / name) as reader:
             stats = reader.matrix()
-        np.testing.assert_allclose(features.global_stats().matrix, stats, rtol=1e-5, atol=0.01)
+        np.testing.assert_allclose(
+            CmvnStats.of(np.concatenate(list(map(features.read, features.keys)))).matrix,
+            stats,
+            rtol=1e-5,
+            atol=0.01,
+        )
 
 
 def test_a_rerun_skips_what_is_current_and_redoes_what_is_stale(data):
     make_fbank(data)
-    first, written = FeatureSet(data).fingerprint, (data / "feats.scp").stat().st_mtime_ns
+    first, written = FeatureSet(data).fingerprints, (data / "feats.scp").stat().st_mtime_ns
     make_fbank(data, nj=7)
     with pytest.raises(UserError, match="num-mel-bins"):
         make_fbank(data, num_mel_bins=900)
     assert (data / "feats.scp").stat().st_mtime_ns == written
     make_mfcc(data)
-    assert (FeatureSet(data).kind, FeatureSet(data).dim) == ("mfcc", 13)
+    assert (FeatureSet(data).type.kind, FeatureSet(data).type.dim) == ("mfcc", 13)
     make_fbank(data, seed=1)
-    assert FeatureSet(data).fingerprint != first
+    assert FeatureSet(data).fingerprints != first
     make_fbank(data)
-    assert FeatureSet(data).fingerprint == first
+    assert FeatureSet(data).fingerprints == first
 
 
 def test_features_outlive_a_rerun_with_the_audio_gone(data):
@@ -101,14 +106,14 @@ def test_features_outlive_a_rerun_with_the_audio_gone(data):
 
 def test_a_copied_dir_uses_its_own_features(data):
     make_fbank(data)
-    original = FeatureSet(data).fingerprint
+    original = FeatureSet(data).fingerprints
     copy = shutil.copytree(data, data.with_name("copy"))
     make_mfcc(data)
     features = FeatureSet(copy)
-    assert (features.kind, features.dim, features.fingerprint) == ("fbank", 23, original)
+    assert (features.type.kind, features.type.dim, features.fingerprints) == ("fbank", 23, original)
     make_fbank(copy)
     assert str(data) not in (copy / "feats.scp").read_text() + (copy / "cmvn.scp").read_text()
-    assert FeatureSet(copy).fingerprint == original
+    assert FeatureSet(copy).fingerprints == original
 
 
 def test_odd_audio_is_used_or_listed(tmp_path, data):
@@ -135,11 +140,11 @@ def test_the_rate_follows_the_corpus_and_passes_to_other_dirs(tmp_path, data, ca
     mixed = make_data_dir(tmp_path / "mixed", {k: (vowel(rate=r), r) for k, r in rates.items()})
     make_fbank(mixed)
     features = FeatureSet(mixed)
-    assert (features.options.sample_rate, set(features.num_frames.values())) == (22050, {28})
+    assert (features.type.options.sample_rate, set(features.num_frames.values())) == (22050, {28})
     assert features.frame_shift == pytest.approx(220 / 22050)
     assert "Resampled 2 utterances to 22050 Hz" in caplog.text
     make_fbank(data, config=mixed / "feats.conf")
-    assert FeatureSet(data).options == features.options
+    assert FeatureSet(data).type.options == features.type.options
 
 
 @pytest.mark.parametrize(("rate", "flag"), [(8000, "allow-downsample"), (32000, "allow-upsample")])
@@ -161,7 +166,7 @@ def test_segments_do_not_run_their_command_once_each(tmp_path):
     assert not runs.exists()
     make_fbank(data)
     assert len(runs.read_text().split()) <= 2  # one to learn the rate
-    expected = Extractor(FbankOptions())(samples[12000:20000], "u3")
+    expected = FbankOptions().extractor()(samples[12000:20000], "u3")
     np.testing.assert_array_equal(FeatureSet(data).read("u3"), expected)
 
 

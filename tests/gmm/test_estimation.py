@@ -43,5 +43,7 @@ def test_splitting_and_em_recover_a_mixture_and_leave_an_unseen_pdf_usable():
 
 def test_the_first_guess_gives_pauses_to_silence():
     loudness = np.repeat([0.0, 9, 0, 9, 0], [100, 6, 20, 6, 4])
-    pdfs = guess_pdfs(loudness, spoken=np.array([1, 2, 3, 4]), silence=np.array([0]))
+    pdfs = guess_pdfs(
+        loudness, spoken=np.array([1, 2, 3, 4]), silence=np.array([0]), frame_shift=0.01
+    )
     assert pdfs.tolist() == np.repeat([0, 1, 2, 0, 3, 4, 0], [100, 3, 3, 20, 3, 3, 4]).tolist()

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from types import SimpleNamespace
@@ -6,14 +7,15 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
-from asrtrain.decoder.aligner import Aligner
+from asrtrain.decoder.aligner import AlignmentOptions
+from asrtrain.decoder.viterbi import through_matrix
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.gmm.alignment_jobs import Report
-from asrtrain.gmm.model import GmmModel
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.segments import phone_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
+from asrtrain.model.model import Model
 from asrtrain.steps.ali_to_pdf import ali_to_pdf
 from asrtrain.steps.align import align
 from asrtrain.steps.train_dnn import train_dnn
@@ -63,7 +65,7 @@ def test_alignments_find_the_true_phones(toy):
 def test_flat_start_survives_long_and_digital_silence(toy, tmp_path, lead, digital):
     made = toy_speech.utterances(45, lead=lead, digital=digital)
     train_mono(toy_speech.write_data(tmp_path / "data", made), toy.lang, tmp_path / "mono", **MONO)
-    assert not Report.read(tmp_path / "mono").failures
+    assert not read_report(tmp_path / "mono").failures
     assert frame_accuracy(tmp_path / "mono", toy.lang, made) > 0.95
 
 
@@ -97,7 +99,7 @@ def test_a_rerun_skips_and_a_stale_model_is_kept(toy, tmp_path):
     assert (exp / "final.mdl").stat().st_mtime_ns == written
     train_mono(toy.data, toy.lang, exp, num_passes=2, sample_hours=0.01)
     assert contents(tmp_path / "mono.stale.1") == contents(toy.mono)
-    assert list(Report.read(exp).fits) == list(toy.made)
+    assert list(read_report(exp).fits) == list(toy.made)
 
 
 def test_awkward_utterances_are_aligned_or_listed(toy, tmp_path):
@@ -117,9 +119,9 @@ def test_awkward_utterances_are_aligned_or_listed(toy, tmp_path):
         failed = (tmp_path / name / "failed.txt").read_text().splitlines()
         assert [line.split()[0] for line in failed] == ["s2-frameless", "s2-short", "s2-untold"]
         assert failed[1] == "s2-short too short: it has 20 frames and its transcript needs 24"
-    fits = Report.read(tmp_path / "ali").fits
+    fits = read_report(tmp_path / "ali").fits
     assert [key for key, _ in AlignmentDir(tmp_path / "ali").pdfs()] == sorted(fits)
-    assert "s2-wrong" in sorted(fits, key=lambda key: fits[key].shortfall)[-2:]
+    assert "s2-wrong" in sorted(fits, key=lambda key: fits[key].loglike_gap)[-2:]
     with pytest.raises(UserError, match=r"3 of 36 utterances.*failed\.txt"):
         align(toy.lang, toy.tri, data, tmp_path / "ali", max_failed=0.05)
     with pytest.raises(UserError, match="lacks num_jobs"):
@@ -140,7 +142,7 @@ def test_mistakes_are_named_and_lose_nothing(toy, tmp_path):
         for name in "final.mdl", "tree":
             (exp / name).write_bytes((toy.tri / name).read_bytes())
     for message, call in {
-        "holds the model": lambda: align(toy.lang, toy.tri, toy.data, toy.tri),
+        "is an input": lambda: align(toy.lang, toy.tri, toy.data, toy.tri),
         "holds L.fst": lambda: align(toy.lang, toy.tri, toy.data, toy.lang),
         "holds model.safetensors": lambda: align(toy.lang, toy.tri, toy.data, network),
         "import-nnet1": lambda: align(toy.lang, nnet1, toy.data, out),
@@ -176,8 +178,19 @@ def test_a_network_aligns_again_when_a_stream_has_changed(toy, tmp_path):
 
 
 def aligner_and_model(toy):
-    model, lang = GmmModel.load(toy.tri), LangDir.load(toy.lang)
-    return Aligner(lang, Tree.read(toy.tri / "tree"), model.transitions), model, lang
+    model, lang = Model.load(toy.tri), LangDir.load(toy.lang)
+    aligner = model.units.aligner(lang, AlignmentOptions(), 0.01)
+    return (
+        lambda words, scores: aligner.align(words, through_matrix(scores), len(scores)),
+        model,
+        lang,
+    )
+
+
+def read_report(directory):
+    report = Report()
+    report.add(json.loads((directory / "fit.json").read_text()))
+    return report
 
 
 @pytest.mark.slow
@@ -187,7 +200,9 @@ def test_ten_minutes_align_with_the_time_of_each_word(toy, tmp_path):
     frames, letters = toy_speech.say(words, random)
     data = toy_speech.write_data(tmp_path / "data", {"s0-long": (words, frames, letters)})
     aligner, model, lang = aligner_and_model(toy)
-    found = aligner.align(lang.word_ids(words), model.log_likelihoods(FeatureSet(data), "s0-long"))
+    found = aligner(
+        lang.word_ids(words), model.search_scores(model.inputs(FeatureSet(data), "s0-long"))
+    )
     assert len(frames) > 60_000
     middles = [letters[start + 3 : start + length - 3] for start, length in found.words]
     heard = [re.sub(r"(.)\1+", r"\1", middle) for middle in middles]
@@ -200,7 +215,7 @@ def test_kaldi_reads_the_model_and_aligns_alike(toy, tmp_path, kaldi):
     features, ours = FeatureSet(toy.data), dict(AlignmentDir(tmp_path / "ali").transition_ids())
     with writing_archive(tmp_path / "feats", MATRIX) as writer:
         for key in features.keys:
-            writer.write(key, model.front_end(features, key))
+            writer.write(key, model.inputs(features, key))
     with writing_archive(tmp_path / "words", INT_VECTOR) as writer:
         for key in features.keys:
             writer.write(key, np.array(lang.word_ids(toy.made[key][0]), np.int32))
@@ -213,14 +228,16 @@ def test_kaldi_reads_the_model_and_aligns_alike(toy, tmp_path, kaldi):
         cwd=tmp_path,
     )
     for key, likes in read_archive(tmp_path / "likes", MATRIX):
-        np.testing.assert_allclose(model.log_likelihoods(features, key), likes, 1e-4, 1e-2)
-        theirs = aligner.align(lang.word_ids(toy.made[key][0]), likes).transition_ids
+        np.testing.assert_allclose(
+            model.search_scores(model.inputs(features, key)), likes, 1e-4, 1e-2
+        )
+        theirs = aligner(lang.word_ids(toy.made[key][0]), likes).labels
         assert np.array_equal(ours[key], theirs)
     theirs = dict(read_table(f"ark:{tmp_path}/theirs", INT_VECTOR))
     assert all(np.array_equal(ids, theirs[key]) for key, ids in ours.items())
     lines = kaldi("ali-to-phones --write-lengths ali/final.mdl ark:ours ark,t:-", cwd=tmp_path)
     for line, (key, ids) in zip(lines.splitlines(), ours.items(), strict=True):
-        segments = phone_segments(model.transitions, ids)
+        segments = phone_segments(model.units.transitions, ids)
         assert line.strip() == f"{key} " + " ; ".join(f"{p} {n}" for p, _, n in segments)
 
 
@@ -228,5 +245,5 @@ def test_kaldi_reads_the_model_and_aligns_alike(toy, tmp_path, kaldi):
 def test_a_network_aligns_too(toy, tmp_path):
     train_dnn([toy.data], None, str(toy.tri), tmp_path / "dnn", max_epochs=4)
     align(toy.lang, tmp_path / "dnn", toy.data, tmp_path / "ali", nj=2)
-    assert list(Report.read(tmp_path / "ali").fits) == list(toy.made)
+    assert list(read_report(tmp_path / "ali").fits) == list(toy.made)
     assert frame_accuracy(tmp_path / "ali", toy.lang, toy.made) > 0.8

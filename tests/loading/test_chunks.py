@@ -5,23 +5,22 @@ import numpy as np
 import pytest
 
 from asrtrain import UserError
-from asrtrain.features.streams import Streams
+from asrtrain.features.options import PipelineOptions
 from asrtrain.loading.augment import draw
 from asrtrain.loading.chunks import ChunkLoader
-from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions
 from asrtrain.loading.plans import Batching, plan_minibatches
 from asrtrain.loading.prefetch import prefetched
 from asrtrain.tables.codecs import INT_VECTOR
-from tests.tasks.frame_corpus import make_frame_corpus, write_data_dir, write_table
+from tests.tasks.frame_corpus import make_frame_corpus, open_examples, write_data_dir, write_table
 
 SMALL = ChunkOptions(chunk_bytes=8000)
 RAW = PipelineOptions(cmvn="none", feature_kind="fbank")
 
 
-def examples_of(data, ali, front_end=RAW):
-    return Examples(open_shards([data]), front_end, Streams({}), Labels(ali, None, None))
+def examples_of(data, ali, options=RAW):
+    return open_examples(data, options, Labels(ali, None, None))
 
 
 def read_epoch(loader, epoch=1, start=0):

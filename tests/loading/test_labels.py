@@ -3,21 +3,17 @@ import pytest
 from scipy.fft import dct
 
 from asrtrain import UserError
-from asrtrain.features.feature_set import FeatureSet
-from asrtrain.features.streams import Streams
-from asrtrain.loading.examples import Examples, open_shards
-from asrtrain.loading.front_end import with_feature_kind
+from asrtrain.features.options import PipelineOptions
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import PipelineOptions
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX, POSTERIOR, VECTOR, Posterior
-from tests.tasks.frame_corpus import make_frame_corpus, write_data_dir, write_table
+from tests.tasks.frame_corpus import make_frame_corpus, open_examples, write_data_dir, write_table
 
 RAW = PipelineOptions(cmvn="none")
 
 
 def examples_of(corpus, streams=None):
     labels = Labels(corpus.ali, None, None)
-    return Examples(open_shards([corpus.train]), RAW, Streams(streams or {}), labels)
+    return open_examples(corpus.train, RAW, labels, streams)
 
 
 def test_a_small_gap_is_trimmed_and_anything_else_is_named(tmp_path, caplog):
@@ -99,4 +95,4 @@ def test_filterbanks_are_told_from_cepstra_by_their_values(tmp_path):
     corpus = make_frame_corpus(tmp_path)
     cepstra = {key: dct(each, norm="ortho") for key, each in corpus.features.items()}
     for data, kind in [(corpus.train, "fbank"), (write_data_dir(tmp_path / "c", cepstra), "other")]:
-        assert with_feature_kind(PipelineOptions(), FeatureSet(data)).feature_kind == kind
+        assert open_examples(data, PipelineOptions()).pipeline.options.feature_kind == kind

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from asrtrain.features.streams import Streams
+from asrtrain.features.options import PipelineOptions
 from asrtrain.loading.chunks import ChunkLoader
-from asrtrain.loading.examples import Examples, open_shards
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions
 from asrtrain.loading.plans import Batching
 from asrtrain.nnet.device_chunks import ChunkTransfer
 from asrtrain.tables.codecs import MATRIX
@@ -14,7 +13,7 @@ from asrtrain.tasks.frames.options import FrameOptions
 from asrtrain.tasks.frames.task import frame_task
 from asrtrain.training.learner import Learner
 from asrtrain.training.passes import MetricsTracker
-from tests.tasks.frame_corpus import make_frame_corpus, write_table
+from tests.tasks.frame_corpus import make_frame_corpus, open_examples, write_table
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -25,11 +24,9 @@ def test_the_device_augments_as_the_loader_does(tmp_path, device, kind, deltas):
     corpus = make_frame_corpus(tmp_path)
     stream = f"ark:{tmp_path}/pitch.ark"
     write_table(stream, MATRIX, {key: each[:, :2] for key, each in corpus.features.items()})
-    examples = Examples(
-        open_shards([corpus.train]),
-        PipelineOptions(feature_kind=kind, delta_order=deltas),
-        Streams({"pitch": stream}),
-        Labels(corpus.ali, None, None),
+    options = PipelineOptions(feature_kind=kind, delta_order=deltas)
+    examples = open_examples(
+        corpus.train, options, Labels(corpus.ali, None, None), {"pitch": stream}
     )
     augment = AugmentOptions(time_masks=5, frequency_masks=2, frequency_warp=0.2)
     loader = ChunkLoader(examples, Batching(20, 60), ChunkOptions(20_000), 0, augment)

@@ -3,13 +3,13 @@ import pytest
 import torch
 
 from asrtrain.loading.chunks import Chunk
-from asrtrain.loading.options import PipelineOptions
 from asrtrain.loading.plans import Batching, plan_minibatches
 from asrtrain.nnet.device_chunks import ChunkTransfer, DeviceChunk
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import BUILT_IN, NetworkOptions
 from asrtrain.nnet.splicing import Splicing
+from tests.tasks.frame_corpus import pipeline_of
 
 CPU = torch.device("cpu")
 CASES = [("mlp", 1)] + [(name, n) for name in BUILT_IN if name != "mlp" for n in (1, 2, 3)]
@@ -32,7 +32,7 @@ def test_padding_does_not_change_what_a_sequence_gives(name, subsampling):
 def test_a_stored_tdnn_keeps_a_shape_that_is_not_the_default(tmp_path):
     shape = TdnnShape(dilations=(3, 1), filters=4)
     options = NetworkOptions("cnn-tdnn", layers=3, width=8)
-    model = NetworkModel(NetworkSpec(options, PipelineOptions(), 9, 5, tdnn=shape)).eval()
+    model = NetworkModel(NetworkSpec(options, pipeline_of(9), 5, tdnn=shape)).eval()
     model.save(tmp_path)
     inputs = torch.randn(1, 30, 9)
     assert torch.equal(NetworkModel.load(tmp_path)(inputs), model(inputs))
@@ -40,7 +40,7 @@ def test_a_stored_tdnn_keeps_a_shape_that_is_not_the_default(tmp_path):
 
 def outputs_with_fixed_weights(name):
     options = NetworkOptions(name, layers=4, width=8)
-    spec = NetworkSpec(options, PipelineOptions(), 9, 3, {"extra": 2}, TdnnShape((1, 2, 4), 4))
+    spec = NetworkSpec(options, pipeline_of(9, {"extra": 2}), 3, TdnnShape((1, 2, 4), 4))
     model = NetworkModel(spec).double().eval()
     for number, (_, weights) in enumerate(sorted(model.named_parameters())):
         weights.data = (torch.arange(weights.numel()).double() ** 2 + number).sin().view_as(weights)

@@ -111,5 +111,5 @@ def test_segments_are_timed_in_their_recording_even_if_they_overlap(work, model,
 
 def test_text_grids_from_elsewhere_are_safe(work, model, tmp_path):
     (tmp_path / "mine.TextGrid").touch()
-    with pytest.raises(UserError, match="new folder"):
+    with pytest.raises(UserError, match=r"holds mine.TextGrid"):
         asrtrain.force_align(model, work.folder / "test", tmp_path)

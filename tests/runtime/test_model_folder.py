@@ -44,9 +44,9 @@ def test_export_refuses_what_does_not_belong(work, letter_model, tmp_path):
     dnn, graph, lang, arpa, train = export_arguments(work)
     (tmp_path / "notes.txt").touch()
     for arguments, message in [
-        ((work.folder / "mono", graph, lang, arpa, train, tmp_path / "m"), "trained network"),
+        ((lang, graph, lang, arpa, train, tmp_path / "m"), "holds no model"),
         ((dnn, graph, work.folder / "spelt_lang", arpa, train, tmp_path / "m"), "not built from"),
-        ((dnn, graph, lang, arpa, train, tmp_path), "not a model folder"),
+        ((dnn, graph, lang, arpa, train, tmp_path), "holds notes.txt"),
         ((dnn, graph, lang, arpa, train, work.folder), "holds the input"),
     ]:
         with pytest.raises(UserError, match=message):
@@ -76,7 +76,7 @@ def test_a_network_from_the_users_file_travels_with_the_model(work, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
         ({"features": None}, "damaged"),
         ({"feature_kind": "plp"}, "damaged"),
         ({"search": {"beam": -1}}, "damaged"),

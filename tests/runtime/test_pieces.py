@@ -16,9 +16,9 @@ def test_only_the_surroundings_of_a_sound_are_kept_however_it_is_streamed(option
     samples = np.random.default_rng(0).normal(0, 30, 20 * 16000).astype(np.float32)
     samples[: 4 * 16000] = 0
     samples[10 * 16000 : 10 * 16000 + 8000] *= 10
-    listener = EnergyVad(options, keeps_digital_silence=False)
-    whole = Frames.joined(listener.listen([samples]))
-    streamed = Frames.joined(listener.listen(np.array_split(samples, 77)))
+    vad = EnergyVad(options.extractor(), keeps_digital_silence=False)
+    whole = Frames.joined(vad.speech_frames([samples]))
+    streamed = Frames.joined(vad.speech_frames(np.array_split(samples, 77)))
     assert np.array_equal(whole.numbers, streamed.numbers)
     assert set(range(990, 1060)) <= set(whole.numbers) <= {*range(395, 425), *range(975, 1075)}
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from asrtrain.decoder import viterbi
-from asrtrain.decoder.aligner import Aligner, AlignmentError, AlignmentOptions
-from asrtrain.decoder.viterbi import best_path, matrix_scorer
+from asrtrain.decoder.aligner import AlignmentError, AlignmentOptions, HmmAligner
+from asrtrain.decoder.viterbi import best_path, through_matrix
 from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.hmm.segments import phone_segments, word_segments
 from asrtrain.hmm.topology import Topology
@@ -44,7 +44,7 @@ def test_viterbi_equals_brute_force():
         graph = random_graph(random, random.integers(1, 7), pdfs=4)
         scores = random.normal(size=(random.integers(1, 7), 4)).astype(np.float32)
         cost, arcs = min(every_path(graph, scores))
-        path = best_path(graph, matrix_scorer(scores), len(scores), 0.5, beam=1e9)
+        path = best_path(graph, through_matrix(scores), len(scores), 0.5, beam=1e9)
         assert (path is None) == np.isinf(cost)
         if path:
             assert (path.cost, path.arcs.tolist()) == (pytest.approx(cost, abs=1e-6), arcs)
@@ -55,7 +55,7 @@ def test_viterbi_equals_brute_force():
 def test_dropping_dead_links_changes_no_path(monkeypatch):
     random = np.random.default_rng(1)
     graph = random_graph(random, 40, pdfs=9)
-    scorer = matrix_scorer(random.normal(size=(3000, 9)))
+    scorer = through_matrix(random.normal(size=(3000, 9)))
     roomy = best_path(graph, scorer, 3000, 1.0, beam=1e9)
     monkeypatch.setattr(viterbi, "_SPARE_LINKS", 0)
     assert np.array_equal(best_path(graph, scorer, 3000, 1.0, beam=1e9).arcs, roomy.arcs)
@@ -69,6 +69,11 @@ def parts(tmp_path_factory):
     topology = Topology.read(lang.path / "topo")
     tree = Tree.monophone(lang.phone_sets, topology)
     return lang, tree, TransitionModel.from_tree(topology, tree)
+
+
+def align(parts, words, scores, **options):
+    aligner = HmmAligner(*parts, AlignmentOptions(**options))
+    return aligner.align(words, through_matrix(scores), len(scores))
 
 
 def scores_for(parts, phones):
@@ -85,17 +90,17 @@ def test_every_pronunciation_and_pause_can_be_taken(parts):
     ways = itertools.product(pauses, [["A_B", "B_E"], ["E_B", "D_E"]], pauses, [["E_S"]], pauses)
     for way in ways:
         phones = list(itertools.chain(*way))
-        found = Aligner(*parts).align(lang.word_ids(["AB", "E"]), scores_for(parts, phones))
-        segments = phone_segments(transitions, found.transition_ids)
+        found = align(parts, lang.word_ids(["AB", "E"]), scores_for(parts, phones))
+        segments = phone_segments(transitions, found.labels)
         assert [lang.phones.symbol_of(phone) for phone, _, _ in segments] == phones
         start = 10 * len(way[0])
         assert found.words == [(start, 12), (start + 12 + 10 * len(way[2]), 6)]
-        assert word_segments(transitions, found.transition_ids, lang.word_boundary) == found.words
+        assert word_segments(transitions, found.labels, lang.word_boundary) == found.words
 
 
 def test_a_failure_is_tried_again_with_the_wider_beam(parts):
     words, scores = parts[0].word_ids(["E", "BAD"]), scores_for(parts, ["E_S"] * 4)
     with pytest.raises(AlignmentError, match="beam of 2 "):
-        Aligner(*parts, AlignmentOptions(beam=1, retry_beam=2)).align(words, scores)
-    found = Aligner(*parts, AlignmentOptions(beam=1, retry_beam=500)).align(words, scores)
+        align(parts, words, scores, beam=1, retry_beam=2)
+    found = align(parts, words, scores, beam=1, retry_beam=500)
     assert len(found.words) == 2

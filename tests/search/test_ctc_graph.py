@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 from asrtrain.base.errors import UserError
+from asrtrain.decoder.aligner import AlignmentOptions
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
+from asrtrain.decoder.viterbi import through_matrix
+from asrtrain.lang.lang_dir import LangDir
 from asrtrain.model.ctc.tokens import Tokens, build_table, read_table
-from asrtrain.model.units import load_model_outputs
+from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
 from asrtrain.steps.make_graph import make_graph
 from asrtrain.steps.prepare_lang import prepare_lang
@@ -45,9 +48,9 @@ def build(folder, units, frames_per_step=1, symbols="ab"):
         (folder / name).write_text(content)
     prepare_lang([folder / "text"], folder / "lang", lexicon=folder / "lexicon")
     make_graph(folder / "lang", folder / "arpa", folder / "model", folder / "graph")
-    graph, outputs = GraphDir(folder / "graph"), load_model_outputs(folder / "model")
-    outputs.check_graph(graph)
-    return WordSearch(graph, outputs, SearchOptions())
+    graph, model = GraphDir(folder / "graph"), Model.load(folder / "model")
+    model.units.check_graph(graph)
+    return WordSearch(graph, model, SearchOptions(), 0.01)
 
 
 def follow(search, path):
@@ -91,9 +94,9 @@ def test_the_graph_accepts_just_the_paths_that_collapse_to_words(phones):
 def test_a_letter_model_spells_the_words_itself_and_times_count_frames(tmp_path):
     search = build(tmp_path, "letters", frames_per_step=3)
     assert (tmp_path / "graph/missing_words.txt").read_text().split() == ["abe", "c"]
-    assert follow(search, "bbbaaa___") is None
-    path = "".join(step * 3 for step in "-----a-b_-b_--------a_")
-    timed = search.times(follow(search, path[:-1]), 0.01)
+    assert follow(search, "ba_") is None
+    path = "-----a-b_-b_--------a_"
+    timed = search.times(follow(search, path))
     assert [each.word for each in timed] == ["ab", "b", "a"]
     spans = [(each.start, each.start + each.duration) for each in timed]
     # Two steps of margin, up to halfway to the next word and short of the last step.
@@ -105,7 +108,7 @@ def test_a_graph_and_a_lang_dir_must_fit_the_tokens(tmp_path):
     with pytest.raises(UserError, match="No word of"):
         build(tmp_path, "phones", symbols="xy")
     with pytest.raises(UserError, match="not built for the tokens"):
-        load_model_outputs(tmp_path / "model").check_graph(GraphDir(tmp_path / "graph"))
+        Model.load(tmp_path / "model").units.check_graph(GraphDir(tmp_path / "graph"))
 
 
 @pytest.mark.parametrize("text", ["", "<ctc> 0\n", "a 1\nb 2\n", "- 0\na 2\n", "<space> 0\na 1\n"])
@@ -113,3 +116,17 @@ def test_a_bad_symbol_table_is_refused(tmp_path, text):
     (tmp_path / "table").write_text(text)
     with pytest.raises(UserError, match="blank as symbol 0"):
         read_table(tmp_path / "table")
+
+
+def test_the_aligner_finds_the_best_of_all_paths_that_spell_the_transcript(tmp_path):
+    build(tmp_path, "phones")
+    lang, rng = LangDir.load(tmp_path / "lang"), np.random.default_rng(0)
+    aligner = Model.load(tmp_path / "model").units.aligner(lang, AlignmentOptions(1e6), 0.01)
+    paths = np.array(list(itertools.product(range(4), repeat=7)))
+    spelt = ["".join(OUTPUTS[x] for x, _ in itertools.groupby(path) if x) for path in paths]
+    for words, allowed in [("aa a", {"aa_a_"}), ("b ab", {"b_ab_", "ba_ab_"}), ("", {""})]:
+        candidates = paths[[text in allowed for text in spelt]]
+        for scores in rng.normal(0, 30, (10, 7, 4)):
+            best = candidates[scores[np.arange(7), candidates].sum(axis=1).argmax()]
+            found = aligner.align(lang.word_ids(words.split()), through_matrix(scores), 7)
+            assert found.labels.tolist() == best.tolist()

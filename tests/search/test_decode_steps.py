@@ -3,20 +3,20 @@
 import gzip
 import shutil
 import subprocess
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.outputs import MODEL_FILE
+from asrtrain.features.feature_type import FeatureType
+from asrtrain.features.options import PipelineOptions
+from asrtrain.features.pipeline import InputPipeline
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.model.network_header import KIND, VERSION, as_header
-from asrtrain.steps import decode as decode_module
+from asrtrain.model.scorer import SCORERS, Scorer, ScorerSpec
 from asrtrain.steps.decode import decode
 from asrtrain.steps.make_graph import make_graph
 from asrtrain.steps.nbest import nbest
@@ -84,11 +84,24 @@ class System:
         write(self.data / "text", "s-1 CAT\ns-2 CAT\ns-3 TO\n")
 
 
+class FeaturesAsScores(Scorer):
+    def __init__(self, path, device):
+        self.num_outputs = Tree.read(path / "tree").num_pdfs
+
+    def scores(self, inputs, softmax=True):
+        return inputs[:, : self.num_outputs]
+
+    @staticmethod
+    def spec(path):
+        features = FeatureType(Tree.read(path / "tree").num_pdfs)
+        return ScorerSpec(InputPipeline(features, PipelineOptions(cmvn="none")))
+
+
 @pytest.fixture
 def system(tmp_path, monkeypatch):
-    """The features are the log-likelihoods."""
-    model = SimpleNamespace(log_likelihoods=lambda features, key: features.read(key))
-    monkeypatch.setattr(decode_module, "load_acoustic_model", lambda exp, device: model)
+    """A kind of scorer of its own, whose features are the log-likelihoods."""
+    kind = f"{__name__}:FeaturesAsScores"
+    monkeypatch.setitem(SCORERS, "tree", (f"{kind}.spec", kind))
     return System(tmp_path)
 
 
@@ -163,9 +176,9 @@ def test_bad_scores_are_refused(system, scores, message):
 def test_results_never_replace_inputs(system):
     system.decode()
     for out in system.data, system.graph, system.model:
-        with pytest.raises(UserError, match="of their own"):
+        with pytest.raises(UserError, match="has another use"):
             decode(system.graph, system.model, system.data, out)
-    with pytest.raises(UserError, match="of their own"):
+    with pytest.raises(UserError, match="has another use"):
         nbest(system.out, system.out)
     assert (system.data / "text").read_text() == system.read("text") == TEXT
 
@@ -174,7 +187,7 @@ def test_a_graph_is_not_written_among_other_files(system, tmp_path):
     other_lang = shutil.copytree(system.lang.path, tmp_path / "lang_test")
     system.decode()
     for graph in system.lang.path, other_lang, system.model, system.data, system.out:
-        with pytest.raises(UserError, match="of their own"):
+        with pytest.raises(UserError, match="has another use"):
             make_graph(system.lang.path, tmp_path / "lm", system.model, graph)
 
 
@@ -235,11 +248,9 @@ def test_nbest_ranks_by_the_weights_of_the_decoding(system, tmp_path):
     assert column("text") == ["COT", "COT"]
 
 
-def test_a_changed_stream_is_decoded_again(system):
-    description = {"format": f"asrtrain {KIND}", "version": VERSION, "streams": {"ivector": 1}}
-    safetensors.numpy.save_file(
-        {"unused": np.zeros(1)}, system.model / MODEL_FILE, as_header(description)
-    )
+def test_a_changed_stream_is_decoded_again(system, monkeypatch):
+    pipeline = replace(FeaturesAsScores.spec(system.model).pipeline, streams={"ivector": 1})
+    monkeypatch.setattr(FeaturesAsScores, "spec", lambda path: ScorerSpec(pipeline))
 
     def record_after_decoding_with(value):
         with TableWriter(f"ark,scp:{system.data}/iv,{system.data}/ivector.scp", MATRIX) as table:

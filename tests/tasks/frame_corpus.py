@@ -5,6 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.feature_type import FeatureType
+from asrtrain.features.options import PipelineOptions
+from asrtrain.features.pipeline import InputPipeline
+from asrtrain.features.streams import Streams
+from asrtrain.loading.examples import Examples
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX
 from tests.tables.samples import write as write_table
 
@@ -44,3 +50,12 @@ def make_frame_corpus(folder, utterances=24, seed=0):
     ali = f"ark:{folder}/pdfs.ark"
     write_table(ali, INT_VECTOR, labels)
     return FrameCorpus(train, cv, ali, features, labels)
+
+
+def open_examples(data_dir, options, labels=None, streams=None):
+    data, streams = FeatureSet(data_dir), Streams(streams or {})
+    return Examples(data, InputPipeline.for_data(data, options, streams), streams, labels)
+
+
+def pipeline_of(dim, streams=None):
+    return InputPipeline(FeatureType(dim), PipelineOptions(), streams or {})

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import torch
 
-from asrtrain.loading.options import PipelineOptions
 from asrtrain.model.ctc.tokens import Tokens, build_table
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.tasks.ctc.loss import CtcLoss, CtcTargets, describe_errors, error_rates
-from asrtrain.tasks.ctc.transcripts import steps_needed
+from asrtrain.tasks.ctc.targets import steps_needed
 from asrtrain.tasks.ctc.variants import choose_variants
 from asrtrain.training.task import Batch
+from tests.tasks.frame_corpus import pipeline_of
 
 BLANK, SPACE, A, B = range(4)
 
@@ -71,7 +71,7 @@ def test_the_chosen_pronunciations_are_those_of_the_best_path():
 def test_padding_changes_no_loss_count_error_or_gradient(network, subsampling):
     torch.manual_seed(0)
     options = NetworkOptions(network, 2, 8, dropout=0, subsampling=subsampling)
-    spec = NetworkSpec(options, PipelineOptions(), 8, 4)
+    spec = NetworkSpec(options, pipeline_of(8), 4)
     model = NetworkModel(spec).double()
     lengths = [31, 18, 13]
     words = [[[(A, B, SPACE)], [(B, B, SPACE)]], [[(A, SPACE), (B, A, SPACE)]], []]

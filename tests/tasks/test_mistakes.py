@@ -66,14 +66,14 @@ def test_a_held_run_that_only_got_worse_says_so(corpus, tmp_path, caplog):
 def test_a_gmm_is_not_overwritten(corpus, tmp_path, command):
     (tmp_path / "final.mdl").write_text("precious")
     inputs = {"train_dnn": [corpus.train, None, corpus.ali], "import_nnet1": [corpus.train]}
-    with pytest.raises(asrtrain.UserError, match="holds an HMM"):
+    with pytest.raises(asrtrain.UserError, match=r"holds final.mdl"):
         getattr(asrtrain, command)(*inputs.get(command, [corpus.train, None]), tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["final.mdl"]
 
 
 @pytest.mark.parametrize("inside", ["", "best"])
 def test_a_run_cannot_replace_its_own_start(corpus, exp, inside):
-    with pytest.raises(asrtrain.UserError, match="must stay"):
+    with pytest.raises(asrtrain.UserError, match=r"is an input|must stay"):
         train(corpus, exp, init=exp / inside, if_stale="move-aside")
 
 

@@ -9,7 +9,6 @@ from scipy.special import expit
 
 import asrtrain
 from asrtrain.base.conf_files import resolve
-from asrtrain.loading.options import PipelineOptions
 from asrtrain.nnet.autoencoder import Autoencoder
 from asrtrain.nnet.model import NetworkSpec
 from asrtrain.tasks.frames.options import FrameOptions
@@ -18,7 +17,7 @@ from asrtrain.tasks.pretraining import task as pretraining
 from asrtrain.tasks.pretraining.options import PretrainOptions
 from asrtrain.training.signals import Interrupted
 from tests.conftest import ROOT
-from tests.tasks.frame_corpus import PDFS, make_frame_corpus
+from tests.tasks.frame_corpus import PDFS, make_frame_corpus, pipeline_of
 
 CONF = ROOT / "conf"
 SHAPE = {"layers": 3, "width": 16, "left_context": 1, "right_context": 1, "threads": 1}
@@ -59,7 +58,7 @@ def test_the_loss_falls_in_every_layer_and_lower_layers_stay(corpus, exp):
 @pytest.mark.parametrize("layers", [1, 2])
 def test_the_loss_by_its_definition(layers):
     network = PretrainOptions(width=7, left_context=0, right_context=0).network(layers)
-    model = Autoencoder(NetworkSpec(network, PipelineOptions(), 5, 1), corruption=0.2)
+    model = Autoencoder(NetworkSpec(network, pipeline_of(5), 1), corruption=0.2)
     with torch.no_grad():
         for tensor in model.state_dict().values():
             tensor.normal_()
@@ -121,7 +120,7 @@ def test_the_two_confs_describe_one_network():
     ours = resolve(PretrainOptions(), [CONF / "pretrain.conf"], {})
     theirs = resolve(FrameOptions(), [CONF / "dnn_pretrained.conf"], {})
     assert ours.network(ours.layers).settled() == theirs.network.settled()
-    assert ours.front_end == theirs.front_end
+    assert ours.pipeline == theirs.pipeline
 
 
 def test_pretrained_layers_are_no_acoustic_model(corpus, exp, tmp_path):

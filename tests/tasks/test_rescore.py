@@ -180,8 +180,12 @@ def test_mistaken_arguments(inputs, tmp_path):
         ((decoded, small, rnnlm, out), {}, "lacks words of the lattices"),
         ((decoded, foreign, rnnlm, out), {}, "none of the recurrent model's words"),
         ((decoded, arpa, decoded, out), {}, "has no model.safetensors"),
-        ((*inputs, decoded), {}, "would overwrite"),
-        ((*inputs, tmp_path), {"tune": write(tmp_path / "text", "u1 A\n")}, "would overwrite"),
+        ((*inputs, decoded), {}, "holds num_jobs|would be overwritten"),
+        (
+            (*inputs, tmp_path),
+            {"tune": write(tmp_path / "text", "u1 A\n")},
+            "holds num_jobs|would be overwritten",
+        ),
         ((*inputs, out), {"tune": other}, "no words for any decoded utterance"),
     ]:
         with pytest.raises(asrtrain.UserError, match=message):

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -18,10 +19,10 @@ from asrtrain.steps.nbest import nbest
 from asrtrain.steps.train_ctc import train_ctc
 from asrtrain.steps.train_lm import train_lm
 from asrtrain.steps.tune_weights import tune_weights
-from asrtrain.tasks.ctc.init import with_initial_shape
 from asrtrain.tasks.ctc.loss import CtcLoss
 from asrtrain.tasks.ctc.options import CtcOptions
 from asrtrain.tasks.ctc.task import ctc_task
+from asrtrain.tasks.init import agreed_shape
 from tests.gmm import toy_speech
 
 SMALL = {"network": "tdnn", "layers": 2, "width": 32, "device": "cpu", "precision": "float32"}
@@ -132,7 +133,9 @@ def test_symbols_and_words_that_training_lacks_are_named(toy, tmp_path, caplog):
 
 def test_init_gives_its_shape_and_layers_and_the_output_only_for_the_same_tokens(toy, tmp_path):
     def start(**options):
-        settled = with_initial_shape(CtcOptions(init=toy.exp, **options), toy.exp)
+        given = CtcOptions(init=toy.exp, **options)
+        network, pipeline = agreed_shape(toy.exp, given.network, given.pipeline)
+        settled = replace(given, network=network, pipeline=pipeline)
         return ctc_task([toy.train], None, settled).model.state_dict()
 
     def changed(weights):

@@ -99,7 +99,7 @@ def test_forward_is_quiet_when_its_reader_leaves(corpus, exp):
 
 def test_features_of_another_size_are_refused(exp, tmp_path):
     data = write_data_dir(tmp_path / "data", {"a-1": np.ones((9, 3), np.float32)})
-    with pytest.raises(asrtrain.UserError, match=r"3 dimensions, but the network .* takes 12"):
+    with pytest.raises(asrtrain.UserError, match=r"3 dimensions, but the model .* takes 12"):
         forward(exp, data, tmp_path)
 
 

@@ -12,13 +12,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from asrtrain.features.streams import Streams
+from asrtrain.features.options import PipelineOptions
 from asrtrain.loading.chunks import ChunkLoader
-from asrtrain.loading.examples import Examples, open_shards
-from asrtrain.loading.options import ChunkOptions, PipelineOptions
+from asrtrain.loading.options import ChunkOptions
 from asrtrain.loading.plans import Batching
 from tests.gmm import toy_speech
-from tests.tasks.frame_corpus import make_frame_corpus
+from tests.tasks.frame_corpus import make_frame_corpus, open_examples
 
 PROGRAM = str(Path(__file__).with_name("ranked_run.py"))
 OPTIONS = [
@@ -84,8 +83,7 @@ def commands(tmp_path):
 
 @pytest.mark.parametrize("ranks", [2, 3, 40])
 def test_the_shares_have_every_utterance_once(tmp_path, ranks):
-    shards = open_shards([make_frame_corpus(tmp_path).train])
-    examples = Examples(shards, PipelineOptions(), Streams({}), None)
+    examples = open_examples(make_frame_corpus(tmp_path).train, PipelineOptions())
     loader = ChunkLoader(examples, Batching(20, 60), ChunkOptions(8000), seed=0)
     chunks = [chunk for rank in range(ranks) for chunk in loader.share(rank, ranks).chunks(1)]
     assert sorted(n for chunk in chunks for n in chunk.numbers) == list(range(len(examples.keys)))

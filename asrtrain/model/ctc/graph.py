@@ -25,7 +25,7 @@ def in_tokens(lang: LangDir, tokens: Tokens) -> LangDir:
         if tokens.units == "phones":
             spelt = [(prob, phones_of(lang, phones)) for prob, phones in variants]
         else:
-            spelt = [(1.0, _nearest_letters(lang.words.symbol_of(word), tokens))]
+            spelt = [(1.0, nearest_letters(lang.words.symbol_of(word), tokens))]
         # Sorted, so that of variants that are now alike the likeliest stays.
         usable = {
             tokens.encode(symbols): prob
@@ -52,7 +52,7 @@ def build_ctc_graph(lang: LangDir, lm: NgramModel, num_tokens: int) -> ArrayFst:
     return _add_blanks_and_repeats(lg)
 
 
-def _nearest_letters(word: str, tokens: Tokens) -> tuple[str, ...]:
+def nearest_letters(word: str, tokens: Tokens) -> tuple[str, ...]:
     """A word's letters, without punctuation and accents that training never had."""
     letters = letters_of(word)
     if all(map(tokens.knows, letters)) or letters == (word,):

@@ -10,6 +10,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json
+from asrtrain.base.outputs import fingerprint
 from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.words import is_pause
@@ -20,7 +21,7 @@ BLANK, SPACE = "<blank>", "<space>"
 TOKENS_FILE, RECORD_FILE = "tokens.txt", "ctc.json"
 _VERSION = 1
 
-Units = Literal["letters", "phones"]
+TokenKind = Literal["letters", "phones"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Tokens:
     """What each output stands for, and how many frames share one set of outputs."""
 
     table: SymbolTable
-    units: Units
+    units: TokenKind
     frames_per_step: int
 
     @classmethod
@@ -50,6 +51,10 @@ class Tokens:
     @property
     def space(self) -> int:
         return self.table.id_of(SPACE)
+
+    @property
+    def identity(self) -> str:
+        return fingerprint(self.units, *self.table)
 
     def knows(self, symbol: str) -> bool:
         return symbol in self.table and self.table.id_of(symbol) != BLANK_ID

@@ -1,34 +1,35 @@
-"""The outputs of a CTC network, as graphs and the search see them."""
+"""The units of a CTC network: tokens."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.outputs import fingerprint
 from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import is_tag
+from asrtrain.decoder.aligner import AlignmentOptions
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.lexicon import Lexicon
+from asrtrain.lang.phone_set import PhoneSet
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.model.ctc.graph import build_ctc_graph, in_tokens
-from asrtrain.model.ctc.tokens import BLANK_ID, RECORD_FILE, TOKENS_FILE, Tokens, collapse
+from asrtrain.model.ctc.aligner import CtcAligner, word_spans
+from asrtrain.model.ctc.graph import build_ctc_graph, in_tokens, nearest_letters
+from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE, Tokens, collapse
+from asrtrain.model.units import Speller, Units, WordFinder
 
 log = logging.getLogger(__name__)
 
-# CTC suits an acoustic scale near 1. Scaled by this, as Kaldi's chain models are, it shares the
-# default LM weight, the beams and the grid of tune-weights with the other models. The weights that
-# model folders store were tuned at this scale, so it must not change.
-SCORE_SCALE = 10.0
-# A token comes near the middle of its sound, so a word is longer than the run of its tokens.
-_WORD_MARGIN_FRAMES = 8
 
-
-class CtcUnits:
-    files: tuple[str, ...] = (TOKENS_FILE, RECORD_FILE)
+class CtcUnits(Units):
+    files = (TOKENS_FILE, RECORD_FILE)
+    # CTC suits an acoustic scale near 1. Scaled by this, as Kaldi's chain models are, it shares the
+    # default LM weight, the beams and the grid of tune-weights with the other models. The weights
+    # that model folders store were tuned at this scale, so it must not change.
+    scale = 10.0
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -36,15 +37,15 @@ class CtcUnits:
         self.num_outputs = len(self.tokens.table)
         self.column_of_label = np.arange(-1, self.num_outputs)
         self.frames_per_step = self.tokens.frames_per_step
+        self.greedy = self._greedy
 
-    def search_scores(self, log_likelihoods: np.ndarray) -> np.ndarray:
-        return SCORE_SCALE * log_likelihoods[:: self.frames_per_step]
+    @property
+    def identity(self) -> str:
+        return self.tokens.identity
 
-    def greedy(self, log_posteriors: np.ndarray) -> list[str]:
-        """What the likeliest output of each step spells: words, or else single phones."""
-        words = self.tokens.words_in(
-            collapse(log_posteriors[:: self.frames_per_step].argmax(axis=1))
-        )
+    def _greedy(self, log_posteriors: np.ndarray) -> list[str]:
+        """Words, or else single phones."""
+        words = self.tokens.words_in(collapse(log_posteriors.argmax(axis=1)))
         if self.tokens.units == "phones":
             return [phone for word in words for phone in word]
         return ["".join(letters) for letters in words]
@@ -70,7 +71,7 @@ class CtcUnits:
         return build_ctc_graph(lang, lm, self.num_outputs)
 
     def graph_facts(self) -> dict[str, str]:
-        return {"tokens": fingerprint(self.tokens.units, *self.tokens.table)}
+        return {"tokens": self.identity}
 
     def check_graph(self, graph: GraphDir) -> None:
         if graph.facts.get("tokens") != self.graph_facts()["tokens"]:
@@ -79,20 +80,24 @@ class CtcUnits:
                 "Build a graph for this model with make-graph."
             )
 
-    def word_finder(self, graph: GraphDir) -> Callable[[np.ndarray], list[tuple[int, int]]]:
-        return self._word_spans
+    def word_finder(self, graph: GraphDir) -> WordFinder:
+        return lambda labels, seconds: word_spans(labels - 1, self.tokens, seconds)
 
-    def _word_spans(self, alignment: np.ndarray) -> list[tuple[int, int]]:
-        path = self.column_of_label[alignment]
-        is_space = path == self.tokens.space
-        steps = np.flatnonzero((path != BLANK_ID) & ~is_space)
-        if not len(steps):
-            return []
-        breaks = np.flatnonzero(np.diff(np.cumsum(is_space)[steps]))
-        starts, ends = steps[np.append(0, breaks + 1)], steps[np.append(breaks, -1)] + 1
-        # The last step may reach past the last frame, so no margin takes it in.
-        limits = np.concatenate([[0], (ends[:-1] + starts[1:]) // 2, [len(path) - 1]])
-        margin = _WORD_MARGIN_FRAMES // self.frames_per_step
-        starts = np.maximum(starts - margin, limits[:-1])
-        ends = np.maximum(ends, np.minimum(ends + margin, limits[1:]))
-        return list(zip(starts.tolist(), (ends - starts).tolist(), strict=True))
+    def aligner(self, lang: LangDir, options: AlignmentOptions, step_seconds: float) -> CtcAligner:
+        return CtcAligner(in_tokens(lang, self.tokens), self.tokens, options, step_seconds)
+
+    def are_letters(self, lang: LangDir) -> bool:
+        return self.tokens.units == "letters"
+
+    def speller(self, lang: LangDir) -> Speller:
+        def spell(word: str) -> tuple[int, ...] | None:
+            letters = nearest_letters(word, self.tokens)
+            known = letters and all(map(self.tokens.knows, letters))
+            return self.tokens.encode(letters) if known else None
+
+        return spell
+
+    def spelt_lexicon(self, lang: LangDir, words: Collection[str]) -> Lexicon:
+        """Any phone will do, since `pronounceable` spells a lang dir's words itself."""
+        phone = PhoneSet.read(lang.path / "phones.txt").speech[:1]
+        return {word: {phone: 1.0} for word in words}

@@ -15,7 +15,7 @@ from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.nnet.model import NetworkSpec
 from asrtrain.scoring.bootstrap import interval
 from asrtrain.scoring.errors import count_errors
-from asrtrain.tasks.ctc.transcripts import Transcripts, Variants
+from asrtrain.tasks.ctc.targets import TokenTargets, Variants
 from asrtrain.tasks.ctc.variants import choose_variants
 from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training.task import Batch, LossStats, Metrics
@@ -31,7 +31,7 @@ class CtcTargets(NamedTuple):
 
 
 class CtcBatches(ChunkBatches):
-    def __init__(self, loader: ChunkLoader, spec: NetworkSpec, transcripts: Transcripts) -> None:
+    def __init__(self, loader: ChunkLoader, spec: NetworkSpec, transcripts: TokenTargets) -> None:
         super().__init__(loader, spec)
         self._transcripts = transcripts
 

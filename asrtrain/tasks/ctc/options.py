@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.options import option, with_values
+from asrtrain.features.options import PipelineOptions, StreamOptions
 from asrtrain.jobs.options import RunnerOptions
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions, StreamOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.tasks.frames.options import FrameOptions
 from asrtrain.training.options import TrainingOptions
@@ -35,13 +36,13 @@ class CtcOptions:
     )
     init: Path | None = option(
         None,
-        "start from the network in this directory, and take its shape and front end",
+        "start from this model folder or experiment, and take its shape and input pipeline",
         affects_result=False,
     )
     minibatch_size: int = option(1536, "frames in a minibatch of whole utterances", at_least=1)
     streams: StreamOptions = StreamOptions()
     network: NetworkOptions = NetworkOptions()
-    front_end: PipelineOptions = PipelineOptions()
+    pipeline: PipelineOptions = PipelineOptions()
     augmentation: AugmentOptions = AugmentOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING

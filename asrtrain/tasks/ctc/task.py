@@ -8,19 +8,20 @@ from pathlib import Path
 
 import torch
 
-from asrtrain.base.outputs import fingerprint
+from asrtrain.base.errors import UserError
 from asrtrain.base.wording import counted
+from asrtrain.features.pipeline import InputPipeline
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
 from asrtrain.loading.plans import Batching
-from asrtrain.loading.splits import SpeechData, Split
+from asrtrain.loading.splits import TrainAndCv, open_sets
 from asrtrain.model.ctc.tokens import Tokens
+from asrtrain.model.model import Model
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
-from asrtrain.tasks.ctc.init import start_from
 from asrtrain.tasks.ctc.loss import CtcBatches, CtcLoss, describe_errors, error_rates
 from asrtrain.tasks.ctc.options import CtcOptions
-from asrtrain.tasks.ctc.transcripts import Transcripts
-from asrtrain.tasks.speech import network_fingerprints, suited_to
+from asrtrain.tasks.ctc.targets import TokenTargets
+from asrtrain.tasks.speech import network_fingerprints, start_from, suited_to
 from asrtrain.training.task import Task
 
 log = logging.getLogger(__name__)
@@ -31,16 +32,16 @@ _LEAST_PRIOR = 0.001
 
 
 def ctc_task(train_dirs: Sequence[Path], cv_dir: Path | None, options: CtcOptions) -> Task:
-    data = SpeechData(train_dirs, cv_dir, options.front_end, options.streams)
-    network = suited_to(data.front_end, options.network)
-    text = Transcripts(data.shards, options.lang, options.tokens, network.frames_per_step)
+    sets, init = open_sets(train_dirs, cv_dir), Model.load(options.init) if options.init else None
+    text = TokenTargets(sets, options.lang, options.tokens, options.network.frames_per_step)
     stretch = options.augmentation.time_stretch if options.augmentation.augment else 0.0
-    train, cv = split = data.split(None, partial(text.fault, stretch=stretch), text.fault)
+    faults = partial(text.fault, stretch=stretch), text.fault
+    train, cv = split = TrainAndCv.of(sets, options.pipeline, options.streams, None, faults)
     text.report_untrained(train.keys)
 
-    outputs = len(text.tokens.table)
-    spec = NetworkSpec(network, data.front_end, train.feature_dim, outputs, data.streams.dims)
-    model = _new_model(spec, text, train, options.init)
+    network = suited_to(train.pipeline, options.network)
+    spec = NetworkSpec(network, train.pipeline, len(text.tokens.table))
+    model = _new_model(spec, text, train, init)
     batching = Batching(window=sys.maxsize, frames=options.minibatch_size)
     loader = ChunkLoader(
         train, batching, options.chunks, options.training.seed, options.augmentation
@@ -53,9 +54,9 @@ def ctc_task(train_dirs: Sequence[Path], cv_dir: Path | None, options: CtcOption
         partial(_export, model, text.tokens, split),
         inputs={
             **split.fingerprints,
-            "the tokens": fingerprint(text.tokens.units, *text.tokens.table),
+            "the tokens": text.tokens.identity,
             "the transcripts or their pronunciations": text.fingerprint,
-            **network_fingerprints(model, options.init),
+            **network_fingerprints(model, init),
         },
         summarise=error_rates,
         describe=describe_errors,
@@ -64,7 +65,7 @@ def ctc_task(train_dirs: Sequence[Path], cv_dir: Path | None, options: CtcOption
 
 
 def _new_model(
-    spec: NetworkSpec, text: Transcripts, train: Examples, init: Path | None
+    spec: NetworkSpec, text: TokenTargets, train: Examples, init: Model | None
 ) -> NetworkModel:
     model, tokens = NetworkModel(spec), text.tokens
     priors = torch.from_numpy(text.shares(train.keys, train.frames) + _LEAST_PRIOR)
@@ -74,7 +75,8 @@ def _new_model(
     if init is None:
         model.standardise(*train.mean_and_deviation())
     else:
-        start_from(model, tokens, init)
+        _check_inputs(spec.pipeline, init)
+        start_from(model, init, init.units_identity == tokens.identity)
     log.info(
         "The network is %s with %d outputs for %s. Training has %s and %s frames.",
         spec.network.network,
@@ -86,7 +88,20 @@ def _new_model(
     return model
 
 
-def _export(model: NetworkModel, tokens: Tokens, split: Split, exp: Path) -> None:
+def _check_inputs(pipeline: InputPipeline, init: Model) -> None:
+    if pipeline.features.dim != init.pipeline.features.dim:
+        raise UserError(
+            f"The features have {pipeline.features.dim} dimensions, but the network in {init.path} "
+            f"takes {init.pipeline.features.dim}. Make them as for that one, or leave out --init."
+        )
+    if list(pipeline.streams.items()) != list(init.pipeline.streams.items()):
+        raise UserError(
+            f"The network in {init.path} takes the streams and dimensions {init.pipeline.streams}, "
+            f"not {pipeline.streams}. Give each --stream that it had, or leave out --init."
+        )
+
+
+def _export(model: NetworkModel, tokens: Tokens, split: TrainAndCv, exp: Path) -> None:
     split.write_skipped(exp)
     tokens.save(exp)
     model.save(exp)

@@ -6,7 +6,7 @@ import numpy as np
 
 from asrtrain.base.compiled import kernel
 from asrtrain.model.ctc.tokens import BLANK_ID
-from asrtrain.tasks.ctc.transcripts import Variants
+from asrtrain.tasks.ctc.targets import Variants
 
 
 def choose_variants(log_posteriors: np.ndarray, words: Sequence[Variants]) -> list[int]:

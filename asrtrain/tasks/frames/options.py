@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from asrtrain.base.options import option, with_values
+from asrtrain.features.options import PipelineOptions, StreamOptions
 from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.labels import MAX_PDFS
-from asrtrain.loading.options import AugmentOptions, ChunkOptions, PipelineOptions, StreamOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions
 from asrtrain.loading.plans import Batching
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.training.options import TrainingOptions
@@ -61,17 +63,24 @@ class FrameOptions:
         unset="auto",
     )
     init: Path | None = option(
-        None, "start from the layers of the network in this directory", affects_result=False
+        None,
+        "start from this model folder or experiment, whose shape is the default for the network",
+        affects_result=False,
     )
     prior_bias: bool = option(True, "start the output layer's bias at the pdfs' log priors")
     weights: WeightOptions = WeightOptions()
     streams: StreamOptions = StreamOptions()
     network: NetworkOptions = NetworkOptions()
-    front_end: PipelineOptions = PipelineOptions()
+    pipeline: PipelineOptions = PipelineOptions()
     augmentation: AugmentOptions = AugmentOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING
     runner: RunnerOptions = RunnerOptions()
+
+    def inherited_defaults(self) -> dict[str, Any]:
+        from asrtrain.tasks.init import shape_defaults  # numba would slow --help
+
+        return shape_defaults(self.init, self.network) if self.init else {}
 
     @property
     def batching(self) -> Batching:
@@ -79,12 +88,12 @@ class FrameOptions:
         return Batching(window, self.minibatch_size or (256 if window == 1 else 1536))
 
 
-def with_held_epochs(training: TrainingOptions, frames: int) -> TrainingOptions:
+def with_held_epochs(training: TrainingOptions, seconds: float) -> TrainingOptions:
     """Settle `--hold-epochs=auto`: 24 for 40 minutes of speech, 13 for 3 hours, 3 for 100.
 
     Under augmentation the held-out loss falls slowly and unevenly, so plain newbob stops too soon.
     """
     if training.schedule_options.hold_epochs is not None:
         return training
-    epochs = round(24 * (240_000 / frames) ** 0.4)
+    epochs = round(24 * (2400 / seconds) ** 0.4)
     return with_values(training, {"hold_epochs": min(epochs, 40)})

@@ -9,22 +9,21 @@ import numpy as np
 import torch
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.outputs import fingerprint
 from asrtrain.base.wording import counted
-from asrtrain.features.streams import parse_stream_flags
+from asrtrain.features.feature_set import FeatureSet
 from asrtrain.loading.chunks import ChunkLoader
-from asrtrain.loading.examples import Examples, open_shards
+from asrtrain.loading.examples import Examples
 from asrtrain.loading.labels import Labels
-from asrtrain.loading.options import ChunkOptions, StreamOptions
+from asrtrain.loading.options import ChunkOptions
 from asrtrain.loading.plans import Batching
-from asrtrain.loading.splits import SpeechData, Split
+from asrtrain.loading.splits import TrainAndCv, open_sets
+from asrtrain.model.model import Model
 from asrtrain.nnet.kaldi_files import write_kaldi_files
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import LSTMS, TDNNS
-from asrtrain.nnet.scorer import NetworkScorer
 from asrtrain.tasks.frames.loss import CrossEntropy, FrameBatches
 from asrtrain.tasks.frames.options import FrameOptions, WeightOptions
-from asrtrain.tasks.speech import network_fingerprints, suited_to
+from asrtrain.tasks.speech import network_fingerprints, start_from, suited_to
 from asrtrain.training.passes import evaluate
 from asrtrain.training.task import Task
 
@@ -39,15 +38,21 @@ def frame_task(
             f"--network={options.network.network} learns from neighbouring frames, which "
             "--window=1 hides. Leave out --window, or add --network=mlp."
         )
-    data = SpeechData(train_dirs, cv_dir, options.front_end, options.streams)
+    sets = open_sets(train_dirs, cv_dir)
     labels = Labels(ali, options.weights.frame_weights, options.num_pdfs)
-    train, cv = split = data.split(labels)
+    labels.resample_to(sets[0])
+    train, cv = split = TrainAndCv.of(sets, options.pipeline, options.streams, labels)
 
-    network = suited_to(data.front_end, options.network)
+    network = suited_to(train.pipeline, options.network)
     spec = NetworkSpec(
-        network, data.front_end, train.feature_dim, labels.num_pdfs, data.streams.dims
+        network, train.pipeline, labels.num_pdfs, frames_per_label=1 / labels.per_frame
     )
-    model = _new_model(spec, train, options)
+    model, init = (
+        _new_model(spec, train, options),
+        Model.load(options.init) if options.init else None,
+    )
+    if init is not None:
+        start_from(model, init, _same_pdfs(init, labels))
     loader = ChunkLoader(
         train, options.batching, options.chunks, options.training.seed, options.augmentation
     )
@@ -60,37 +65,35 @@ def frame_task(
         inputs={
             **split.fingerprints,
             "the labels": labels.fingerprint,
-            **network_fingerprints(model, options.init),
+            **network_fingerprints(model, init),
         },
         size=train.frames,
     )
 
 
 def evaluate_frames(
-    exp: Path,
-    data: Path,
-    ali: str,
-    weights: WeightOptions,
-    streams: StreamOptions,
-    device: torch.device,
+    model: Model, data_dir: Path, labels_from: str, weights: WeightOptions, device: torch.device
 ) -> tuple[float, float, int]:
-    """A stored model's loss and accuracy, and the number of frames."""
-    scorer = NetworkScorer(exp, device, parse_stream_flags(streams.stream))
-    spec, shards = scorer.spec, open_shards([data])
-    scorer.check_dim(shards[0].dim, str(data))
-    labels = Labels(ali, weights.frame_weights, spec.outputs)
-    if labels.alignment_dir is not None:
-        _compare_trees(exp / "tree", labels.alignment_dir.path / "tree")
-    examples = Examples(shards, spec.front_end, scorer.streams(data), labels)
-    objective = CrossEntropy(spec.network.frames_per_step, labels.width > 1)
-    batches = _validation_batches(examples, spec, ChunkOptions())
-    means = evaluate(scorer.model, objective, batches, device)
+    """A stored network's loss and accuracy, and the number of frames."""
+    network, data = NetworkModel.load(model.path).to(device), FeatureSet(data_dir)
+    model.check_features(data.type, data)
+    labels = Labels(labels_from, weights.frame_weights, network.spec.outputs)
+    labels.resample_to(data)
+    if not _same_pdfs(model, labels):
+        log.warning("The tree of %s differs from that of %s.", labels.source, model.path)
+    examples = Examples(data, model.pipeline, model.streams(data_dir), labels)
+    objective = CrossEntropy(model.spec.subsampling, labels.width > 1)
+    batches = _validation_batches(examples, network.spec, ChunkOptions())
+    means = evaluate(network, objective, batches, device)
     return means["loss"], 1 - means["error"], examples.frames
 
 
-def _compare_trees(own: Path, other: Path) -> None:
-    if own.exists() and other.exists() and fingerprint(own) != fingerprint(other):
-        log.warning("%s differs from %s, so the pdfs may not be the same ones.", other, own)
+def _same_pdfs(model: Model, labels: Labels) -> bool:
+    """A bare table of labels has no tree to compare, and is taken on trust."""
+    theirs = labels.alignment_dir and Model.load(labels.alignment_dir.path).units_identity
+    if (ours := model.units_identity) and not theirs:
+        return "final.mdl" in model.units.files
+    return not ours or ours == theirs
 
 
 def _validation_batches(
@@ -109,8 +112,6 @@ def _new_model(spec: NetworkSpec, train: Examples, options: FrameOptions) -> Net
     if options.prior_bias and (layer := model.output_layer()) and layer.bias is not None:
         log_counts = np.log(counts + 0.5)
         layer.bias.data.copy_(torch.from_numpy(log_counts - log_counts.mean()))
-    if options.init is not None:
-        model.start_from(options.init)
     log.info(
         "The network is %s with %d pdfs. Training has %s and %s frames.",
         spec.network.network,
@@ -121,7 +122,7 @@ def _new_model(spec: NetworkSpec, train: Examples, options: FrameOptions) -> Net
     return model
 
 
-def _export(model: NetworkModel, labels: Labels, split: Split, exp: Path) -> None:
+def _export(model: NetworkModel, labels: Labels, split: TrainAndCv, exp: Path) -> None:
     split.write_skipped(exp)
     write_kaldi_files(exp, model, labels.alignment_dir.path if labels.alignment_dir else None)
     model.save(exp)

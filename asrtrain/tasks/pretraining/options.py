@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from asrtrain.base.options import option, with_values
+from asrtrain.features.options import PipelineOptions, StreamOptions
 from asrtrain.jobs.options import RunnerOptions
-from asrtrain.loading.options import ChunkOptions, PipelineOptions, StreamOptions
+from asrtrain.loading.options import ChunkOptions
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.training.options import TrainingOptions
 
@@ -36,7 +37,7 @@ class PretrainOptions:
     )
     minibatch_size: int = option(128, "frames in a minibatch", at_least=1)
     streams: StreamOptions = StreamOptions()
-    front_end: PipelineOptions = PipelineOptions()
+    pipeline: PipelineOptions = PipelineOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _DEFAULT_TRAINING
     runner: RunnerOptions = RunnerOptions()

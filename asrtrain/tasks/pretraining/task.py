@@ -12,7 +12,7 @@ from asrtrain.base.options import to_record
 from asrtrain.base.outputs import MODEL_FILE, STATUS_FILE, fingerprint, move_aside
 from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.loading.plans import Batching
-from asrtrain.loading.splits import SpeechData, Split
+from asrtrain.loading.splits import TrainAndCv, open_sets
 from asrtrain.nnet.autoencoder import Autoencoder, is_pretrained
 from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.nnet.model import NetworkSpec
@@ -39,7 +39,7 @@ def pretrain_layers(
     train_dirs: Sequence[Path], cv_dir: Path | None, exp: Path, options: PretrainOptions
 ) -> list[TrainingResult]:
     """Each layer is a run in EXP/layerN, which holds the stack up to it. EXP gets the last."""
-    split = SpeechData(train_dirs, cv_dir, options.front_end, options.streams).split()
+    split = TrainAndCv.of(open_sets(train_dirs, cv_dir), options.pipeline, options.streams)
     _spare_other_model(exp, options)
     results, below = [], None
     with locked(exp):
@@ -67,11 +67,12 @@ def _spare_other_model(exp: Path, options: PretrainOptions) -> None:
         move_aside(exp, "it holds another kind of run")
 
 
-def _layer_task(split: Split, layer: int, below: Path | None, options: PretrainOptions) -> Task:
+def _layer_task(
+    split: TrainAndCv, layer: int, below: Path | None, options: PretrainOptions
+) -> Task:
     train, cv = split
-    streams = train.streams
     # The one output is never built on: the autoencoder removes its layer.
-    spec = NetworkSpec(options.network(layer), train.options, train.feature_dim, 1, streams.dims)
+    spec = NetworkSpec(options.network(layer), train.pipeline, 1)
     model = Autoencoder(spec, options.corruption)
     if below is None:
         model.stack.standardise(*train.mean_and_deviation())

@@ -10,7 +10,6 @@ import numpy as np
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.outputs import fingerprint
-from asrtrain.corpus.data_dir import read_transcripts
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.words import Coverage, is_pause
@@ -29,13 +28,18 @@ Spellings = Mapping[str, Sequence[tuple[str, ...]]]
 Variants = Sequence[tuple[int, ...]]  # the ways to say a word, each ending in the space
 
 
-class Transcripts:
+class TokenTargets:
     """The words of each utterance, and the tokens of each word."""
 
     def __init__(
-        self, shards: Sequence[FeatureSet], lang: Path | None, table: Path | None, subsampling: int
+        self, sets: Sequence[FeatureSet], lang: Path | None, table: Path | None, subsampling: int
     ) -> None:
-        self._words = {key: words for shard in shards for key, words in _read_text(shard).items()}
+        self._words = {
+            key: words
+            for data in sets
+            for key, words in data.transcripts.items()
+            if key in data.num_frames
+        }
         counts = Counter(itertools.chain.from_iterable(self._words.values()))
         if lang is None:
             self._spellings: Spellings = {word: [letters_of(word)] for word in counts}
@@ -43,14 +47,14 @@ class Transcripts:
         else:
             self._spellings, symbols = _pronounce(counts, LangDir.load(lang))
         if not _symbols_in(self._spellings):
-            raise UserError(f"{shards[0].directory / 'text'} has no words to learn. Add some.")
+            raise UserError(f"{sets[0].directories[0] / 'text'} has no words to learn. Add some.")
         self.tokens = Tokens(
             build_table(symbols) if table is None else read_table(table),
             "letters" if lang is None else "phones",
             subsampling,
         )
         self._variants = {
-            word: [self.tokens.encode(each) for each in ways if all(map(self.tokens.knows, each))]
+            word: [self.tokens.encode(way) for way in ways if all(map(self.tokens.knows, way))]
             for word, ways in self._spellings.items()
             if any(ways)
         }
@@ -101,13 +105,6 @@ class Transcripts:
 def steps_needed(ids: Sequence[int]) -> int:
     """Equal neighbours need a blank between them."""
     return len(ids) + sum(a == b for a, b in itertools.pairwise(ids))
-
-
-def _read_text(shard: FeatureSet) -> dict[str, tuple[str, ...]]:
-    path = shard.directory / "text"
-    if not path.is_file():
-        raise UserError(f"{shard.directory} has no text. CTC training needs transcripts.")
-    return {key: words for key, words in read_transcripts(path).items() if key in shard.num_frames}
 
 
 def _pronounce(counts: Counter[str], lang: LangDir) -> tuple[Spellings, set[str]]:

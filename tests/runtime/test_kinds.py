@@ -1,0 +1,160 @@
+"""Each kind of extractor, scorer and units exports, transcribes and aligns like any other."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pytest
+import soundfile
+
+import asrtrain
+from asrtrain.features.extractor import EXTRACTORS, Extractor, ExtractorOptions
+from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.making import make_features
+from asrtrain.features.options import MakingOptions
+from asrtrain.hmm.alignment_dir import AlignmentDir
+from asrtrain.jobs.options import JobOptions
+from asrtrain.scoring.errors import count_errors
+from asrtrain.tables.codecs import INT_VECTOR, MATRIX
+from asrtrain.tables.reading import read_archive
+from tests.runtime.conftest import RATE, SMALL_NETWORK, export_arguments, joined
+from tests.runtime.test_force_align import align, boundary_errors, tier
+
+SHIFT = 320
+
+
+@dataclass(frozen=True)
+class BandOptions(ExtractorOptions):
+    """The log power in 40 even bands of each 20 ms."""
+
+    kind: ClassVar[str] = "bands"
+    seconds_per_frame: ClassVar[float] = SHIFT / RATE
+
+    def extractor(self):
+        return Bands(self)
+
+
+class Bands(Extractor):
+    dim = 40
+
+    def __init__(self, options):
+        self.options = options
+
+    def stream(self, blocks, key):
+        held = np.zeros(0)
+        for block in blocks:
+            held = np.concatenate([held, block])
+            frames, held = np.split(held, [len(held) // SHIFT * SHIFT])
+            power = np.abs(np.fft.rfft(frames.reshape(-1, SHIFT) * np.hanning(SHIFT))[:, :80]) ** 2
+            yield np.log(power.reshape(-1, self.dim, 2).sum(axis=2) + 100).astype(np.float32)
+
+
+def exported(work, exp, data, folder, **search):
+    _, _, lang, arpa, _ = export_arguments(work)
+    asrtrain.make_graph(lang, arpa, exp, folder / "graph")
+    asrtrain.export_model(exp, folder / "graph", lang, arpa, data, folder / "model", **search)
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def bands(work, tmp_path_factory):
+    """A network on features at 20 ms, trained on alignments at 10 ms."""
+    folder = tmp_path_factory.mktemp("bands")
+    (data := folder / "data").mkdir()
+    for name in ("wav.scp", "text", "utt2spk"):
+        shutil.copy(work.folder / "train" / name, data)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(EXTRACTORS, "bands", f"{__name__}:BandOptions")
+        make_features(data, BandOptions(), MakingOptions(jobs=JobOptions(nj=1)))
+        options = SMALL_NETWORK | {"subsampling": 1, "minibatch_size": 256}
+        asrtrain.train_dnn(data, None, work.folder / "mono", folder / "dnn", **options)
+        yield exported(work, folder / "dnn", data, folder, lm_weight=6)
+
+
+@pytest.fixture(scope="module")
+def gmm(work, tmp_path_factory):
+    return exported(work, work.folder / "mono", work.folder / "train", tmp_path_factory.mktemp("g"))
+
+
+@pytest.fixture(scope="module")
+def ctc(work, model, tmp_path_factory):
+    folder, train = tmp_path_factory.mktemp("ctc"), work.folder / "train"
+    quick = {"warmup_steps": 20, "average_decay": 0.9, "max_epochs": 6, "minibatch_size": 512}
+    asrtrain.train_ctc(
+        train, None, folder / "ctc", lang=work.folder / "lang", init=model, threads=1, **quick
+    )
+    return exported(work, folder / "ctc", train, folder)
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [("bands", 0.03), ("gmm", 0.03), ("ctc", 0.08)])
+def test_it_transcribes_and_aligns_a_long_file(work, tmp_path, request, kind, tolerance):
+    model, said = request.getfixturevalue(kind), joined(work.held_out, np.zeros(RATE // 2))
+    assert len(said.samples) > 30 * RATE
+    heard = asrtrain.Recogniser(model).transcribe(said.samples, RATE)
+    assert count_errors(said.words, heard.text.split()).rate < 0.15
+    assert abs(heard.words[-1].start - said.times[-1][0]) < 0.1
+
+    grid = align(model, tmp_path, said.samples, " ".join(said.words))
+    assert [word.label for word in tier(grid)] == said.words
+    assert np.median(boundary_errors(tier(grid), said.times)) < tolerance
+    phones = "".join(phone.label for phone in tier(grid, "phones"))
+    assert phones == "".join(map(work.spelling.get, said.words))
+
+
+def test_ctc_aligns_an_unknown_word_as_any_sound(work, ctc, tmp_path):
+    said = joined(work.held_out[:3])
+    words = [*said.words[:2], "ZEBRA", *said.words[3:]]
+    grid = align(ctc, tmp_path, said.samples, " ".join(words))
+    assert [word.label for word in tier(grid)] == words
+    assert boundary_errors(tier(grid), said.times).max() < 0.25
+    assert (tmp_path / "out/unknown_words.txt").read_text() == "ZEBRA 1\n"
+
+
+def test_align_writes_a_ctc_networks_tokens(work, ctc, tmp_path):
+    asrtrain.align(work.folder / "lang", ctc, work.folder / "train", tmp_path, nj=1)
+    symbols = [line.split()[0] for line in (tmp_path / "tokens.txt").read_text().splitlines()]
+    data = FeatureSet(work.folder / "train")
+    for key, ids in read_archive(tmp_path / "ali.1.gz", INT_VECTOR):
+        spelt = "".join(symbols[token] for token in ids[np.diff(ids, prepend=0) != 0] if token)
+        assert spelt == "".join(f"{work.spelling[word]}<space>" for word in data.transcripts[key])
+        assert len(ids) == (data.num_frames[key] + 1) // 2
+    assert (tmp_path / "frame_shift").read_text() == "0.02\n"
+
+
+def test_hmms_keep_their_own_rate_and_forward_that_of_the_features(work, bands, tmp_path):
+    data = bands.parent / "data"
+    frames = FeatureSet(data).num_frames
+    asrtrain.forward(bands, data, f"ark:{tmp_path}/likes")
+    assert {key: len(rows) for key, rows in read_archive(tmp_path / "likes", MATRIX)} == frames
+    asrtrain.align(work.folder / "lang", bands, data, tmp_path / "ali", nj=1)
+    ours, theirs = (dict(AlignmentDir(d).pdfs()) for d in (tmp_path / "ali", work.folder / "mono"))
+    assert {key: len(pdfs) for key, pdfs in ours.items()} == {k: 2 * n for k, n in frames.items()}
+    assert np.mean([np.mean(ours[key][:50] == theirs[key][:50]) for key in ours]) > 0.6
+
+    asrtrain.decode(bands / "graph", bands, data, tmp_path / "direct", nj=1)
+    given = f"ark:{tmp_path}/likes"
+    asrtrain.decode(bands / "graph", bands, data, tmp_path / "piped", log_likelihoods=given)
+    assert (tmp_path / "direct/ctm").read_text() == (tmp_path / "piped/ctm").read_text()
+
+
+def test_labels_with_no_recorded_shift_are_taken_as_kaldis(work, bands, tmp_path):
+    asrtrain.ali_to_pdf(work.folder / "mono", f"ark:{tmp_path}/pdfs")
+    data = bands.parent / "data"
+    expected = asrtrain.evaluate(bands, data, work.folder / "mono")
+    assert asrtrain.evaluate(bands, data, f"ark:{tmp_path}/pdfs") == expected
+    assert expected.accuracy > 0.6
+
+
+def test_a_gmm_transcribes_without_torch_and_a_network_without_training(work, gmm, model, tmp_path):
+    soundfile.write(tmp_path / "a.wav", work.held_out[0].samples, RATE)
+    script = (
+        "import asrtrain, json, sys; asrtrain.transcribe(*sys.argv[1:]); "
+        "print(json.dumps(list(sys.modules)))"
+    )
+    for folder, unwanted in ((gmm, "torch"), (model, "asrtrain.training")):
+        output = subprocess.check_output([sys.executable, "-c", script, folder, tmp_path / "a.wav"])
+        assert unwanted not in json.loads(output)
