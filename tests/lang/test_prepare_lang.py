@@ -137,6 +137,6 @@ def test_tables_equal_kaldis_for_the_same_lexicon(shared, tmp_path):
 def test_a_forgotten_lang_dir_is_noticed(tmp_path):
     train, cv = data_dir(tmp_path / "train", "a"), data_dir(tmp_path / "cv", "a")
     for last in (cv, write(tmp_path / "more", "a")):
-        with pytest.raises(UserError, match=r"holds text.*End the command with a new"):
+        with pytest.raises(UserError, match=r"End the command with a new directory"):
             prepare_lang(train, last)
     assert not (cv / "words.txt").exists()
