@@ -28,7 +28,7 @@ class Destination(NamedTuple):
 
 
 _DATA = ("utt2spk", "wav.scp", "feats.scp")
-_INPUTS = (*_DATA, "L.fst", "model.safetensors")
+_INPUTS = (*_DATA, "L.fst", "model.safetensors", "model.json")
 
 DATA_DIR = Destination(
     ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur"), own=("corpus.json",)
@@ -39,7 +39,9 @@ ALIGNMENT_DIR = Destination((*_INPUTS, "HCLG.fst", "words.txt"))  # a GMM's dir 
 DECODE_DIR = Destination((*_INPUTS, "HCLG.fst", "final.mdl"))
 HYPOTHESIS_DIR = Destination((*DECODE_DIR.foreign, "num_jobs"))
 NETWORK_DIR = Destination(
-    ("final.mdl",), own=("model.safetensors", "status.json", "checkpoints"), replaced_whole=True
+    ("final.mdl", "model.json"),
+    own=("model.safetensors", "status.json", "checkpoints"),
+    replaced_whole=True,
 )
 MODEL_FOLDER = Destination(("[!.]*",), own=("model.json", ".unfinished"), replaced_whole=True)
 TEXT_GRID_DIR = Destination(("*.TextGrid",), own=(".lock",))  # they may be corrected by hand

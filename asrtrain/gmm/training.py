@@ -16,13 +16,7 @@ from asrtrain.base.options import to_record
 from asrtrain.base.outputs import JobsFailed
 from asrtrain.base.seeds import seeded
 from asrtrain.features.feature_set import write_frame_shift
-from asrtrain.gmm.alignment_jobs import (
-    CorpusAlignmentOptions,
-    Report,
-    Shard,
-    Speech,
-    run_shards,
-)
+from asrtrain.gmm.alignment_jobs import CorpusAlignmentOptions, Report, Shard, Speech, run_shards
 from asrtrain.gmm.am_diag_gmm import AmDiagGmm
 from asrtrain.gmm.estimation import reestimated
 from asrtrain.gmm.model import write_final_mdl

@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
+from asrtrain.features.streams import MAX_FRAME_GAP
+from asrtrain.features.transforms import resample
 from asrtrain.gmm.alignment_jobs import Speech, open_speech
 from asrtrain.gmm.am_diag_gmm import moments_of
 from asrtrain.gmm.passes import Workspace, read_arrays
@@ -66,6 +69,8 @@ class _Counter:
         self.utterances = 0
         self._speech, self._alignments, self._pipeline = speech, alignments, read_spec(exp).pipeline
         self._keys = set(speech.keys)
+        shift = read_frame_shift(alignments.path) or KALDI_FRAME_SHIFT
+        self._labels_per_frame = speech.data.frame_shift / shift
         self._contexts = Contexts(speech.lang, alignments.transitions)
 
     def read(self, number: int) -> Iterator[TreeStats]:
@@ -74,13 +79,16 @@ class _Counter:
             if key not in self._keys or not len(ids):
                 continue
             frames = self._pipeline.read(self._speech.data, key)
-            if len(frames) != len(ids):
+            contexts, ratio = self._contexts(ids), self._labels_per_frame
+            fits = ratio != 1 and abs(len(ids) / ratio - len(frames)) <= MAX_FRAME_GAP
+            if fits and len(ids) != len(frames):
+                contexts = resample(contexts, ratio, len(frames))
+            if len(frames) != len(contexts):
                 raise UserError(
                     f"{archive}: {key} has {len(ids)} labels, and its features have {len(frames)} "
                     "frames. Align these features again."
                 )
             self.utterances += 1
-            contexts = self._contexts(ids)
             starts = np.flatnonzero(np.diff(contexts, axis=0, prepend=-1).any(axis=1))
             sums = np.add.reduceat(moments_of(frames), starts, dtype=np.float64)
             yield TreeStats(contexts[starts], sums)

@@ -73,11 +73,13 @@ class Labels:
         """Labels whose frame shift is not on record have that of the features, or else Kaldi's."""
         shift = self.alignment_dir and read_frame_shift(self.alignment_dir.path)
 
-        def fitting(shift: float) -> int:
+        def fitting(shift: float, most: int = MAX_FRAME_GAP) -> int:
             ratio, labelled = shift / data.frame_shift, filter(self._pdfs.__contains__, data.keys)
             gaps = (self._pdfs.shape(key)[0] * ratio - data.num_frames[key] for key in labelled)
-            return sum(abs(gap) <= MAX_FRAME_GAP for gap in gaps)
+            return sum(abs(gap) <= most for gap in gaps)
 
+        if 2 * fitting(data.frame_shift, 0) > len(data.keys):
+            return  # a label for each frame already: either side's shift may have been a guess
         shift = shift or max(data.frame_shift, KALDI_FRAME_SHIFT, key=fitting)
         self.per_frame = round(data.frame_shift / shift, 8)
         if self.per_frame != 1:

@@ -62,16 +62,19 @@ class ModelFolder:
     def graph(self) -> GraphDir:
         return GraphDir(self.path / GRAPH)
 
-    def check_intact(self) -> None:
-        """A part may have been made again in place, or left out whole to save space."""
+    def check_intact(self, prefix: str) -> None:
+        """Check the files whose names start so. A part may be made again, or left out whole."""
         files = dict(self._files)
+        if not prefix and (self.path / GRAPH).exists():
+            _ = self.graph.facts  # a newer file says so, and is not called damaged
         for part, command in ((GRAPH, "make-graph"), (LANG, "prepare-lang")):
             remade = recorded_products(self.path / part, command)
             files |= {f"{part}/{name}": digest for name, digest in remade.items()}
         if damaged := [
             name
             for name, digest in files.items()
-            if name not in _EDITABLE
+            if name.startswith(prefix)
+            and name not in _EDITABLE
             and (self.path / name.partition("/")[0]).exists()
             and fingerprint(self.path / name) != digest
         ]:

@@ -35,12 +35,14 @@ class HmmUnits(Units):
         self.column_of_label = self.transitions.pdf_of
 
     @property
-    def identity(self) -> str | None:
+    def identity(self) -> dict[str, str]:
         """Two languages with as many phones have the same monophone tree."""
-        tree, phones = self.path / "tree", self.path / "phones.txt"
-        if not tree.exists():
-            return None
-        return fingerprint(tree, *(read_phone_symbols(phones) if phones.exists() else ()))
+        facts = {"kind": "HMM"}
+        if (tree := self.path / "tree").exists():
+            facts["tree"] = fingerprint(tree)
+        if (phones := self.path / "phones.txt").exists():
+            facts["phones"] = fingerprint(*read_phone_symbols(phones))
+        return facts
 
     def pronounceable(self, lang: LangDir) -> LangDir:
         phones, recorded = read_phone_symbols(lang.path / "phones.txt"), self.path / "phones.txt"

@@ -62,8 +62,8 @@ class Model:
         model = cls(path / NETWORK if is_folder else path, device, streams or {})
         if model.path.name == NETWORK and (model.path.parent / SETTINGS_FILE).is_file():
             model._folder = folder = ModelFolder(model.path.parent)
-            _ = model.spec, model.units, folder.graph.facts  # newer files are not damaged ones
-            folder.check_intact()
+            _ = model.spec, model.units  # a newer file says so, and is not called damaged
+            folder.check_intact("" if is_folder else NETWORK)
         return model
 
     @property
@@ -97,9 +97,9 @@ class Model:
         return UNITS[self._units_file or "final.mdl"](self.path)
 
     @property
-    def units_identity(self) -> str | None:
-        """None also for a network that was trained on a bare table of labels."""
-        return self.units.identity if self._units_file else None
+    def units_identity(self) -> dict[str, str]:
+        """Empty for a network that was trained on a bare table of labels."""
+        return self.units.identity if self._units_file else {}
 
     @cached_property
     def frames_per_step(self) -> float:

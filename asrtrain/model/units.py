@@ -33,8 +33,8 @@ class Units(ABC):
 
     @property
     @abstractmethod
-    def identity(self) -> str | None:
-        """Equal for two models only if each output means the same in both. None if unknown."""
+    def identity(self) -> dict[str, str]:
+        """Their "kind", and what else is on record. Where one fact differs, so do the units."""
 
     @abstractmethod
     def pronounceable(self, lang: LangDir) -> LangDir:

@@ -16,14 +16,7 @@ from asrtrain.gmm.alignment_jobs import (
 )
 from asrtrain.gmm.flat_start import flat_start
 from asrtrain.gmm.pipeline import new_pipeline, write_pipeline
-from asrtrain.gmm.training import (
-    Pass,
-    begin,
-    growth,
-    short_sample,
-    train,
-    workspace,
-)
+from asrtrain.gmm.training import Pass, begin, growth, short_sample, train, workspace
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import Tree
 from asrtrain.steps.step import Step

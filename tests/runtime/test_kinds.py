@@ -158,3 +158,34 @@ def test_a_gmm_transcribes_without_torch_and_a_network_without_training(work, gm
     for folder, unwanted in ((gmm, "torch"), (model, "asrtrain.training")):
         output = subprocess.check_output([sys.executable, "-c", script, folder, tmp_path / "a.wav"])
         assert unwanted not in json.loads(output)
+
+
+@pytest.mark.parametrize("shift", ["0.02", "0.009977324263"])
+def test_a_label_for_each_frame_is_never_resampled(work, tmp_path, shift):
+    """Features of Kaldi's record no shift, so theirs is taken as 10 ms whatever it is."""
+    dnn, train, mono = (work.folder / name for name in ("dnn", "train", "mono"))
+    (shutil.copytree(mono, tmp_path / "ali") / "frame_shift").write_text(shift)
+    assert asrtrain.evaluate(dnn, train, tmp_path / "ali") == asrtrain.evaluate(dnn, train, mono)
+
+
+def test_a_tree_grows_from_alignments_at_another_shift(work, bands, tmp_path):
+    data, lang, mono = bands.parent / "data", work.folder / "lang", work.folder / "mono"
+    asrtrain.train_tri(data, lang, mono, tmp_path, num_passes=1, nj=1, max_failed=1)
+    ours, theirs = AlignmentDir(tmp_path), AlignmentDir(mono)
+    expected = {key: theirs.transitions.phone_of[ids][::2] for key, ids in theirs.transition_ids()}
+    agreement = [
+        np.mean(ours.transitions.phone_of[ids][:50] == expected[key][:50])
+        for key, ids in ours.transition_ids()
+    ]
+    assert np.mean(agreement) > 0.7
+
+
+def test_ctc_aligns_a_pause_as_blanks(work, ctc, tmp_path):
+    data = shutil.copytree(work.folder / "train", tmp_path / "data")
+    lines = (data / "text").read_text().splitlines()
+    (data / "text").write_text("".join(f"{line} <sil>\n" for line in lines))
+    asrtrain.prepare_lang(data, tmp_path / "lang", lexicon=work.folder / "lexicon.txt")
+    for name, source in (("paused", data), ("plain", work.folder / "train")):
+        asrtrain.align(tmp_path / "lang", ctc, source, tmp_path / name, nj=1)
+    paused, plain = ((tmp_path / name / "ali.1.gz").read_bytes() for name in ("paused", "plain"))
+    assert paused == plain

@@ -112,7 +112,26 @@ def test_init_keeps_the_output_layer_only_for_the_same_tree(work, model, tmp_pat
     stored = NetworkModel.load(model / "network").output_layer()
     assert torch.equal(output_layer(work.folder / "mono").weight, stored.weight)
     assert not torch.equal(output_layer(other).weight, stored.weight)
-    (tmp_path / "other/phones.txt").unlink()
+    (other / "phones.txt").unlink()  # as in Kaldi's older alignment dirs
+    assert torch.equal(output_layer(other).weight, stored.weight)
     shutil.copy(work.folder / "mono/phones.txt", other)
     (other / "tree").write_bytes((other / "tree").read_bytes() + b" ")
     assert not torch.equal(output_layer(other).weight, stored.weight)
+
+
+@pytest.mark.parametrize("damage", [shutil.rmtree, lambda graph: zero_the_tail(graph / "HCLG.fst")])
+def test_a_folders_network_builds_a_lost_graph_again(work, model, tmp_path, damage):
+    copy = shutil.copytree(model, tmp_path / "copy")
+    damage(copy / "graph")
+    asrtrain.make_graph(*export_arguments(work)[2:4], copy / "network", copy / "graph")
+    assert (copy / "graph/HCLG.fst").read_bytes() == (model / "graph/HCLG.fst").read_bytes()
+    assert asrtrain.Recogniser(copy).sample_rate == 16000
+
+
+def test_nothing_is_trained_or_aligned_into_a_model_folder(work, model, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "copy")
+    train, lang, mono = (work.folder / name for name in ("train", "lang", "mono"))
+    with pytest.raises(UserError, match=r"holds model\.json"):
+        asrtrain.train_dnn(train, None, mono, copy, **ONE_EPOCH)
+    with pytest.raises(UserError, match=r"holds model\.json"):
+        asrtrain.train_mono(train, lang, copy)

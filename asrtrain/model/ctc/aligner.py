@@ -9,6 +9,7 @@ from asrtrain.decoder.aligner import Aligner, Alignment, AlignmentOptions, runs
 from asrtrain.decoder.viterbi import Advance
 from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.words import is_pause
 from asrtrain.model.ctc.tokens import BLANK_ID, Tokens
 
 # In seconds. A token comes near the middle of its sound, so a word is longer than its tokens' run.
@@ -33,6 +34,8 @@ class CtcAligner(Aligner):
         exits = [(0, BLANK_ID), (graph.add_blank(0), BLANK_ID)]
         for word in word_ids:
             ways = self.lang.pronunciations.get(word, []) if word != self.lang.oov_id else []
+            if not ways and is_pause(self.lang.words.symbol_of(word)):
+                continue  # blanks stand for it, as in training
             ends = [end for way in ways for end in graph.add_word(exits, way[1][:-1], way[0])]
             letters = (t for t in range(len(self._tokens.table)) if t not in (BLANK_ID, space))
             exits = graph.add_word(ends or graph.add_any(exits, list(letters)), [space])

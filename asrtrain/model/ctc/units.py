@@ -40,8 +40,8 @@ class CtcUnits(Units):
         self.greedy = self._greedy
 
     @property
-    def identity(self) -> str:
-        return self.tokens.identity
+    def identity(self) -> dict[str, str]:
+        return {"kind": "CTC", "tokens": self.tokens.identity}
 
     def _greedy(self, log_posteriors: np.ndarray) -> list[str]:
         """Words, or else single phones."""
@@ -71,10 +71,10 @@ class CtcUnits(Units):
         return build_ctc_graph(lang, lm, self.num_outputs)
 
     def graph_facts(self) -> dict[str, str]:
-        return {"tokens": self.identity}
+        return {"tokens": self.tokens.identity}
 
     def check_graph(self, graph: GraphDir) -> None:
-        if graph.facts.get("tokens") != self.graph_facts()["tokens"]:
+        if graph.facts.get("tokens") != self.tokens.identity:
             raise UserError(
                 f"{graph.path} was not built for the tokens of the CTC model in {self.path}. "
                 "Build a graph for this model with make-graph."

@@ -76,7 +76,7 @@ def _new_model(
         model.standardise(*train.mean_and_deviation())
     else:
         _check_inputs(spec.pipeline, init)
-        start_from(model, init, init.units_identity == tokens.identity)
+        start_from(model, init, init.units_identity.get("tokens") == tokens.identity)
     log.info(
         "The network is %s with %d outputs for %s. Training has %s and %s frames.",
         spec.network.network,

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.outputs import differences
 from asrtrain.base.wording import counted
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.loading.chunks import ChunkLoader
@@ -89,11 +90,10 @@ def evaluate_frames(
 
 
 def _same_pdfs(model: Model, labels: Labels) -> bool:
-    """A bare table of labels has no tree to compare, and is taken on trust."""
-    theirs = labels.alignment_dir and Model.load(labels.alignment_dir.path).units_identity
-    if (ours := model.units_identity) and not theirs:
-        return "final.mdl" in model.units.files
-    return not ours or ours == theirs
+    """What only one side records is taken on trust: a bare table of labels has no tree."""
+    ali = labels.alignment_dir
+    theirs = Model.load(ali.path).units_identity if ali else {"kind": "HMM"}
+    return not differences(model.units_identity, theirs)
 
 
 def _validation_batches(
