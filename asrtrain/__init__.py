@@ -5,16 +5,17 @@ Each command is a function here: `asrtrain make-fbank --num-mel-bins=40 data/tra
 what is public.
 """
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from asrtrain import steps
 from asrtrain.base.errors import UserError as UserError
 
 __version__ = "1.0.0"
 
-# Editors and type checkers read the first branch. At run time a name is imported on first use, so
-# that `import asrtrain` does not wait for torch. A test checks that the two agree.
+# At run time these imports are only read, and each is done on first use, so that
+# `import asrtrain` does not wait for torch.
 if TYPE_CHECKING:
     from asrtrain.decoder.word_times import TimedWord as TimedWord
     from asrtrain.runtime.recogniser import Recogniser as Recogniser
@@ -36,22 +37,22 @@ if TYPE_CHECKING:
     from asrtrain.steps.import_corpus import import_corpus as import_corpus
     from asrtrain.steps.import_nnet1 import import_nnet1 as import_nnet1
     from asrtrain.steps.init import init as init
-    from asrtrain.steps.make_fbank import make_fbank as make_fbank
+    from asrtrain.steps.make_features import make_fbank as make_fbank
+    from asrtrain.steps.make_features import make_mfcc as make_mfcc
     from asrtrain.steps.make_graph import make_graph as make_graph
-    from asrtrain.steps.make_mfcc import make_mfcc as make_mfcc
     from asrtrain.steps.nbest import nbest as nbest
     from asrtrain.steps.prepare_lang import prepare_lang as prepare_lang
-    from asrtrain.steps.pretrain import pretrain as pretrain
     from asrtrain.steps.report import report as report
     from asrtrain.steps.rescore import rescore as rescore
     from asrtrain.steps.score import score as score
     from asrtrain.steps.split_data import split_data as split_data
-    from asrtrain.steps.train_ctc import train_ctc as train_ctc
-    from asrtrain.steps.train_dnn import train_dnn as train_dnn
+    from asrtrain.steps.train_gmm import train_mono as train_mono
+    from asrtrain.steps.train_gmm import train_tri as train_tri
     from asrtrain.steps.train_lm import train_lm as train_lm
-    from asrtrain.steps.train_mono import train_mono as train_mono
-    from asrtrain.steps.train_rnnlm import train_rnnlm as train_rnnlm
-    from asrtrain.steps.train_tri import train_tri as train_tri
+    from asrtrain.steps.train_network import pretrain as pretrain
+    from asrtrain.steps.train_network import train_ctc as train_ctc
+    from asrtrain.steps.train_network import train_dnn as train_dnn
+    from asrtrain.steps.train_network import train_rnnlm as train_rnnlm
     from asrtrain.steps.transcribe import transcribe as transcribe
     from asrtrain.steps.tune_weights import tune_weights as tune_weights
     from asrtrain.steps.update_vocabulary import update_vocabulary as update_vocabulary
@@ -60,20 +61,13 @@ if TYPE_CHECKING:
     from asrtrain.training.status import TrainingResult as TrainingResult
 else:
     _HOMES = {
-        "Comparison": "asrtrain.scoring.comparison",
-        "ErrorCounts": "asrtrain.scoring.errors",
-        "Evaluation": "asrtrain.steps.evaluate",
-        "Recogniser": "asrtrain.runtime.recogniser",
-        "Score": "asrtrain.scoring.scores",
-        "ScoredUtterance": "asrtrain.scoring.scores",
-        "TimedWord": "asrtrain.decoder.word_times",
-        "TrainingResult": "asrtrain.training.status",
-        "Transcript": "asrtrain.runtime.transcripts",
-        "fit": "asrtrain.training.api",
-        **{command.function: command.module for command in steps.COMMANDS.values()},
+        alias.name: node.module
+        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+        if alias.asname
     }
-
-    __all__ = sorted(["UserError", *_HOMES])
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

@@ -56,6 +56,16 @@ def option(
     return dataclasses.field(default=default, metadata=facts)
 
 
+def auto(about: str, **facts: Any) -> Any:
+    """Declare an `X | None` option that is None, written as auto, until a user gives it."""
+    return option(None, about, unset="auto", **facts)
+
+
+@dataclasses.dataclass(frozen=True)
+class NoOptions:
+    """For a command or an output that has none."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Option:
     """One declared option, with its value in the options object that it was read from."""

@@ -19,8 +19,6 @@ from asrtrain.corpus import audio_copies as copies
 from asrtrain.corpus.audio_headers import HeaderCheck, PatchedFile, check_header, mp3_states_length
 from asrtrain.corpus.audio_source import AudioSource
 
-__all__ = ["AudioSource", "open_audio", "probe_audio", "read_audio", "stream_audio"]
-
 log = logging.getLogger(__name__)
 
 INT16_SCALE = 32768

@@ -14,12 +14,9 @@ from asrtrain.base.outputs import fingerprint
 from asrtrain.base.wording import counted
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.kaldi_dir import KaldiDir
-from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.corpus.problems import raise_if_harmful
 from asrtrain.corpus.utterance import Utterance
-
-__all__ = ["DataDir", "Utterance", "read_transcripts"]
 
 DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur")
 # What a command that writes a data dir clears first, whichever command wrote it before.

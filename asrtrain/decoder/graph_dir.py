@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, naming
 from asrtrain.base.files import read_json
 from asrtrain.base.outputs import fingerprint
 from asrtrain.base.text_files import read_lines
@@ -52,10 +52,8 @@ class GraphDir:
                 f"{path} has the word {min(unknown)}, which words.txt beside it lacks. "
                 "Use the words.txt that the graph was made with."
             )
-        try:
+        with naming(str(path)):
             return Decoder(fst, column_of_label, options)
-        except UserError as error:
-            raise UserError(f"{path}: {error}") from None
 
     def word_boundary(self, transitions: TransitionModel) -> dict[int, str] | None:
         """Each phone's position in a word, or None if the phones do not show it."""

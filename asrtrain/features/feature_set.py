@@ -192,10 +192,8 @@ def _read_index(directory: Path) -> _Index:
 
 def _relocated(entries: dict[str, ScpEntry], old: Path, directory: Path) -> dict[str, ScpEntry]:
     """A moved or copied dir reads its own archives, not those at the paths in its indexes."""
-    sources, new = (
-        map(Path, {entry.source for entry in entries.values()}),
-        directory / ARCHIVE_FOLDER,
-    )
+    new = directory / ARCHIVE_FOLDER
+    sources = map(Path, {entry.source for entry in entries.values()})
     moved = {
         str(source): str(new / source.name)
         for source in sources

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 from asrtrain.features.extractor import Extractor, ExtractorOptions
 from asrtrain.jobs.options import JobOptions
 
@@ -150,10 +150,8 @@ class PipelineOptions:
     )
     norm_vars: bool = option(False, "also divide by that speaker's or utterance's deviation")
     delta_order: int = option(0, "orders of deltas to append", at_least=0, at_most=3)
-    feature_kind: Literal["fbank", "other"] | None = option(
-        None,
-        "only filterbanks are warped, masked and convolved along frequency",
-        unset="auto",
+    feature_kind: Literal["fbank", "other"] | None = auto(
+        "only filterbanks are warped, masked and convolved along frequency"
     )
 
 

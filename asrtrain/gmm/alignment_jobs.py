@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_json, write_lines
 from asrtrain.base.options import option
@@ -63,7 +65,7 @@ class Speech:
         } | dict.fromkeys(transcribed - set(self.keys), f"no features in {self.data}")
         self.left_out = dict(sorted(self.left_out.items()))
         # What a job needs to open the same speech.
-        self.location = {"data": [str(path) for path in data_dirs], "lang": str(lang_dir)}
+        self.location = [lang_dir, *data_dirs]
 
     def word_ids(self, key: str) -> list[int]:
         return self.lang.word_ids(self.data.transcripts[key])
@@ -101,22 +103,20 @@ class Speech:
         log.warning("%s. They are aligned as the unknown word.", fault)
 
 
-def open_speech(data: Sequence[str], lang: str) -> Speech:
-    """The speech at a `location`. Jobs that are threads share their caller's."""
-    return _open_speech(tuple(data), lang)
-
-
 @functools.lru_cache(maxsize=1)
-def _open_speech(data: tuple[str, ...], lang: str) -> Speech:
+def open_speech(lang: str, *data: str) -> Speech:
+    """The speech at a `location`. Jobs that are threads share their caller's."""
     return Speech([Path(path) for path in data], Path(lang))
 
 
 @contextmanager
 def using_speech(data_dirs: Sequence[Path], lang_dir: Path) -> Iterator[Speech]:
+    """With one BLAS thread, as in a job, so that no sum depends on the number of cores."""
     try:
-        yield open_speech([str(path) for path in data_dirs], str(lang_dir))
+        with threadpool_limits(1, user_api="blas"):
+            yield open_speech(*map(str, [lang_dir, *data_dirs]))
     finally:
-        _open_speech.cache_clear()
+        open_speech.cache_clear()
 
 
 @dataclass
@@ -135,7 +135,7 @@ class Report:
         """Write the report, and num_jobs to mark the dir as whole unless too much has failed."""
         failed = directory / "failed.txt"
         write_json(directory / "fit.json", "alignment report", _FIT_VERSION, vars(self))
-        self.write_failures(failed)
+        write_lines(failed, (f"{key} {reason}" for key, reason in sorted(self.failures.items())))
         total = len(self.fits) + len(self.failures)
         if not self.fits or len(self.failures) > max_failed * total:
             raise UserError(
@@ -146,9 +146,6 @@ class Report:
         log.info("Aligned %d of %d utterances into %s.", len(self.fits), total, directory)
         if self.failures:
             log.warning("%s %s lists them.", self._describe_failures(total), failed)
-
-    def write_failures(self, path: Path) -> None:
-        write_lines(path, (f"{key} {reason}" for key, reason in sorted(self.failures.items())))
 
     def _describe_failures(self, total: int) -> str:
         key, reason = min(self.failures.items())
@@ -166,9 +163,9 @@ def run_shards(
     jobs: JobOptions,
     log_path: Path,
 ) -> Report:
-    """Run `worker(data, lang, shards, **arguments)`, which returns `vars(report)`, as jobs."""
+    """Run `worker(location, shards, **arguments)`, which returns `vars(report)`, as jobs."""
     groups = split_evenly(shards, jobs.count(len(shards)))
-    work = [{**speech.location, "shards": group, **arguments} for group in groups]
+    work = [{"location": speech.location, "shards": group, **arguments} for group in groups]
     report = Report(failures=dict(speech.left_out))
     for record in run_jobs(worker, work, jobs, log_path.parent, log_path.name):
         report.add(record)

@@ -91,8 +91,7 @@ class Stats(NamedTuple):
 
 
 def run_pass(
-    data: list[str],
-    lang: str,
+    location: list[str],
     shards: list[list[Any]],
     exp: str,
     realign: bool,
@@ -100,7 +99,7 @@ def run_pass(
     search: dict[str, Any],
 ) -> dict[str, Any]:
     """Write each shard's statistics. The last pass also leaves its alignments in the exp dir."""
-    cache = open_cache(open_speech(data, lang), Path(exp))
+    cache = open_cache(open_speech(*location), Path(exp))
     job = _Job(cache, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
     for shard in shards:
         job.gather(Shard(*shard), realign)

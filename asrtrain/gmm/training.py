@@ -5,7 +5,6 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from asrtrain.base.files import copy_file
 from asrtrain.base.logs import progress
 from asrtrain.base.options import to_record
-from asrtrain.base.outputs import JobsFailed
+from asrtrain.base.outputs import JobsFailed, Output
 from asrtrain.base.seeds import seeded
 from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.gmm.alignment_jobs import CorpusAlignmentOptions, Report, Shard, Speech, run_shards
@@ -54,18 +53,19 @@ def short_sample(speech: Speech, hours: float) -> list[str]:
 
 
 @contextmanager
-def workspace(exp: Path, going_on: bool) -> Iterator[Workspace]:
-    """It outlasts failed jobs, so that a rerun can go on from their pass."""
-    work = Workspace(exp)
-    if not going_on:
-        shutil.rmtree(work.path, ignore_errors=True)
-    work.path.mkdir(exist_ok=True)
-    try:
-        yield work
-    finally:
-        open_cache.cache_clear()
-        if not isinstance(sys.exception(), JobsFailed):
+def workspace(output: Output) -> Iterator[Workspace]:
+    """Rebuild an exp dir. The workspace outlasts failed jobs, so a rerun resumes at their pass."""
+    with output.rebuilding(model_file="final.mdl") as resuming:
+        work = Workspace(output.directory)
+        if not resuming:
             shutil.rmtree(work.path, ignore_errors=True)
+        work.path.mkdir(exist_ok=True)
+        try:
+            yield work
+        finally:
+            open_cache.cache_clear()
+            if not isinstance(sys.exception(), JobsFailed):
+                shutil.rmtree(work.path, ignore_errors=True)
 
 
 def begin(speech: Speech, topology: Topology, tree: Tree, gmm: AmDiagGmm, work: Workspace) -> None:

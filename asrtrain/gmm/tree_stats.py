@@ -42,7 +42,7 @@ def gather_tree_stats(
 ) -> TreeStats:
     """Uses the input pipeline in the exp dir."""
     numbers = range(len(alignments.archives))
-    shared = {**speech.location, "ali": alignments.path, "exp": work.exp}
+    shared = {"location": speech.location, "ali": alignments.path, "exp": work.exp}
     groups = split_evenly(numbers, jobs.count(len(numbers)))
     tasks = [{**shared, "archives": group} for group in groups]
     used = sum(run_jobs(count_contexts, tasks, jobs, work.exp / "log", "tree_stats"))
@@ -56,9 +56,9 @@ def gather_tree_stats(
     return _total(TreeStats(*read_arrays(path)) for path in files)
 
 
-def count_contexts(data: list[str], lang: str, ali: str, exp: str, archives: list[int]) -> int:
+def count_contexts(location: list[str], ali: str, exp: str, archives: list[int]) -> int:
     """Write the statistics of each archive, and return the number of utterances in them."""
-    counter = _Counter(open_speech(data, lang), AlignmentDir(Path(ali)), Path(exp))
+    counter = _Counter(open_speech(*location), AlignmentDir(Path(ali)), Path(exp))
     for number in archives:
         np.savez(Workspace(Path(exp)).file("contexts", number), *_total(counter.read(number)))
     return counter.utterances

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -29,13 +29,7 @@ class RunnerOptions:
 class JobOptions:
     """Parallel jobs."""
 
-    nj: int | None = option(
-        None,
-        "jobs to split the work into",
-        at_least=1,
-        unset="auto",
-        affects_result=False,
-    )
+    nj: int | None = auto("jobs to split the work into", at_least=1, affects_result=False)
     cmd: str = option(
         "",
         "a runner with run.pl's calling convention; without one, jobs run on this machine",

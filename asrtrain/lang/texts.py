@@ -10,7 +10,8 @@ from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.text_files import read_lines
-from asrtrain.corpus.data_dir import DataDir, read_transcripts
+from asrtrain.corpus.data_dir import DataDir
+from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise, normalise_word
 from asrtrain.lang.words import RESERVED, lower_if_special
 
@@ -60,9 +61,12 @@ class Spelling:
             lines = read_transcripts(text_file(source)).values()
         else:
             lines = (self._split(line) for _, line in read_lines(source))
-        for words in lines:
-            if sentence := [word for word in map(lower_if_special, words) if word not in RESERVED]:
-                yield sentence
+        return sentences_of(lines)
+
+    def check_has_words(self, *sources: Path | None) -> None:
+        for source in filter(None, sources):
+            if not any(self.sentences(source)):
+                raise UserError(f"{source} has no words. Fill it in, or leave it out.")
 
     def count(self, source: Path) -> Counter[str]:
         return Counter(word for sentence in self.sentences(source) for word in sentence)
@@ -78,6 +82,13 @@ class Spelling:
         if all(word in self.known for word in words):
             return words
         return normalise(line, self.case).split()
+
+
+def sentences_of(lines: Iterable[Sequence[str]]) -> Iterator[list[str]]:
+    """The lines that have words, without marks such as <s>."""
+    for words in lines:
+        if sentence := [word for word in map(lower_if_special, words) if word not in RESERVED]:
+            yield sentence
 
 
 def text_file(source: Path) -> Path:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,12 @@ class Weights:
 
 @dataclass(frozen=True)
 class RankingOptions:
-    """Weights that rank the hypotheses."""
+    """Weights that rank the hypotheses; auto is what the decode dir or the model stores."""
 
-    lm_weight: float | None = option(
-        None,
-        "the LM weight; auto is decode's",
-        at_least=0.01,
-        at_most=1000,
-        unset="auto",
-        alias="1/acoustic-scale",
+    lm_weight: float | None = auto(
+        "the LM weight", at_least=0.01, at_most=1000, alias="1/acoustic-scale"
     )
-    word_penalty: float | None = option(
-        None, "the cost of each word; auto is decode's", at_least=-100, at_most=100, unset="auto"
-    )
+    word_penalty: float | None = auto("the cost of each word", at_least=-100, at_most=100)
 
     def settled(self, used: Weights) -> Weights:
         return Weights(

@@ -1,21 +1,19 @@
 """ARPA files, as SRILM, KenLM, IRSTLM and the CMU toolkit write them."""
 
-import gzip
 import math
 import re
 from array import array
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import atomic_write
 from asrtrain.base.text_files import read_lines
 from asrtrain.base.wording import counted
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, lower_if_special
 from asrtrain.lm.ngrams import NgramModel, NgramTable
+from asrtrain.tables.streams import writing_file
 
 _LN_10 = math.log(10)
 _LOG_ZERO = -99  # how the format writes a probability of 0
@@ -53,11 +51,8 @@ def read_arpa(path: Path) -> NgramModel:
 
 def write_arpa(model: NgramModel, path: Path) -> None:
     """Write an ARPA file, gzipped if its name ends in .gz."""
-    with atomic_write(path) as file:
-        zipped = path.suffix == ".gz"
-        with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file) as stream:
-            for block in _blocks(model):
-                stream.write(block.encode())
+    with writing_file(path, level=6) as stream:
+        stream.writelines(block.encode() for block in _blocks(model))
 
 
 def _read_header(lines: _Lines, path: Path) -> tuple[list[int], str]:

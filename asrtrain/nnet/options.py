@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from asrtrain.base.errors import UserError, suggest
-from asrtrain.base.options import from_record, option
+from asrtrain.base.options import auto, from_record, option
 
 TDNNS, LSTMS = ("tdnn", "cnn-tdnn"), ("lstm", "blstm")
 BUILT_IN = ("mlp", *TDNNS, *LSTMS)
@@ -24,18 +24,16 @@ class NetworkOptions:
         "relu", "of the hidden layers, except in an LSTM"
     )
     dropout: float = option(0.1, "chance that a hidden unit is dropped", at_least=0, below=1)
-    subsampling: int | None = option(
-        None,
+    subsampling: int | None = auto(
         "input frames for each step of the hidden layers; auto is 1 for mlp and your own, else 2",
         at_least=1,
         at_most=8,
-        unset="auto",
     )
-    left_context: int | None = option(
-        None, "earlier frames spliced on; auto is 5 for mlp, else 0", at_least=0, unset="auto"
+    left_context: int | None = auto(
+        "earlier frames spliced on; auto is 5 for mlp, else 0", at_least=0
     )
-    right_context: int | None = option(
-        None, "later frames spliced on; auto is 5 for mlp, else 0", at_least=0, unset="auto"
+    right_context: int | None = auto(
+        "later frames spliced on; auto is 5 for mlp, else 0", at_least=0
     )
     network_arg: tuple[str, ...] = option(
         (), "NAME=VALUE: a keyword for your own network's constructor", repeated=True

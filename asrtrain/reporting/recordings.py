@@ -16,6 +16,7 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
 from asrtrain.reporting import plots
 from asrtrain.reporting.experiments import BadUtterance, Decode, errors_as_notes
+from asrtrain.runtime.decode_dir import recorded_data_dir
 from asrtrain.runtime.decode_results import read_channels
 
 _MAX_SECONDS = 60
@@ -76,11 +77,10 @@ class Recordings:
     """The data dir that a decode dir was made from."""
 
     def __init__(self, decode: Path) -> None:
-        if not (decode / "data_dir").exists():
+        if (data := recorded_data_dir(decode)) is None:
             raise UserError(f"{decode} does not name its data dir, so it has no spectrograms.")
-        named = "".join(line for _, line in read_lines(decode / "data_dir"))
         self._decode = decode
-        self._data = DataDir.load((decode / named).resolve())
+        self._data = DataDir.load(data.resolve())
         has_features = (self._data.path / "feats.scp").exists()
         self._features = FeatureSet(self._data.path) if has_features else None
 

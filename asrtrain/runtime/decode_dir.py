@@ -9,7 +9,7 @@ from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import fingerprint
 from asrtrain.base.text_files import read_lines
-from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.jobs.archives import numbered_archives
 from asrtrain.lattice.codec import LATTICE
 from asrtrain.lattice.lattice import Lattice
@@ -47,12 +47,6 @@ class DecodeDir:
         except ValueError as error:
             raise UserError(f"{record} is damaged: {error} Decode again.") from None
 
-    @property
-    def data_dir(self) -> Path | None:
-        note = self.path / _DATA_NOTE
-        lines = read_lines(note) if note.is_file() else ()
-        return next((self.path / line for _, line in lines), None)
-
     def utterances(self) -> list[str]:
         """Those in `text`, which also has a line for any that has no lattice."""
         text = self.path / "text"
@@ -86,6 +80,11 @@ class DecodeDir:
 def record_data_dir(directory: Path, data: Path) -> None:
     """For reports. It is no output's product, because moving the data changes no result."""
     write_lines(directory / _DATA_NOTE, [os.path.relpath(data.resolve(), directory.resolve())])
+
+
+def recorded_data_dir(directory: Path) -> Path | None:
+    lines = read_lines(note) if (note := directory / _DATA_NOTE).is_file() else ()
+    return next((directory / line for _, line in lines), None)
 
 
 def record_weights(directory: Path, weights: Weights) -> None:

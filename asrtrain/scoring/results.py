@@ -11,14 +11,13 @@ DECODE and the FILEs, which the score depends on, are relative to WORK.
 import subprocess
 import sys
 from collections.abc import Iterable
-from dataclasses import make_dataclass
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import NewerFormat, read_json, write_lines
+from asrtrain.base.options import NoOptions
 from asrtrain.base.outputs import Output
 
-_NO_OPTIONS = make_dataclass("NoOptions", [])()
 _OLD_RECORD = ".scored_from"  # 1.0.0's: cksum's output, a tab and a path on each line
 
 
@@ -57,7 +56,7 @@ def _is_current(work: Path, decode: str) -> bool:
 
 
 def _output(work: Path, decode: str, files: Iterable[str]) -> Output:
-    return Output(work / decode, "result", _NO_OPTIONS, {file: work / file for file in files}, ())
+    return Output(work / decode, "result", NoOptions(), {file: work / file for file in files}, ())
 
 
 def _cksum(path: Path) -> str:

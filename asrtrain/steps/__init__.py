@@ -1,7 +1,7 @@
 """One function for each command: directories in, a directory out.
 
-The command `make-fbank` is the function `make_fbank` in the module `make_fbank`. Listing the
-commands imports none of them.
+The command `make-fbank` is the function `asrtrain.make_fbank`. Listing the commands imports none
+of them.
 """
 
 from typing import NamedTuple
@@ -68,10 +68,6 @@ class Command(NamedTuple):
     @property
     def function(self) -> str:
         return self.name.replace("-", "_")
-
-    @property
-    def module(self) -> str:
-        return f"{__name__}.{self.function}"
 
 
 COMMANDS = {

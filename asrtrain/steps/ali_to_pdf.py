@@ -1,9 +1,9 @@
 """ali-to-pdf: an alignment dir as a table of pdf ids."""
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 
+from asrtrain.base.options import NoOptions
 from asrtrain.base.wording import counted
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.steps.step import Step
@@ -13,13 +13,8 @@ from asrtrain.tables.writing import TableWriter
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class AliToPdfOptions:
-    """Conversion."""
-
-
 @Step
-def ali_to_pdf(ali: Path, wspecifier: str, options: AliToPdfOptions) -> None:
+def ali_to_pdf(ali: Path, wspecifier: str, options: NoOptions) -> None:
     """Write the pdf id of each aligned frame.
 
     ALI is an alignment dir of asrtrain's or of Kaldi's. WSPECIFIER names the table to write, such

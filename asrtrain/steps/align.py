@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from asrtrain.base.destinations import ALIGNMENT_DIR
 from asrtrain.base.errors import naming
 from asrtrain.base.files import copy_file
-from asrtrain.base.options import from_record, option, to_record
+from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import Output
 from asrtrain.decoder.aligner import AlignmentError, AlignmentOptions
 from asrtrain.features.feature_set import write_frame_shift
@@ -23,6 +21,7 @@ from asrtrain.gmm.alignment_jobs import (
 )
 from asrtrain.jobs.arrays import while_wanted
 from asrtrain.model.model import Model
+from asrtrain.model.options import DeviceOptions
 from asrtrain.model.scorer import FRONT_END_FILE
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import INT_VECTOR
@@ -31,11 +30,7 @@ from asrtrain.tables.writing import writing_archive
 
 @dataclass(frozen=True)
 class AlignOptions:
-    """The acoustic model."""
-
-    device: str = option(
-        "auto", "where a network runs: auto, cpu, cuda or cuda:N", affects_result=False
-    )
+    hardware: DeviceOptions = DeviceOptions()
     alignment: CorpusAlignmentOptions = CorpusAlignmentOptions()
 
 
@@ -49,8 +44,8 @@ def align(lang: Path, exp: Path, data: list[Path], ali: Path, options: AlignOpti
     are transition ids, or from a CTC network its token ids.
     """
     ALIGNMENT_DIR.check(ali, [exp])
-    model = Model.load(exp, options.device)
-    with using_speech(data, lang) as speech, threadpool_limits(1, user_api="blas"):
+    model = Model.load(exp, options.hardware.device)
+    with using_speech(data, lang) as speech:
         step_seconds = speech.data.frame_shift * model.frames_per_step
         inputs = {**speech.inputs(), "the model": model.fingerprint}
         for number, directory in enumerate(data, 1):
@@ -60,13 +55,12 @@ def align(lang: Path, exp: Path, data: list[Path], ali: Path, options: AlignOpti
         if output.is_current():
             return
         model.check_features(speech.data.type, speech.data)
-        model.units.aligner(
-            speech.lang, options.alignment.search, step_seconds
-        )  # checks the phones
+        # This checks the phones before anything is written.
+        model.units.aligner(speech.lang, options.alignment.search, step_seconds)
         speech.check_vocabulary()
         shards = speech.shards(speech.keys)
         search = to_record(options.alignment.search)
-        arguments = {"exp": exp, "device": options.device, "ali": ali, "search": search}
+        arguments = {"exp": exp, "device": options.hardware.device, "ali": ali, "search": search}
         # A final.mdl that align did not copy here may be the only one of its kind.
         foreign_model = None if (ali / ".align.json").exists() else "final.mdl"
         with output.rebuilding(model_file=foreign_model):
@@ -81,15 +75,14 @@ def align(lang: Path, exp: Path, data: list[Path], ali: Path, options: AlignOpti
 
 
 def align_job(
-    data: list[str],
-    lang: str,
+    location: list[str],
     shards: list[list[Any]],
     exp: str,
     device: str,
     ali: str,
     search: dict[str, Any],
 ) -> dict[str, Any]:
-    speech, model, report = open_speech(data, lang), Model.load(Path(exp), device), Report()
+    speech, model, report = open_speech(*location), Model.load(Path(exp), device), Report()
     step_seconds = speech.data.frame_shift * model.frames_per_step
     aligner = model.units.aligner(speech.lang, from_record(AlignmentOptions, search), step_seconds)
     for number, keys in shards:

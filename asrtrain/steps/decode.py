@@ -22,6 +22,7 @@ from asrtrain.features.transforms import steps_in
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
 from asrtrain.model.model import Model
+from asrtrain.model.options import DeviceOptions
 from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime.decode_dir import record_data_dir, record_weights
 from asrtrain.runtime.decode_results import read_channels
@@ -51,9 +52,7 @@ class DecodeOptions:
     log_likelihoods: str | None = option(
         None, "an rspecifier of frames x pdfs scores to decode, in one job, in place of EXP's"
     )
-    device: str = option(
-        "auto", "where a network runs: auto, cpu, cuda or cuda:N", affects_result=False
-    )
+    hardware: DeviceOptions = DeviceOptions()
     jobs: JobOptions = JobOptions()
 
     def __post_init__(self) -> None:
@@ -73,7 +72,7 @@ def decode(graph: Path | None, exp: Path, data: Path, out: Path, options: Decode
     OUT is the directory to make, with text, ctm and the lattices lat.J.gz.
     """
     DECODE_DIR.check(out)
-    model = Model.load(_directory_of(exp, "final.mdl"), options.device)
+    model = Model.load(_directory_of(exp, "final.mdl"), options.hardware.device)
     if graph is None:
         _decode_greedily(model, data, out, options)
     else:
@@ -193,7 +192,10 @@ class _System:
     """A search, and the source of a data dir's scores."""
 
     def __init__(self, graph: Path, exp: Path, data: Path, options: DecodeOptions) -> None:
-        self._rspecifier, self._model = options.log_likelihoods, Model.load(exp, options.device)
+        self._rspecifier, self._model = (
+            options.log_likelihoods,
+            Model.load(exp, options.hardware.device),
+        )
         if self._rspecifier is not None:
             frame_shift = read_frame_shift(data) or KALDI_FRAME_SHIFT
         else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError, naming
 from asrtrain.base.logs import progress
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.feature_type import FeatureType
 from asrtrain.features.options import StreamOptions
@@ -37,11 +37,9 @@ class ForwardOptions:
     prior_scale: float = option(1.0, "weight of the log priors; 0 gives log posteriors", at_least=0)
     prior_floor: float = option(1e-10, "a pdf with a lower prior is ruled out", at_least=0, below=1)
     no_softmax: bool = option(False, "start from logits, which differ by a constant in each frame")
-    cmvn_applied: bool | None = option(
-        None,
+    cmvn_applied: bool | None = auto(
         "whether an rspecifier's features have been through apply-cmvn; if not, each utterance "
-        "is normalised by itself",
-        unset="auto",
+        "is normalised by itself"
     )
     hardware: DeviceOptions = DeviceOptions()
     streams: StreamOptions = StreamOptions()

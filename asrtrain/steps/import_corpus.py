@@ -8,7 +8,7 @@ from typing import Literal
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.base.wording import counted
 from asrtrain.corpus.candidates import Listing
@@ -28,8 +28,8 @@ class ImportOptions:
 
     encoding: str = option("utf-8", "of the transcripts or the manifest, such as cp1252")
     normalise: bool = option(True, "fold the case of transcripts and remove their punctuation")
-    case: Literal["upper", "lower", "turkish-upper", "turkish-lower", "keep"] | None = option(
-        None, "the case to fold to; auto is the one that most letters are in", unset="auto"
+    case: Literal["upper", "lower", "turkish-upper", "turkish-lower", "keep"] | None = auto(
+        "the case to fold to; auto is the one that most letters are in"
     )
     test_for: Path | None = option(
         None,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.destinations import NETWORK_DIR, check_not_inputs
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import naming
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.base.text_files import read_lines
@@ -83,10 +83,8 @@ def _pipeline_options(nnet_dir: Path) -> PipelineOptions:
     present = [path for path in (cmvn, deltas) if path.exists()]
     flags = (flag for path in present for _, line in read_lines(path) for flag in line.split())
     settings = (flag.removeprefix("--").partition("=") for flag in flags)
-    try:
+    with naming(f"Cannot follow cmvn_opts and delta_opts in {nnet_dir}"):
         given = resolve(_KaldiPipeline(), [], {key: value or "true" for key, _, value in settings})
-    except UserError as error:
-        raise UserError(f"Cannot follow cmvn_opts and delta_opts in {nnet_dir}: {error}") from None
     return PipelineOptions(
         cmvn="speaker" if cmvn in present and given.norm_means else "none",
         norm_vars=given.norm_vars,

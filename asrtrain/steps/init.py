@@ -4,23 +4,18 @@ import re
 import shlex
 import sysconfig
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few, suggest
 from asrtrain.base.files import atomic_write
+from asrtrain.base.options import NoOptions
 from asrtrain.steps.step import Step
 
 _CHECKOUT_ONLY = {"constraints.txt", "run_tests.sh"}
 
 
-@dataclass(frozen=True)
-class InitOptions:
-    """Copying a recipe."""
-
-
 @Step
-def init(recipe: str, directory: Path, options: InitOptions) -> str:
+def init(recipe: str, directory: Path, options: NoOptions) -> str:
     """Copy a recipe, with its conf and utils, to a folder of your own.
 
     RECIPE     demo, an4 or custom

@@ -1,11 +1,11 @@
 """make-graph: a decoding graph from a lang dir, a language model and an acoustic model."""
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.destinations import GRAPH_DIR
 from asrtrain.base.files import copy_file, write_json, write_lines
+from asrtrain.base.options import NoOptions
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.decoder.graph_dir import GRAPH_VERSION
 from asrtrain.graph.building import unpronounced_words
@@ -24,13 +24,8 @@ _COPIED = ("words.txt", "phones.txt", "phones/word_boundary.int", "phones/silenc
 _PRODUCTS = (*_COPIED, "HCLG.fst", "missing_words.txt", "graph.json")
 
 
-@dataclass(frozen=True)
-class MakeGraphOptions:
-    """Graph building."""
-
-
 @Step
-def make_graph(lang: Path, arpa: Path, exp: Path, graph: Path, options: MakeGraphOptions) -> None:
+def make_graph(lang: Path, arpa: Path, exp: Path, graph: Path, options: NoOptions) -> None:
     """Build the decoding graph HCLG.fst.
 
     LANG is a lang dir, and ARPA a language model, which may be gzipped. EXP is the directory of

@@ -1,7 +1,7 @@
 """rescore: the best of each n-best list under a recurrent language model and the n-gram."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,13 +13,13 @@ from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, Output
 from asrtrain.base.wording import counted
-from asrtrain.corpus.data_dir import read_transcripts
-from asrtrain.lang.words import RESERVED, lower_if_special
+from asrtrain.corpus.keyed_files import read_transcripts
+from asrtrain.lang.texts import sentences_of
 from asrtrain.lattice.lattice import Lattice
 from asrtrain.lattice.weight_sweep import choose_weights
 from asrtrain.lattice.weights import GridOptions, RankingOptions, Weights
 from asrtrain.model.options import DeviceOptions
-from asrtrain.runtime.decode_dir import DecodeDir, record_data_dir
+from asrtrain.runtime.decode_dir import DecodeDir, record_data_dir, recorded_data_dir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
 from asrtrain.scoring.transcripts import TextTable
 from asrtrain.steps.step import Step
@@ -88,7 +88,7 @@ def rescore(
             references = _of_utterances(references, keys, options)
         with output.rebuilding():
             _rescore(rescorer, len(keys), references, out, options)
-    if data := decoded.data_dir:
+    if data := recorded_data_dir(decode_dir):
         record_data_dir(out, data)
     return (out / "tuning.txt").read_text().strip() if options.tune else None
 
@@ -138,16 +138,11 @@ def _rescore(
     if references is None:
         write_text(options.rnnlm_weight, ranking)
         return
-    fit = Perplexities.at_best_weight(rescorer.ngram, rescorer.rnnlm, _sentences(references))
+    sentences = sentences_of(references.values())
+    fit = Perplexities.at_best_weight(rescorer.ngram, rescorer.rnnlm, sentences)
     weights = choose_weights(lists(fit.weight), references, decoded.spell, options.grid)
     found = write_text(fit.weight, weights)
     errors = sum((count_errors(words, found[k]) for k, words in references.items()), ErrorCounts())
     flags = [f"--rnnlm-weight={fit.weight:g}", *weights.flags()]
     write_lines(out / "weights.conf", flags)
     write_lines(out / "tuning.txt", [str(fit), " ".join([errors.line(), *flags])])
-
-
-def _sentences(references: TextTable) -> Iterator[list[str]]:
-    for words in references.values():
-        if sentence := [word for word in map(lower_if_special, words) if word not in RESERVED]:
-            yield sentence

@@ -48,9 +48,7 @@ def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary
     refuse_pipes(*text, options.cv)
     _check_is_arpa(arpa)
     spelling = Spelling.of([*text, *filter(None, [options.cv])])
-    for source in filter(None, [*text, options.cv]):
-        if not any(spelling.sentences(source)):
-            raise UserError(f"{source} has no words. Fill it in, or leave it out.")
+    spelling.check_has_words(*text, options.cv)
     more_words = {word for source in options.vocabulary for word in spelling.count(source)}
     sentences = (sentence for source in text for sentence in spelling.sentences(source))
     model = estimate(sentences, options.order, more_words)

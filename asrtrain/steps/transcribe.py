@@ -9,8 +9,9 @@ from typing import Literal
 from asrtrain.base.destinations import check_not_inputs
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 from asrtrain.base.wording import counted
+from asrtrain.lattice.weights import RankingOptions
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.audio_inputs import audio_files, output_names
 from asrtrain.runtime.recogniser import Recogniser
@@ -18,8 +19,6 @@ from asrtrain.runtime.transcripts import Transcript, on_one_line
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
-
-_SEARCH_OPTIONS = ("lm_weight", "word_penalty", "beam")
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,8 @@ class TranscribeOptions:
     output_dir: Path | None = option(
         None, "write NAME.txt, .json, .ctm or .srt here for each file, and print only its text"
     )
-    lm_weight: float | None = option(
-        None,
-        "as in decode; auto is the model's",
-        at_least=0.01,
-        at_most=1000,
-        unset="auto",
-        alias="1/acoustic-scale",
-    )
-    word_penalty: float | None = option(
-        None, "as in decode; auto is the model's", at_least=-100, at_most=100, unset="auto"
-    )
-    beam: float | None = option(None, "as in decode; auto is the model's", above=0, unset="auto")
+    ranking: RankingOptions = RankingOptions()
+    beam: float | None = auto("as in decode; auto is the model's", above=0)
     hardware: DeviceOptions = DeviceOptions("cpu")
 
 
@@ -62,7 +51,7 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
     if options.format == "text" and options.output_dir is not None:
         texts = (options.output_dir / f"{file.stem}.txt" for file in files)
         check_not_inputs(texts, (file.with_suffix(".txt") for file in files))  # a corpus's own
-    given = {name: getattr(options, name) for name in _SEARCH_OPTIONS}
+    given = {**vars(options.ranking), "beam": options.beam}
     search = {name: value for name, value in given.items() if value is not None}
     recogniser, done = Recogniser(model, device=options.hardware.device, **search), 0
     for file, name in zip(files, names, strict=True):

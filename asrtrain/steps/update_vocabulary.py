@@ -65,9 +65,10 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
     spelling = Spelling(lang.case, lang.words)
     given = read_lexicon(options.lexicon, spelling) if options.lexicon else {}
     spelling = Spelling(lang.case, {*lang.words, *given})
+    spelling.check_has_words(*options.text, *options.vocabulary)
     lm = _language_model(model, spelling, options)
     listed = {spelling.word(word) for word in lm.vocabulary}
-    asked = {word for source in options.vocabulary for word in _words(source, spelling)}
+    asked = {word for source in options.vocabulary for word in spelling.count(source)}
     if not options.text and not options.lm:
         asked |= given.keys()
     words = (listed | asked).difference(RESERVED, [UNKNOWN])
@@ -101,16 +102,8 @@ def _language_model(
 ) -> NgramModel:
     if not options.text:
         return read_arpa(options.lm or model / LM)
-    for source in options.text:
-        _words(source, spelling)
     sentences = (sentence for source in options.text for sentence in spelling.sentences(source))
     return estimate(sentences, options.order)
-
-
-def _words(source: Path, spelling: Spelling) -> set[str]:
-    if not (words := set(spelling.count(source))):
-        raise UserError(f"{source} has no words. Fill it in, or leave it out.")
-    return words
 
 
 def _check_pronounced(wanted: set[str], usable: set[str], model: Path, spells: bool) -> None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -34,7 +34,7 @@ def split_offset(name: str) -> tuple[str, int]:
 
 def open_input(name: str) -> AbstractContextManager[Input]:
     if name == "-":
-        return _standard_input()
+        return nullcontext(cast(Input, sys.stdin.buffer))
     if is_command(name):
         return reading_command(name[:-1])
     if name.startswith("|"):
@@ -83,19 +83,14 @@ def _open_file(path: str) -> Input:
 
 
 @contextmanager
-def writing_file(path: Path) -> Iterator[BinaryIO]:
+def writing_file(path: Path, level: int = 4) -> Iterator[BinaryIO]:
     """Write a file atomically. One named *.gz is gzipped, with no name or time in its header."""
     with atomic_write(path) as stream:
         if path.suffix != ".gz":
             yield stream
             return
-        with gzip.GzipFile("", "wb", compresslevel=4, fileobj=stream, mtime=0) as zipped:
+        with gzip.GzipFile("", "wb", level, stream, mtime=0) as zipped:
             yield cast(BinaryIO, zipped)
-
-
-@contextmanager
-def _standard_input() -> Iterator[Input]:
-    yield cast(Input, sys.stdin.buffer)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, Self, TypeVar
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, naming
 from asrtrain.tables.codecs import Codec
 from asrtrain.tables.objects import MAX_TOKEN_BYTES
 from asrtrain.tables.scp import scp_lines, split_line
@@ -40,10 +40,8 @@ class ArchiveWriter(Generic[T]):
         record = io.BytesIO()
         record.write(encoded_key + b" ")
         offset = self._size + record.tell()
-        try:
+        with naming(f"Key {key}"):
             self._codec.write(record, value, self._binary)
-        except UserError as error:
-            raise UserError(f"Key {key}: {error}") from None
         self._size += record.tell()
         _write_all(self._stream, memoryview(record.getvalue()))
         return offset

@@ -10,8 +10,10 @@ from typing import Self
 import torch
 
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
+from asrtrain.base.wording import counted
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.loading.chunks import Chunk, ChunkLoader
+from asrtrain.loading.examples import Examples
 from asrtrain.loading.prefetch import prefetched
 from asrtrain.model.model import Model
 from asrtrain.nnet.device_chunks import ChunkTransfer, DeviceChunk
@@ -61,6 +63,12 @@ def suited_to(pipeline: InputPipeline, network: NetworkOptions) -> NetworkOption
         log.info("Only filterbanks can be convolved along frequency, so the network is a tdnn.")
         return replace(network, network="tdnn")
     return network
+
+
+def log_network(spec: NetworkSpec, outputs: str, train: Examples) -> None:
+    sizes = f"{counted(len(train.keys), 'utterance')} and {train.frames:,} frames"
+    name = spec.network.network
+    log.info("The network is %s with %d %s. Training has %s.", name, spec.outputs, outputs, sizes)
 
 
 def start_from(network: NetworkModel, init: Model, same_units: bool) -> None:

@@ -21,6 +21,7 @@ from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.nnet.weight_files import write_weights
 from asrtrain.training import run
 from asrtrain.training.options import TrainingOptions
+from asrtrain.training.passes import to_float64
 from asrtrain.training.ranks import refuse_ranks
 from asrtrain.training.signals import Interrupted
 from asrtrain.training.sources import UserData
@@ -108,14 +109,10 @@ def _objective(loss: MetricFn, monitors: Mapping[str, MetricFn]) -> Objective:
             raise UserError("The loss must return a tensor of one number, the batch's mean.")
         with torch.no_grad():
             sums = {name: measure(outputs, batch.targets) for name, measure in monitors.items()}
-        sums = {name: _to_float64(value) * batch.size for name, value in sums.items()}
+        sums = {name: to_float64(value) * batch.size for name, value in sums.items()}
         return LossStats(mean.sum() * batch.size, batch.size, sums)
 
     return objective
-
-
-def _to_float64(value: Any) -> Tensor | float:
-    return value.double() if isinstance(value, Tensor) else float(value)
 
 
 def _task(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 from asrtrain.model.options import DeviceOptions
 
 
@@ -38,12 +38,10 @@ class ScheduleOptions:
         0.0, "the floor of stepped and cosine; newbob and threshold stop below it", at_least=0
     )
     rollback: bool = option(True, "newbob and threshold undo an epoch that gains nothing")
-    hold_epochs: int | None = option(
-        None,
+    hold_epochs: int | None = auto(
         "newbob, threshold and stepped keep the rate, and every result, for this many epochs; "
         "auto lets the trainer choose",
         at_least=0,
-        unset="auto",
     )
     min_epochs: int = option(0, "neither undo an epoch nor stop within this many", at_least=0)
     warmup_steps: int = option(0, "raise the rate linearly over this many updates", at_least=0)
@@ -85,24 +83,18 @@ class OptimiserOptions:
     optimiser: Literal["adamw", "sgd", "rmsprop", "adagrad", "adadelta"] = option(
         "adamw", "the update rule"
     )
-    momentum: float | None = option(
-        None,
+    momentum: float | None = auto(
         "of sgd and rmsprop (auto: 0), or the first beta of adamw (auto: 0.9)",
         at_least=0,
         below=1,
-        unset="auto",
         suits="optimiser",
     )
-    square_decay: float | None = option(
-        None,
+    square_decay: float | None = auto(
         "of the mean squared gradient (auto: adamw 0.999, rmsprop 0.99, adadelta 0.9)",
         at_least=0,
         below=1,
-        unset="auto",
     )
-    epsilon: float | None = option(
-        None, "guards an adaptive optimiser's division (auto: torch's)", above=0, unset="auto"
-    )
+    epsilon: float | None = auto("guards an adaptive optimiser's division (auto: torch's)", above=0)
     weight_decay: float = option(
         0.0,
         "each update shrinks weights, not biases or norms, by rate times this; with another "
@@ -179,9 +171,7 @@ class MonitorOptions:
 class HardwareOptions(DeviceOptions):
     """Hardware."""
 
-    threads: int | None = option(
-        None, "CPU threads for the network", at_least=1, unset="auto", affects_result=False
-    )
+    threads: int | None = auto("CPU threads for the network", at_least=1, affects_result=False)
     precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
         "auto", "of the arithmetic in training; auto is mixed where the hardware makes that faster"
     )

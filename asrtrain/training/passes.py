@@ -17,7 +17,7 @@ def to_float64(value: Tensor | float) -> Any:
     """A value in double precision. One on a GPU stays there, so that nothing waits for it."""
     if isinstance(value, Tensor):
         return value.item() if value.is_cpu else value.detach().double()
-    return value
+    return float(value)
 
 
 @dataclass

@@ -10,8 +10,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
 from torch import distributed as dist
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from asrtrain.base.errors import UserError
@@ -70,10 +70,6 @@ class Ranks:
         """Validate with rank 0's running statistics, which are the ones that are saved."""
         for buffer in model.buffers() if self.size > 1 else ():
             dist.broadcast(buffer, 0)
-
-    def all_reduce(self, values: Tensor) -> Tensor:
-        dist.all_reduce(values)
-        return values
 
     @contextmanager
     def reporting_lost_peers(self) -> Iterator[None]:

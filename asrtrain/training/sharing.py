@@ -82,7 +82,8 @@ class _AllReducedObjective:
         values = [
             _as_float64(own.loss, value) for value in (own.loss, own.count, *own.sums.values())
         ]
-        loss, count, *sums = self.ranks.all_reduce(torch.stack(values) * weight)
+        torch.distributed.all_reduce(totals := torch.stack(values) * weight)
+        loss, count, *sums = totals
         # The value is the sum. The gradient is this rank's part, scaled to be averaged.
         part = (own.loss - own.loss.detach()) * (weight * self.ranks.size)
         items = self.ranks.gather(list(own.items) * weight) if self.has_items else []

@@ -1,6 +1,4 @@
-import ast
 import dataclasses
-import inspect
 import re
 
 import pytest
@@ -38,15 +36,8 @@ def test_a_lost_name_or_a_changed_call_is_noticed():
     assert surface.broken(lost) == sorted(lost)
 
 
-def test_type_checkers_see_the_public_names():
-    imported = {
-        alias.asname: node.module
-        for node in ast.walk(ast.parse(inspect.getsource(asrtrain)))
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-        if alias.asname == alias.name
-    }
-    assert imported == {name: getattr(asrtrain, name).__module__ for name in asrtrain.__all__}
+def test_each_public_name_is_what_it_says():
+    assert [getattr(asrtrain, name).__name__ for name in asrtrain.__all__] == asrtrain.__all__
 
 
 def test_the_api_page_lists_the_public_names_and_no_others():

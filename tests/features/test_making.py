@@ -8,8 +8,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
-from asrtrain.steps.make_fbank import make_fbank
-from asrtrain.steps.make_mfcc import make_mfcc
+from asrtrain.steps.make_features import make_fbank, make_mfcc
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX
 from asrtrain.tables.objects import reading_object
 from asrtrain.tables.reading import read_archive

@@ -18,9 +18,8 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.model.model import Model
 from asrtrain.steps.ali_to_pdf import ali_to_pdf
 from asrtrain.steps.align import align
-from asrtrain.steps.train_dnn import train_dnn
-from asrtrain.steps.train_mono import train_mono
-from asrtrain.steps.train_tri import train_tri
+from asrtrain.steps.train_gmm import train_mono, train_tri
+from asrtrain.steps.train_network import train_dnn
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX, VECTOR
 from asrtrain.tables.reading import read_archive, read_table
 from asrtrain.tables.writing import writing_archive

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import asrtrain
-from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.segments import phone_segments
 from asrtrain.tables.symbols import SymbolTable

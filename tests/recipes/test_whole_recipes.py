@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import asrtrain
-from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lm.arpa import read_arpa
 from tests.conftest import ROOT
 from tests.recipes.shell import error_rates, run_recipe, run_script, systems

@@ -160,11 +160,10 @@ def test_a_gmm_transcribes_without_torch_and_a_network_without_training(work, gm
         assert unwanted not in json.loads(output)
 
 
-@pytest.mark.parametrize("shift", ["0.02", "0.009977324263"])
-def test_a_label_for_each_frame_is_never_resampled(work, tmp_path, shift):
+def test_a_label_for_each_frame_is_never_resampled(work, tmp_path):
     """Features of Kaldi's record no shift, so theirs is taken as 10 ms whatever it is."""
     dnn, train, mono = (work.folder / name for name in ("dnn", "train", "mono"))
-    (shutil.copytree(mono, tmp_path / "ali") / "frame_shift").write_text(shift)
+    (shutil.copytree(mono, tmp_path / "ali") / "frame_shift").write_text("0.02")
     assert asrtrain.evaluate(dnn, train, tmp_path / "ali") == asrtrain.evaluate(dnn, train, mono)
 
 

@@ -9,15 +9,15 @@ import pytest
 import torch
 
 from asrtrain.base.errors import UserError
-from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.nnet.model import NetworkModel
 from asrtrain.scoring.errors import count_errors
 from asrtrain.steps.decode import decode
 from asrtrain.steps.forward import forward
 from asrtrain.steps.make_graph import make_graph
 from asrtrain.steps.nbest import nbest
-from asrtrain.steps.train_ctc import train_ctc
 from asrtrain.steps.train_lm import train_lm
+from asrtrain.steps.train_network import train_ctc
 from asrtrain.steps.tune_weights import tune_weights
 from asrtrain.tasks.ctc.loss import CtcLoss
 from asrtrain.tasks.ctc.options import CtcOptions

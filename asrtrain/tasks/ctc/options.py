@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.options import option, with_values
+from asrtrain.base.options import auto, option, with_values
 from asrtrain.features.options import PipelineOptions, StreamOptions
 from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.options import AugmentOptions, ChunkOptions
@@ -28,11 +28,8 @@ class CtcOptions:
         "train on the phones of this lang dir's lexicon; with none, on letters",
         affects_result=False,
     )
-    tokens: Path | None = option(
-        None,
-        "a symbol table of the outputs, with the blank as 0",
-        unset="auto",
-        affects_result=False,
+    tokens: Path | None = auto(
+        "a symbol table of the outputs, with the blank as 0", affects_result=False
     )
     init: Path | None = option(
         None,

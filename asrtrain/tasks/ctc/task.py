@@ -9,7 +9,6 @@ from pathlib import Path
 import torch
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.wording import counted
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
@@ -21,7 +20,7 @@ from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.tasks.ctc.loss import CtcBatches, CtcLoss, describe_errors, error_rates
 from asrtrain.tasks.ctc.options import CtcOptions
 from asrtrain.tasks.ctc.targets import TokenTargets
-from asrtrain.tasks.speech import network_fingerprints, start_from, suited_to
+from asrtrain.tasks.speech import log_network, network_fingerprints, start_from, suited_to
 from asrtrain.training.task import Task
 
 log = logging.getLogger(__name__)
@@ -77,14 +76,7 @@ def _new_model(
     else:
         _check_inputs(spec.pipeline, init)
         start_from(model, init, init.units_identity.get("tokens") == tokens.identity)
-    log.info(
-        "The network is %s with %d outputs for %s. Training has %s and %s frames.",
-        spec.network.network,
-        spec.outputs,
-        tokens.units,
-        counted(len(train.keys), "utterance"),
-        f"{train.frames:,}",
-    )
+    log_network(spec, f"outputs for {tokens.units}", train)
     return model
 
 

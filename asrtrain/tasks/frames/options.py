@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from asrtrain.base.options import option, with_values
+from asrtrain.base.options import auto, option, with_values
 from asrtrain.features.options import PipelineOptions, StreamOptions
 from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.labels import MAX_PDFS
@@ -40,27 +40,20 @@ class WeightOptions:
 class FrameOptions:
     """Frame-level training."""
 
-    window: int | None = option(
-        None,
+    window: int | None = auto(
         "most consecutive frames in an example, 1 for shuffled frames; auto is 1 for mlp, else 192",
         at_least=1,
-        unset="auto",
     )
-    minibatch_size: int | None = option(
-        None,
-        "frames in a minibatch; auto is 256 for shuffled frames, else 1536",
-        at_least=1,
-        unset="auto",
+    minibatch_size: int | None = auto(
+        "frames in a minibatch; auto is 256 for shuffled frames, else 1536", at_least=1
     )
     label_smoothing: float = option(
         0.0, "share of each training target that is spread over all pdfs", at_least=0, below=1
     )
-    num_pdfs: int | None = option(
-        None,
+    num_pdfs: int | None = auto(
         "outputs of the network; auto is the alignment model's pdfs, or the largest label plus 1",
         at_least=1,
         at_most=MAX_PDFS,
-        unset="auto",
     )
     init: Path | None = option(
         None,

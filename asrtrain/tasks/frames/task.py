@@ -10,7 +10,6 @@ import torch
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import differences
-from asrtrain.base.wording import counted
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
@@ -24,7 +23,7 @@ from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import LSTMS, TDNNS
 from asrtrain.tasks.frames.loss import CrossEntropy, FrameBatches
 from asrtrain.tasks.frames.options import FrameOptions, WeightOptions
-from asrtrain.tasks.speech import network_fingerprints, start_from, suited_to
+from asrtrain.tasks.speech import log_network, network_fingerprints, start_from, suited_to
 from asrtrain.training.passes import evaluate
 from asrtrain.training.task import Task
 
@@ -48,10 +47,8 @@ def frame_task(
     spec = NetworkSpec(
         network, train.pipeline, labels.num_pdfs, frames_per_label=1 / labels.per_frame
     )
-    model, init = (
-        _new_model(spec, train, options),
-        Model.load(options.init) if options.init else None,
-    )
+    model = _new_model(spec, train, options)
+    init = Model.load(options.init) if options.init else None
     if init is not None:
         start_from(model, init, _same_pdfs(init, labels))
     loader = ChunkLoader(
@@ -112,13 +109,7 @@ def _new_model(spec: NetworkSpec, train: Examples, options: FrameOptions) -> Net
     if options.prior_bias and (layer := model.output_layer()) and layer.bias is not None:
         log_counts = np.log(counts + 0.5)
         layer.bias.data.copy_(torch.from_numpy(log_counts - log_counts.mean()))
-    log.info(
-        "The network is %s with %d pdfs. Training has %s and %s frames.",
-        spec.network.network,
-        spec.outputs,
-        counted(len(train.keys), "utterance"),
-        f"{train.frames:,}",
-    )
+    log_network(spec, "pdfs", train)
     return model
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from asrtrain.base.options import option, with_values
+from asrtrain.base.options import auto, option, with_values
 from asrtrain.jobs.options import RunnerOptions
 from asrtrain.training.options import TrainingOptions
 
@@ -30,18 +30,13 @@ class RnnlmOptions:
     min_count: int = option(2, "rarer words share one unknown token", at_least=1)
     layers: int = option(1, "LSTM layers", at_least=1, at_most=100)
     width: int = option(256, "units in each layer and in the embedding", at_least=1, at_most=65536)
-    dropout: float | None = option(
-        None,
+    dropout: float | None = auto(
         "chance that a unit is dropped; auto is from 0.65 on a small text to 0.1 on a large one",
         at_least=0,
         below=1,
-        unset="auto",
     )
-    minibatch_size: int | None = option(
-        None,
-        "tokens in a minibatch, with padding; auto is from 384 on a small text to 4096",
-        at_least=1,
-        unset="auto",
+    minibatch_size: int | None = auto(
+        "tokens in a minibatch, with padding; auto is from 384 on a small text to 4096", at_least=1
     )
     training: TrainingOptions = _DEFAULT_TRAINING
     runner: RunnerOptions = RunnerOptions()

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.text_files import read_lines
-from asrtrain.corpus.data_dir import read_transcripts
+from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lang.texts import Spelling, is_data, text_file
 from asrtrain.lang.words import SENTENCE_END, Coverage
 from asrtrain.tasks.rnnlm.options import RnnlmOptions
@@ -33,9 +33,7 @@ _LARGEST_EXPONENT = 700.0
 def rnnlm_task(texts: Sequence[Path], cv: Path | None, options: RnnlmOptions) -> Task:
     sources = [*texts, *([cv] if cv else [])]
     spelling = Spelling.of(sources)
-    for source in sources:
-        if not any(spelling.sentences(source)):
-            raise UserError(f"{source} has no words. Fill it in, or leave it out.")
+    spelling.check_has_words(*sources)
 
     def sentences() -> Iterator[list[str]]:
         return (sentence for source in texts for sentence in spelling.sentences(source))

@@ -1,14 +1,12 @@
-"""train-tri: a context tree and a triphone GMM-HMM, from earlier alignments."""
+"""train-mono and train-tri: a GMM-HMM and its alignments, from a flat start or earlier ones."""
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from asrtrain.base.destinations import ALIGNMENT_DIR
 from asrtrain.base.errors import UserError
-from asrtrain.base.options import option
+from asrtrain.base.options import auto, option
 from asrtrain.base.outputs import Output
 from asrtrain.gmm.alignment_jobs import (
     ALIGNMENT_FILES,
@@ -18,6 +16,7 @@ from asrtrain.gmm.alignment_jobs import (
 )
 from asrtrain.gmm.am_diag_gmm import AmDiagGmm
 from asrtrain.gmm.estimation import single_gaussians
+from asrtrain.gmm.flat_start import flat_start
 from asrtrain.gmm.passes import Workspace
 from asrtrain.gmm.pipeline import new_pipeline, write_pipeline
 from asrtrain.gmm.training import Pass, begin, growth, short_sample, train, workspace
@@ -31,22 +30,73 @@ from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
 
+
 _PASSES_PER_ALIGNMENT = 5
+
+
+@dataclass(frozen=True)
+class TrainMonoOptions:
+    """Monophone training."""
+
+    num_gaussians: int | None = auto(
+        "Gaussians in all; auto grows with the data", at_least=1, alias="totgauss"
+    )
+    num_passes: int = option(
+        16, "passes of alignment and re-estimation", at_least=1, alias="num-iters"
+    )
+    sample_hours: float = option(
+        1.0, "all passes but the last use only this much, from the shorter utterances", above=0
+    )
+    seed: int = option(0, "the seed of the directions in which Gaussians split", at_least=0)
+    alignment: CorpusAlignmentOptions = CorpusAlignmentOptions()
+
+
+@Step
+def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> None:
+    """Train a monophone GMM-HMM from a flat start.
+
+    DATA is a data dir with features and text, and LANG a lang dir that can pronounce its words.
+    EXP receives the model and the alignments of DATA.
+    """
+    ALIGNMENT_DIR.check(exp)
+    with using_speech([data], lang) as speech:
+        output = Output(exp, "train-mono", options, speech.inputs(), ALIGNMENT_FILES)
+        if output.is_current():
+            return
+        speech.check_vocabulary()
+        sample = short_sample(speech, options.sample_hours)
+        topology = Topology.read(lang / "topo")
+        topology.check_covers(speech.lang)
+        tree = Tree.monophone(speech.lang.phone_sets, topology)
+        pipeline = new_pipeline(speech.data, sample)
+        gmm = flat_start(speech, sample, pipeline, tree, topology)
+        passes = _mono_passes(speech, sample, tree.num_pdfs, options)
+        with workspace(output) as work:
+            if not work.model_file.exists():
+                write_pipeline(pipeline, exp)
+                begin(speech, topology, tree, gmm, work)
+            train(speech, passes, work, options.alignment, options.seed)
+
+
+def _mono_passes(
+    speech: Speech, sample: list[str], pdfs: int, options: TrainMonoOptions
+) -> list[Pass]:
+    final = options.num_gaussians or round(1000 * speech.hours(sample) ** 0.5)
+    *sizes, last = growth(pdfs, final, options.num_passes)
+    shards = speech.shards(sample)
+    passes = [Pass(shards, realign=True, num_gaussians=size) for size in sizes]
+    return [*passes, Pass(speech.shards(speech.keys), realign=True, num_gaussians=last)]
 
 
 @dataclass(frozen=True)
 class TrainTriOptions:
     """Triphone training."""
 
-    num_leaves: int | None = option(
-        None, "the most pdfs to split into; auto grows with the data", at_least=1, unset="auto"
+    num_leaves: int | None = auto(
+        "the most pdfs to split into; auto grows with the data", at_least=1
     )
-    num_gaussians: int | None = option(
-        None,
-        "Gaussians in all; auto grows with the data",
-        at_least=1,
-        unset="auto",
-        alias="totgauss",
+    num_gaussians: int | None = auto(
+        "Gaussians in all; auto grows with the data", at_least=1, alias="totgauss"
     )
     num_passes: int = option(
         16, "passes of re-estimation; every fifth also aligns", at_least=1, alias="num-iters"
@@ -64,30 +114,18 @@ def train_tri(data: Path, lang: Path, ali: Path, exp: Path, options: TrainTriOpt
     """
     ALIGNMENT_DIR.check(exp, [ali])
     alignments = AlignmentDir(ali)
-    with using_speech([data], lang) as speech, threadpool_limits(1, user_api="blas"):
+    with using_speech([data], lang) as speech:
         inputs = {**speech.inputs(), "the alignments": alignments.fingerprint}
         output = Output(exp, "train-tri", options, inputs, ALIGNMENT_FILES)
         if output.is_current():
             return
         check_phones(speech.lang, ali)
         speech.check_vocabulary()
-        with (
-            output.rebuilding(model_file="final.mdl") as going_on,
-            workspace(exp, going_on) as work,
-        ):
+        with workspace(output) as work:
             if not work.model_file.exists():
                 begin(speech, *_first_model(speech, alignments, work, options), work)
-            passes = _plan(speech, Tree.read(exp / "tree").num_pdfs, options)
+            passes = _tri_passes(speech, Tree.read(exp / "tree").num_pdfs, options)
             train(speech, passes, work, options.alignment, options.seed)
-
-
-def default_leaves(hours: float, states_in_context: int) -> int:
-    """A small vocabulary has few contexts to tell apart, however much speech there is."""
-    return round(min(1000 * hours**0.4, states_in_context / 18))
-
-
-def default_gaussians(hours: float) -> int:
-    return round(4000 * hours**0.55)
 
 
 def _first_model(
@@ -105,14 +143,16 @@ def _first_model(
     stats = gather_tree_stats(speech, alignments, work, options.alignment.jobs)
     questions = phone_questions(stats, lang.phone_sets, pipeline.dim)
     questions += map(frozenset, lang.extra_questions)
-    leaves = options.num_leaves or default_leaves(speech.hours(speech.keys), len(stats.sums))
+    # A small vocabulary has few contexts to tell apart, however much speech there is.
+    usual = round(min(1000 * speech.hours(speech.keys) ** 0.4, len(stats.sums) / 18))
+    leaves = options.num_leaves or usual
     tree, sums = build_tree(stats, lang.phone_sets, topology, questions, leaves, pipeline.dim)
     log.info("The tree ties %d states in context into %d pdfs.", len(stats.sums), tree.num_pdfs)
     return topology, tree, single_gaussians(sums, pipeline.dim)
 
 
-def _plan(speech: Speech, pdfs: int, options: TrainTriOptions) -> list[Pass]:
-    final = options.num_gaussians or default_gaussians(speech.hours(speech.keys))
+def _tri_passes(speech: Speech, pdfs: int, options: TrainTriOptions) -> list[Pass]:
+    final = options.num_gaussians or round(4000 * speech.hours(speech.keys) ** 0.55)
     shards, last = speech.shards(speech.keys), options.num_passes - 1
     return [
         Pass(shards, realign=n % _PASSES_PER_ALIGNMENT == 0 or n == last, num_gaussians=size)

@@ -1,0 +1,154 @@
+"""train-dnn, train-ctc, train-rnnlm and pretrain: the commands that run the training loop."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import asrtrain
+from asrtrain.base.destinations import NETWORK_DIR
+from asrtrain.base.errors import UserError
+from asrtrain.base.options import to_record
+from asrtrain.base.outputs import first_free_name
+from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
+from asrtrain.jobs.arrays import run_jobs
+from asrtrain.jobs.options import JobOptions
+from asrtrain.steps.step import Step
+from asrtrain.tasks.ctc.options import CtcOptions
+from asrtrain.tasks.frames.options import FrameOptions, with_held_epochs
+from asrtrain.tasks.pretraining.options import PretrainOptions
+from asrtrain.tasks.rnnlm.options import RnnlmOptions
+from asrtrain.training.options import TrainingOptions
+from asrtrain.training.status import TrainingResult
+
+log = logging.getLogger(__name__)
+
+
+@Step
+def train_dnn(
+    train: list[Path], cv: Path | None, ali: str, exp: Path, options: FrameOptions
+) -> TrainingResult:
+    """Train a network to tell each frame's pdf. The same command again resumes the run.
+
+    TRAIN  one or more data dirs with features, asrtrain's or Kaldi's
+    CV     a data dir of held-out speakers, whose score drives the schedule, or none
+    ALI    labels for both: an alignment dir, or an rspecifier of pdf ids or posteriors
+    EXP    the directory for the model, its checkpoints and its history
+    """
+    if options.runner.cmd.strip():
+        return TrainingResult(**_submit("train_dnn", [train, cv, ali], exp, options))
+    from asrtrain.tasks.frames.task import frame_task
+
+    run_task = _prepare(exp, options.training, options.init)
+    task = frame_task(train, cv, ali, options)
+    assert task.size is not None
+    seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)
+    return run_task(task, options, with_held_epochs(options.training, seconds))
+
+
+@Step
+def train_ctc(train: list[Path], cv: Path | None, exp: Path, options: CtcOptions) -> TrainingResult:
+    """Train a network on letters or phones, with no alignments. The same command again resumes.
+
+    TRAIN  one or more data dirs with features and text, asrtrain's or Kaldi's
+    CV     a data dir of held-out speakers, whose errors choose the best model, or none
+    EXP    the directory for the model, its tokens.txt, its checkpoints and its history
+    """
+    if options.runner.cmd.strip():
+        return TrainingResult(**_submit("train_ctc", [train, cv], exp, options))
+    from asrtrain.tasks.ctc.task import ctc_task
+    from asrtrain.tasks.init import agreed_shape
+
+    run_task = _prepare(exp, options.training, options.init)
+    if options.init is not None:
+        network, pipeline = agreed_shape(options.init, options.network, options.pipeline)
+        options = replace(options, network=network, pipeline=pipeline)
+    result = run_task(ctc_task(train, cv, options), options)
+    last = result.history[-1]
+    if (last["valid"] or last["train"]).get("deletions", 0) > 0.5:
+        log.warning(
+            "The network still gives mostly blanks. Raise --max-epochs, as a small corpus needs, "
+            "or start from a frame-level network with --init."
+        )
+    return result
+
+
+@Step
+def train_rnnlm(
+    text: list[Path], cv: Path | None, exp: Path, options: RnnlmOptions
+) -> TrainingResult:
+    """Train an LSTM to predict the next word. The same command again resumes the run.
+
+    TEXT  one or more data dirs, or plain texts with a sentence on each line
+    CV    held-out text of either kind, whose perplexity drives the schedule, or none
+    EXP   the directory for the model, which rescore takes, its checkpoints and its history
+    """
+    if options.runner.cmd.strip():
+        return TrainingResult(**_submit("train_rnnlm", [text, cv], exp, options))
+    from asrtrain.tasks.rnnlm.task import rnnlm_task
+
+    run_task = _prepare(exp, options.training)
+    return run_task(rnnlm_task(text, cv, options), options)
+
+
+@dataclass(frozen=True)
+class PretrainingResult:
+    layers: list[TrainingResult]
+
+    def __str__(self) -> str:
+        return "\n".join(f"Layer {number}. {each}" for number, each in enumerate(self.layers, 1))
+
+
+@Step
+def pretrain(
+    train: list[Path], cv: Path | None, exp: Path, options: PretrainOptions
+) -> PretrainingResult:
+    """Train sigmoid layers one by one, from features alone. The same command again resumes.
+
+    TRAIN  one or more data dirs with features; they need no transcripts
+    CV     a data dir of held-out speakers, whose loss picks each layer's best epoch, or none
+    EXP    the directory for the layers, which train-dnn --init takes, and a run for each
+    """
+    if options.runner.cmd.strip():
+        layers = _submit("pretrain", [train, cv], exp, options)["layers"]
+        return PretrainingResult([TrainingResult(**each) for each in layers])
+    from asrtrain.tasks.pretraining.task import pretrain_layers
+    from asrtrain.training.ranks import refuse_ranks
+
+    refuse_ranks("pretrain")
+    NETWORK_DIR.check(exp)
+    return PretrainingResult(pretrain_layers(train, cv, exp, options))
+
+
+def _prepare(exp: Path, training: TrainingOptions, init: Path | None = None) -> Callable[..., Any]:
+    """Set torch up for building a task. Returns the function that then trains it in `exp`."""
+    from asrtrain.training import run
+    from asrtrain.training.ranks import join
+
+    ranks = join(training.hardware.device)
+    NETWORK_DIR.check(exp, [init])
+    run.prepare(training)
+    return lambda task, options, training=training: run.train(
+        task, training, exp, to_record(options, result_only=True), ranks
+    )
+
+
+def _submit(function: str, inputs: Sequence[Any], exp: Path, options: Any) -> dict[str, Any]:
+    """Run a command as a runner's job. Its log lies beside EXP, which may be moved aside."""
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        raise UserError(
+            "Each rank would submit a job. Leave out --cmd, and submit torchrun itself."
+        )
+    record = to_record(options)
+    job = {"function": function, "arguments": [*inputs, exp], "options": record | {"cmd": ""}}
+    logs, name = exp.resolve().parent / "log", exp.resolve().name
+    if (earlier := logs / f"{name}.1.log").exists():
+        earlier.rename(first_free_name(earlier))
+    log.info("%s trains through %s, and logs to %s/%s.1.log.", exp, record["cmd"], logs, name)
+    return run_jobs(training_job, [job], JobOptions(cmd=record["cmd"]), logs, name)[0]
+
+
+def training_job(function: str, arguments: list[Any], options: dict[str, Any]) -> dict[str, Any]:
+    return asdict(getattr(asrtrain, function)(*arguments, **options))
