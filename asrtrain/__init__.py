@@ -20,13 +20,12 @@ if TYPE_CHECKING:
     from asrtrain.decoder.word_times import TimedWord as TimedWord
     from asrtrain.runtime.recogniser import Recogniser as Recogniser
     from asrtrain.runtime.transcripts import Transcript as Transcript
-    from asrtrain.scoring.comparison import Comparison as Comparison
     from asrtrain.scoring.errors import ErrorCounts as ErrorCounts
+    from asrtrain.scoring.scores import Comparison as Comparison
     from asrtrain.scoring.scores import Score as Score
     from asrtrain.scoring.scores import ScoredUtterance as ScoredUtterance
     from asrtrain.steps.ali_to_pdf import ali_to_pdf as ali_to_pdf
     from asrtrain.steps.align import align as align
-    from asrtrain.steps.compare import compare as compare
     from asrtrain.steps.copy_feats import copy_feats as copy_feats
     from asrtrain.steps.decode import decode as decode
     from asrtrain.steps.evaluate import Evaluation as Evaluation
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from asrtrain.steps.prepare_lang import prepare_lang as prepare_lang
     from asrtrain.steps.report import report as report
     from asrtrain.steps.rescore import rescore as rescore
+    from asrtrain.steps.score import compare as compare
     from asrtrain.steps.score import score as score
     from asrtrain.steps.split_data import split_data as split_data
     from asrtrain.steps.train_gmm import train_mono as train_mono

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from asrtrain.base.errors import UserError, suggest
+from asrtrain.base.files import read_lines
 from asrtrain.base.options import Option, by_key, declared, with_values
-from asrtrain.base.text_files import read_lines
 
 T = TypeVar("T")
 

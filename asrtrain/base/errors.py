@@ -36,3 +36,8 @@ def first_few(items: Sequence[str], limit: int = 5, separator: str = ", ") -> st
     """The start of a list that may be long, and how many more there are."""
     more = [f"and {len(items) - limit} more"] if len(items) > limit else []
     return separator.join([*items[:limit], *more])
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """Such as "1 speaker" or "2 speakers"."""
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"

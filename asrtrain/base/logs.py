@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 
+
 _package_log = logging.getLogger("asrtrain")
 
 
@@ -40,3 +41,13 @@ def progress(items: Iterable[T] | None, title: str, unit: str, **bar_options: An
     hidden = None if _package_log.isEnabledFor(logging.INFO) else True
     bar_options |= {"desc": title, "unit": f" {unit}", "leave": False, "disable": hidden}
     return cast("tqdm[T]", _Bar(items, **bar_options))
+
+
+def batch_bar(batches: Iterable[Any] | None, title: str, **bar_options: Any) -> Any:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if not hasattr(shell, "kernel") or not _package_log.isEnabledFor(logging.INFO):
+        return progress(batches, title, "batches", **bar_options)
+    # A notebook is no terminal, and yet wants bars: widgets, where it has them.
+    from tqdm.auto import tqdm as notebook_bar
+
+    return notebook_bar(batches, desc=title, unit=" batches", leave=False, **bar_options)

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from asrtrain.base.errors import UserError
 from asrtrain.base.logs import progress
 from asrtrain.corpus.audio import MAX_OVERSHOOT, AudioFile, AudioSource, open_audio
-from asrtrain.corpus.candidates import Candidate
+from asrtrain.corpus.candidates import Candidate, Problem
 from asrtrain.corpus.paths import is_file
-from asrtrain.corpus.problems import Problem
 
 MIN_SECONDS = 0.1  # Kaldi's extract-segments skips anything shorter.
 MAX_SECONDS = 3600

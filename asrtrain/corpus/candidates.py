@@ -1,16 +1,34 @@
-"""What every kind of source is read into, before its audio is checked and its ids are assigned."""
+"""What every kind of corpus is first read into: unchecked utterances, and the problems met."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from asrtrain.base.errors import UserError, first_few
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.problems import Problem
 
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".w64", ".rf64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".sph", ".nist"),
     *(".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".m4b", ".aac", ".wma", ".amr", ".3gp"),
     *(".mp4", ".m4v", ".mov", ".mkv", ".mka", ".webm", ".avi", ".mpg", ".mpeg", ".wmv"),
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """An error in a corpus: a `kind` to count by, and a `message` with the place and the fix.
+
+    A harmless one is fixed without loss. Any other drops its `utterance`.
+    """
+
+    kind: str
+    message: str
+    utterance: str = ""
+    harmless: bool = False
+
+
+def raise_if_harmful(problems: list[Problem], advice: str) -> None:
+    if messages := [problem.message for problem in problems if not problem.harmless]:
+        raise UserError(first_few(messages, separator="\n") + f"\n{advice}")
 
 
 def is_audio(path: Path) -> bool:

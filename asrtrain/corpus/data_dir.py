@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from asrtrain.base.destinations import DATA_DIR
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, counted
 from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.base.outputs import fingerprint
-from asrtrain.base.wording import counted
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.kaldi_dir import KaldiDir
+from asrtrain.corpus.candidates import raise_if_harmful
+from asrtrain.corpus.kaldi_dir import KaldiDir, Utterance
 from asrtrain.corpus.normalise import Case, case_of
-from asrtrain.corpus.problems import raise_if_harmful
-from asrtrain.corpus.utterance import Utterance
 
 DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur")
 # What a command that writes a data dir clears first, whichever command wrote it before.

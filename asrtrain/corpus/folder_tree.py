@@ -8,12 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.text_files import read_lines
+from asrtrain.base.files import read_lines
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.candidates import Candidate, Listing, is_audio
+from asrtrain.corpus.candidates import Candidate, Listing, Problem, is_audio
 from asrtrain.corpus.keyed_files import KeyedFile
 from asrtrain.corpus.paths import walk
-from asrtrain.corpus.problems import Problem
 
 _DOCUMENTATION = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
 _TRANSCRIPT_FOLDER = re.compile(r"txts?|texts?|labs?|labels?|transcript(ion)?s?", re.I)

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from asrtrain.corpus.audio_checks import AudioInfo, audio_problem, inspect_all
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.candidates import Candidate, Listing
+from asrtrain.corpus.candidates import Candidate, Listing, Problem
 from asrtrain.corpus.data_dir import DataDir, Utterance
 from asrtrain.corpus.ids import assign_ids, tidy, unique
 from asrtrain.corpus.normalise import Case, is_reserved, normalise
-from asrtrain.corpus.problems import Problem
 
 
 @dataclass

@@ -4,17 +4,28 @@ import math
 import shlex
 import sys
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio_source import AudioSource, shell_words
+from asrtrain.corpus.candidates import Problem
 from asrtrain.corpus.keyed_files import KeyedFile
 from asrtrain.corpus.paths import best_base, is_file
-from asrtrain.corpus.problems import Problem
-from asrtrain.corpus.utterance import Utterance
 
 _FILES = ("wav.scp", "segments", "text", "utt2spk")
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A line of utt2spk, text and segments. A missing transcript or time is None."""
+
+    id: str
+    speaker: str
+    words: tuple[str, ...] | None
+    recording: str
+    start: float | None = None
+    end: float | None = None
 
 
 class KaldiDir:

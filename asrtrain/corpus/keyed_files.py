@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from asrtrain.base.text_files import read_lines
-from asrtrain.corpus.problems import Problem, raise_if_harmful
+from asrtrain.base.files import read_lines
+from asrtrain.corpus.candidates import Problem, raise_if_harmful
 
 
 class KeyedFile:

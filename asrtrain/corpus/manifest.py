@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from asrtrain.corpus.audio_source import AudioSource
-from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
+from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing, Problem
 from asrtrain.corpus.manifest_rows import read_rows
 from asrtrain.corpus.paths import best_base, is_file
-from asrtrain.corpus.problems import Problem
 
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) ?s?", re.I)
 _MAX_TIME_LENGTH = 40

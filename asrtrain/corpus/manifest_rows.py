@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.text_files import read_lines
+from asrtrain.base.files import read_lines
 from asrtrain.corpus.candidates import AUDIO_SUFFIXES
 
 log = logging.getLogger(__name__)

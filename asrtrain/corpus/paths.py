@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from asrtrain.corpus.problems import Problem
+from asrtrain.corpus.candidates import Problem
 
 _NAMES_TRIED = 200
 

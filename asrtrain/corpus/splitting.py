@@ -5,9 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few, suggest
-from asrtrain.base.files import copy_file, write_lines
+from asrtrain.base.files import copy_file, read_lines, write_lines
 from asrtrain.base.seeds import seeded
-from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.audio import probe_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.keyed_files import read_values

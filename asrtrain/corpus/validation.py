@@ -5,12 +5,12 @@ from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio_checks import audio_problem, inspect_all
+from asrtrain.corpus.candidates import Problem
 from asrtrain.corpus.data_dir import read_kaldi_dir
 from asrtrain.corpus.ids import first_out_of_order
 from asrtrain.corpus.kaldi_dir import KaldiDir
 from asrtrain.corpus.keyed_files import KeyedFile
 from asrtrain.corpus.normalise import is_reserved
-from asrtrain.corpus.problems import Problem
 from asrtrain.corpus.sources import list_kaldi_dir
 
 _ALLOWED_BY_KALDI = ("segment clipped", "empty transcript", "missing file")

@@ -11,11 +11,10 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.decoder.viterbi import Advance, BestPath, best_path, through_matrix
 from asrtrain.graph.training_graphs import NO_WORD, GraphCompiler, StateGraph, TrainingGraph
-from asrtrain.hmm.segments import phone_segments
-from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.transitions import TransitionModel, phone_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.plain_lexicon import base_phone
+from asrtrain.lang.vocabulary import base_phone
 
 ACOUSTIC_SCALE = 0.1
 # Finding a frame's best pdf costs far more than aligning it, so few frames are compared.

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from asrtrain.base.errors import UserError, naming
-from asrtrain.base.files import read_json
+from asrtrain.base.files import read_json, read_lines
 from asrtrain.base.outputs import fingerprint
-from asrtrain.base.text_files import read_lines
 from asrtrain.decoder.decoder import Decoder
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.graph.fst_arrays import read_fst

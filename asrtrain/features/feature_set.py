@@ -11,14 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import write_lines
+from asrtrain.base.files import read_lines, write_lines
 from asrtrain.base.outputs import fingerprint
-from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.extractor import ExtractorOptions
-from asrtrain.features.feature_type import FeatureType
-from asrtrain.features.record import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
+from asrtrain.features.feature_type import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord, FeatureType
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX
 from asrtrain.tables.scp import ScpEntry, read_scp, split_line
 

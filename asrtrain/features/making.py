@@ -11,18 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import declared, to_record
 from asrtrain.base.outputs import Output
-from asrtrain.base.wording import counted
 from asrtrain.corpus.audio import probe_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.extractor import ExtractorOptions
 from asrtrain.features.feature_set import write_frame_shift
+from asrtrain.features.feature_type import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
 from asrtrain.features.options import MakingOptions
-from asrtrain.features.record import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
 from asrtrain.features.shards import (
     Outcome,
     Segment,

@@ -9,7 +9,7 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
 from asrtrain.tables.array_store import ArrayStore
-from asrtrain.tables.mixed_codecs import MATRIX_OR_VECTOR
+from asrtrain.tables.codecs import MATRIX_OR_VECTOR
 from asrtrain.tables.reading import read_table
 
 MAX_FRAME_GAP = 4

@@ -11,7 +11,7 @@ from asrtrain.base.options import from_record
 from asrtrain.decoder.aligner import FIT_STRIDE, AlignmentError, AlignmentOptions, Fit, HmmAligner
 from asrtrain.gmm.alignment_jobs import Report, Shard, Speech, open_speech
 from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
-from asrtrain.gmm.pipeline import read_spec
+from asrtrain.gmm.model import read_spec
 from asrtrain.graph.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree

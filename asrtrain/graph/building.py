@@ -11,8 +11,7 @@ import numpy as np
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.graph.fst_arrays import ArrayFst, read_fst, write_fst
 from asrtrain.graph.grammar_fst import build_grammar_fst
-from asrtrain.graph.hmm_fst import HTransducer
-from asrtrain.graph.self_loops import add_transitions
+from asrtrain.graph.hmm_fst import HTransducer, add_transitions
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir

@@ -9,7 +9,7 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
 from asrtrain.hmm.transitions import TransitionModel
-from asrtrain.jobs.archives import numbered_archives
+from asrtrain.jobs.arrays import numbered_archives
 from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tables.reading import read_archive
 

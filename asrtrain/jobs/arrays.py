@@ -1,9 +1,10 @@
-"""Splitting work into jobs, and running them."""
+"""Splitting work into jobs, running them, and finding the archives that they leave."""
 
 import bisect
 import itertools
 import json
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,11 +15,13 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from asrtrain.base.errors import UserError
 from asrtrain.jobs.forks import Forks, can_fork
 from asrtrain.jobs.options import JobOptions, usable_cores
 from asrtrain.jobs.runners import run_with_runner
 
 T = TypeVar("T")
+
 
 _this_job = threading.local()
 _forks: ContextVar[Forks | None] = ContextVar("forks", default=None)
@@ -130,3 +133,20 @@ def _run_in_threads(
 
 def _through_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=os.fspath))
+
+
+def numbered_archives(directory: Path, stem: str, makers: str) -> list[Path]:
+    """STEM.1.gz onwards. `makers` names the commands that write such a directory."""
+    count = directory / "num_jobs"
+    if not count.is_file():
+        raise UserError(f"{directory} lacks num_jobs. Name a directory that {makers} has finished.")
+    if not re.fullmatch(rb"[1-9]\d{0,5}", text := count.read_bytes().strip()):
+        raise UserError(f"{count} must hold the number of {stem}.J.gz files, such as 4.")
+    archives = [directory / f"{stem}.{job}.gz" for job in range(1, int(text) + 1)]
+    for archive in archives:
+        if not archive.is_file():
+            raise UserError(
+                f"{archive} is missing, though num_jobs is {len(archives)}. "
+                f"Name a directory that {makers} has finished."
+            )
+    return archives

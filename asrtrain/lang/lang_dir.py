@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import read_json
+from asrtrain.base.files import read_json, read_lines
 from asrtrain.base.outputs import fingerprint
-from asrtrain.base.text_files import read_lines
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.lang.phone_set import is_disambiguation
 from asrtrain.lang.texts import Spelling

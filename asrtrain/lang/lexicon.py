@@ -8,9 +8,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.text_files import read_lines
-from asrtrain.base.wording import counted
+from asrtrain.base.errors import UserError, counted, first_few
+from asrtrain.base.files import read_lines
 from asrtrain.corpus.normalise import is_tag
 from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE
 from asrtrain.lang.texts import Spelling

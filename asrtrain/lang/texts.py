@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.text_files import read_lines
+from asrtrain.base.files import read_lines
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise, normalise_word

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise_word
+from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.letters import spell, spell_with
 from asrtrain.lang.lexicon import Lexicon
-from asrtrain.lang.phone_set import SILENCE, SPOKEN_NOISE, PhoneSet
+from asrtrain.lang.phone_set import POSITIONS, SILENCE, SPOKEN_NOISE, PhoneSet
 from asrtrain.lang.words import UNKNOWN, Coverage, is_pause
 
 log = logging.getLogger(__name__)
+
 
 _MAX_OOV_RATE = 0.9
 _HIGH_OOV_RATE = 0.1
@@ -101,3 +103,26 @@ def check_coverage(
             "%.0f%% of the words in %s have no pronunciation, and are trained as noise. %s",
             100 * coverage.oov_rate, text, hint,
         )  # fmt: skip
+
+
+def base_phone(lang: LangDir, phone: int) -> str:
+    """A phone's name without its position in the word."""
+    symbol = lang.phones.symbol_of(phone)
+    return symbol[:-2] if symbol[-2:] in POSITIONS else symbol
+
+
+def lexicon_of(lang: LangDir) -> Lexicon:
+    return {
+        lang.words.symbol_of(word): {
+            tuple(base_phone(lang, phone) for phone in phones): probability
+            for probability, phones in variants
+        }
+        for word, variants in lang.pronunciations.items()
+    }
+
+
+def is_spelt(lang: LangDir) -> bool:
+    """Whether the units are letters, so that any word has a pronunciation."""
+    lexicon = lexicon_of(lang)
+    spelt = spelt_lexicon(lexicon, PhoneSet.read(lang.path / "phones.txt"), lang.case)
+    return 2 * sum(lexicon[word].keys() == spelt[word].keys() for word in spelt) > len(spelt)

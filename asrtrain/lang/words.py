@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from asrtrain.base.errors import first_few
-from asrtrain.base.wording import counted
+from asrtrain.base.errors import counted, first_few
 from asrtrain.corpus.normalise import is_tag
 
 EPSILON = "<eps>"

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from asrtrain.base.errors import UserError
-from asrtrain.base.text_files import read_lines
-from asrtrain.base.wording import counted
+from asrtrain.base.errors import UserError, counted
+from asrtrain.base.files import read_lines
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, lower_if_special
 from asrtrain.lm.ngrams import NgramModel, NgramTable
 from asrtrain.tables.streams import writing_file

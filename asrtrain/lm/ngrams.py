@@ -1,12 +1,14 @@
-"""A back-off n-gram model, held as sorted arrays."""
+"""A back-off n-gram model, held as sorted arrays, and its perplexity."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN
+from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN, Coverage
 
 
 def row_keys(rows: np.ndarray) -> np.ndarray:
@@ -117,3 +119,25 @@ class NgramModel:
             kept = (words >= 0).all(axis=1)
             tables.append(NgramTable.of(words[kept], table.log_probs[kept], table.backoffs[kept]))
         return NgramModel(vocabulary, tables)
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    """An LM's perplexity on a text, with </s> and without OOV words, as SRILM's ppl."""
+
+    value: float
+    coverage: Coverage
+
+    @classmethod
+    def of(cls, model: NgramModel, sentences: Iterable[Sequence[str]]) -> "Perplexity":
+        counts: Counter[str] = Counter()
+        total, scored = 0.0, 0
+        for sentence in sentences:
+            counts.update(sentence)
+            known = [word in model.index and word != UNKNOWN for word in (*sentence, SENTENCE_END)]
+            total += model.log_probs(sentence)[known].sum()
+            scored += sum(known)
+        return cls(math.exp(-total / max(scored, 1)), Coverage.of(counts, model.index))
+
+    def __str__(self) -> str:
+        return f"perplexity {self.value:.2f}, {self.coverage}"

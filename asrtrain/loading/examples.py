@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.wording import counted
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.features.streams import MAX_FRAME_GAP, Streams

@@ -14,8 +14,7 @@ from asrtrain.features.streams import MAX_FRAME_GAP
 from asrtrain.features.transforms import resample, steps_in
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.tables.array_store import ArrayStore
-from asrtrain.tables.codecs import VECTOR, Posterior
-from asrtrain.tables.mixed_codecs import INT_VECTOR_OR_POSTERIOR
+from asrtrain.tables.codecs import INT_VECTOR_OR_POSTERIOR, VECTOR, Posterior
 from asrtrain.tables.reading import read_table
 
 log = logging.getLogger(__name__)

@@ -10,14 +10,13 @@ from asrtrain.decoder.aligner import AlignmentOptions, HmmAligner
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.building import build_graph
 from asrtrain.graph.fst_arrays import ArrayFst
-from asrtrain.hmm.segments import word_segments
-from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.transitions import TransitionModel, word_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang import vocabulary
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet, is_disambiguation, read_phone_symbols, with_positions
-from asrtrain.lang.plain_lexicon import is_spelt
+from asrtrain.lang.vocabulary import is_spelt
 from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.units import Speller, Units, WordFinder
 from asrtrain.tables.symbols import SymbolTable

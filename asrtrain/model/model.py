@@ -23,8 +23,7 @@ from asrtrain.model.ctc.units import CtcUnits
 from asrtrain.model.folder import NETWORK, SETTINGS_FILE, ModelFolder
 from asrtrain.model.hmm import HmmUnits
 from asrtrain.model.options import check_device_name
-from asrtrain.model.priors import log_priors
-from asrtrain.model.scorer import SCORERS, Scorer, ScorerSpec
+from asrtrain.model.scorer import SCORERS, Scorer, ScorerSpec, log_priors
 from asrtrain.model.units import Units
 
 # By the file that marks a kind. The first that a directory holds decides.

@@ -1,4 +1,4 @@
-"""What every kind of scorer offers, and the registry of kinds."""
+"""What every kind of scorer offers, the registry of kinds, and the priors of their outputs."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.decoder.aligner import Decodable
 from asrtrain.features.pipeline import InputPipeline
+from asrtrain.tables.objects import reading_object
 
 FRONT_END_FILE = "front_end.json"
 
@@ -16,8 +18,11 @@ FRONT_END_FILE = "front_end.json"
 # They are names, so that torch is imported only when a network has to run.
 SCORERS = {
     MODEL_FILE: ("asrtrain.model.network_header:read_spec", "asrtrain.nnet.scorer:NetworkScorer"),
-    FRONT_END_FILE: ("asrtrain.gmm.pipeline:read_spec", "asrtrain.gmm.model:GmmScorer"),
+    FRONT_END_FILE: ("asrtrain.gmm.model:read_spec", "asrtrain.gmm.model:GmmScorer"),
 }
+
+# Kaldi's value for a pdf that is ruled out: huge, yet its square still fits a float32.
+_RULED_OUT = np.sqrt(np.finfo(np.float32).max)
 
 
 class ScorerSpec(NamedTuple):
@@ -48,3 +53,29 @@ class Scorer(ABC):
     def looks_raw(self, features: np.ndarray) -> bool:
         """Whether features seem not to have been through CMVN."""
         return True
+
+
+def log_priors(counts: np.ndarray, floor: float = 1e-10) -> np.ndarray:
+    """As in nnet-forward, a pdf whose prior is below `floor` is ruled out.
+
+    A pdf that training never saw gets the commonest one's prior. Dividing by a tiny prior would
+    favour it, and ruling it out would leave words that need it impossible to align.
+    """
+    priors = np.where(counts > 0, counts, counts.max()) / counts.sum(dtype=np.float64)
+    return np.where(priors < floor, _RULED_OUT, np.log(priors)).astype(np.float32)
+
+
+def read_counts(path: Path, num_pdfs: int) -> np.ndarray:
+    """A file such as Kaldi's ali_train_pdf.counts."""
+    with reading_object(path) as reader:
+        counts = reader.vector()
+    if (
+        len(counts) != num_pdfs
+        or not (np.isfinite(counts) & (counts >= 0)).all()
+        or not any(counts)
+    ):
+        raise UserError(
+            f"{path} must hold a frame count for each of the network's {num_pdfs} pdfs, and it has "
+            f"{len(counts)} numbers. Make it with analyze-counts --counts-dim={num_pdfs}."
+        )
+    return counts

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.files import copy_file, write_lines
 from asrtrain.base.options import to_record
 from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.features.pipeline import InputPipeline
+from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.model.network_header import KIND, VERSION, spec_from_json
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import TDNNS, NetworkOptions, with_absolute_file
@@ -137,3 +139,21 @@ class NetworkModel(nn.Module):
         if not model.scale.any():  # among the last of the file's tensors
             raise UserError(f"{directory / MODEL_FILE} is damaged. Restore it or train again.")
         return model.eval()
+
+
+def write_kaldi_files(exp: Path, model: NetworkModel, hmm_dir: Path | None) -> None:
+    """What Kaldi expects beside a network. `hmm_dir` has the model whose pdfs it predicts."""
+    options = model.spec.pipeline.options
+    means = options.cmvn != "none"
+    flags = f"--norm-means={means} --norm-vars={means and options.norm_vars}"
+    write_lines(exp / "cmvn_opts", [flags.lower()])
+    if options.delta_order:
+        write_lines(exp / "delta_opts", [f"--delta-order={options.delta_order}"])
+    counts = " ".join(f"{count:.9g}" for count in model.counts.tolist())
+    write_lines(exp / "ali_train_pdf.counts", [f" [ {counts} ]"])
+    if hmm_dir is None or hmm_dir.samefile(exp):
+        return
+    TransitionModel.read(hmm_dir / "final.mdl").write(exp / "final.mdl")
+    for name in ("tree", "phones.txt"):
+        if (hmm_dir / name).is_file():
+            copy_file(hmm_dir / name, exp / name)

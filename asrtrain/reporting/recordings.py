@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.text_files import read_lines
+from asrtrain.base.files import read_lines
 from asrtrain.corpus.audio import read_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
 from asrtrain.reporting import plots
 from asrtrain.reporting.experiments import BadUtterance, Decode, errors_as_notes
-from asrtrain.runtime.decode_dir import recorded_data_dir
-from asrtrain.runtime.decode_results import read_channels
+from asrtrain.runtime.decode_dir import read_channels, recorded_data_dir
 
 _MAX_SECONDS = 60
 

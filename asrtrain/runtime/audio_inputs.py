@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio import INT16_SCALE, MAX_RATE, MIN_RATE
-from asrtrain.corpus.candidates import is_audio
+from asrtrain.corpus.candidates import Problem, is_audio
 from asrtrain.corpus.ids import unique
 from asrtrain.corpus.paths import walk
-from asrtrain.corpus.problems import Problem
 from asrtrain.runtime.transcripts import as_field
 
 _MAX_CHANNELS = 64

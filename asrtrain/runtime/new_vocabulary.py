@@ -13,7 +13,7 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet
-from asrtrain.lang.plain_lexicon import lexicon_of
+from asrtrain.lang.vocabulary import lexicon_of
 from asrtrain.lm.ngrams import NgramModel, NgramTable
 
 _MOST_FOR_NEW_WORDS = 0.25

@@ -1,22 +1,35 @@
-"""A system's errors on a test set."""
+"""A system's errors on a test set, and whether another makes fewer."""
 
 import functools
 import logging
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.wording import counted
+from asrtrain.base.errors import UserError, counted, first_few
+from asrtrain.base.options import option
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise
-from asrtrain.scoring.bootstrap import interval
+from asrtrain.scoring.bootstrap import central_interval, interval, resampled_rates
 from asrtrain.scoring.errors import ErrorCounts, count_errors, percentage
-from asrtrain.scoring.options import ScoringOptions
 from asrtrain.scoring.transcripts import TextTable, Tokens, read_texts
 
 log = logging.getLogger(__name__)
 
+
 MAX_TOKENS = 200_000
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    """Scoring."""
+
+    unit: Literal["word", "character"] = option("word", "what to count; spaces are not counted")
+    normalise: bool = option(False, "ignore case and punctuation, on both sides")
+    mode: Literal["all", "present", "strict"] = option(
+        "all", "a missing hypothesis is: all, deletions; present, left out; strict, an error"
+    )
+    seed: int = option(0, "the seed of the bootstrap's draws", at_least=0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,3 +151,47 @@ def _tokens(key: str, words: Tokens, case: Case, options: ScoringOptions) -> Tok
     if len(words) > MAX_TOKENS:
         raise UserError(f"{key} has more than {MAX_TOKENS:,} {options.unit}s. Score it in parts.")
     return words
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two scores, with the interval of B's rate minus A's. Chances are fractions of the draws."""
+
+    a: Score
+    b: Score
+    interval: tuple[float, float]
+    chance_a_better: float
+    chance_b_better: float
+
+    @property
+    def difference(self) -> float:
+        return self.b.rate - self.a.rate
+
+    @property
+    def winner(self) -> str | None:
+        """A or B, or None if the interval includes no difference."""
+        low, high = self.interval
+        return "A" if low > 0 else "B" if high < 0 else None
+
+    def __str__(self) -> str:
+        low, high = (f"{100 * end:+.2f}" for end in self.interval)
+        verdict = f"{self.winner} is better" if self.winner else "Neither is shown to be better"
+        return (
+            f"A {self.a.counts.line(self.a.measure)}\n"
+            f"B {self.b.counts.line(self.b.measure)}\n"
+            f"B - A: {100 * self.difference:+.2f} points, 95% interval {low} to {high}\n"
+            f"{verdict}: A has fewer errors in {self.chance_a_better:.1%} of the draws, "
+            f"B in {self.chance_b_better:.1%}."
+        )
+
+
+def compare_scores(a: Score, b: Score) -> Comparison:
+    """A paired bootstrap: each draw takes the same utterances for both systems."""
+    common = [key for key in a.utterances if key in b.utterances]
+    if not common:
+        raise UserError("The two systems have no utterance in common. Check that the ids match.")
+    a, b = (replace(s, utterances={key: s.utterances[key] for key in common}) for s in (a, b))
+    extra = [b.utterances[key].counts.errors - a.utterances[key].counts.errors for key in common]
+    draws = resampled_rates(extra, [a.utterances[key].counts.words for key in common], a.seed)
+    chances = float((draws > 0).mean()), float((draws < 0).mean())
+    return Comparison(a, b, central_interval(draws), *chances)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.text_files import MAX_LINE_LENGTH
+from asrtrain.base.files import MAX_LINE_LENGTH
 from asrtrain.corpus.keyed_files import read_transcripts, read_values
 from asrtrain.tables.reading import read_table
 from asrtrain.tables.specifiers import is_specifier, parse_rspecifier

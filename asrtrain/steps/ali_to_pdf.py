@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
+from asrtrain.base.errors import counted
 from asrtrain.base.options import NoOptions
-from asrtrain.base.wording import counted
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import INT_VECTOR

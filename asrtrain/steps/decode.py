@@ -24,8 +24,7 @@ from asrtrain.jobs.options import JobOptions
 from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
 from asrtrain.model.word_search import WordSearch
-from asrtrain.runtime.decode_dir import record_data_dir, record_weights
-from asrtrain.runtime.decode_results import read_channels
+from asrtrain.runtime.decode_dir import read_channels, record_data_dir, record_weights
 from asrtrain.steps.decoding_jobs import (
     DECODE_FILES,
     Outcomes,

@@ -6,18 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from asrtrain.base.errors import UserError, first_few, naming
+from asrtrain.base.errors import UserError, counted, first_few, naming
 from asrtrain.base.files import atomic_write, write_lines
 from asrtrain.base.logs import progress
-from asrtrain.base.wording import counted
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.jobs.arrays import split_evenly, while_wanted
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lattice.codec import LATTICE
 from asrtrain.model.word_search import WordSearch
-from asrtrain.runtime.decode_dir import WEIGHTS_RECORD
-from asrtrain.runtime.decode_results import Results, write_result
+from asrtrain.runtime.decode_dir import WEIGHTS_RECORD, Results, write_result
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table
 from asrtrain.tables.writing import writing_archive

@@ -7,7 +7,7 @@ from asrtrain.features.options import StreamOptions
 from asrtrain.features.streams import parse_stream_flags
 from asrtrain.model.options import DeviceOptions
 from asrtrain.steps.step import Step
-from asrtrain.tasks.frames.options import WeightOptions
+from asrtrain.tasks.options import WeightOptions
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def evaluate(exp: Path, data: Path, ali: str, options: EvaluateOptions) -> Evalu
     """
     from asrtrain.model.model import Model
     from asrtrain.nnet.device import choose_device
-    from asrtrain.tasks.frames.task import evaluate_frames
+    from asrtrain.tasks.frames import evaluate_frames
 
     model = Model.load(exp, streams=parse_stream_flags(options.streams.stream))
     device = choose_device(options.hardware.device)

@@ -10,12 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from asrtrain.base.destinations import TEXT_GRID_DIR
-from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import locked
+from asrtrain.base.errors import UserError, counted, first_few
+from asrtrain.base.files import locked, read_lines
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
-from asrtrain.base.text_files import read_lines
-from asrtrain.base.wording import counted
 from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
 from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
 from asrtrain.corpus.ids import tidy

@@ -17,7 +17,7 @@ from asrtrain.features.streams import parse_stream_flags
 from asrtrain.features.transforms import resample
 from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
-from asrtrain.model.priors import log_priors, read_counts
+from asrtrain.model.scorer import log_priors, read_counts
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import auto, option
 from asrtrain.base.outputs import Output, fingerprint
-from asrtrain.base.wording import counted
-from asrtrain.corpus.candidates import Listing
+from asrtrain.corpus.candidates import Listing, Problem
 from asrtrain.corpus.data_dir import PRODUCTS, DataDir, claim_output
 from asrtrain.corpus.importing import Import, import_listing
 from asrtrain.corpus.normalise import Case, case_of
-from asrtrain.corpus.problems import Problem
 from asrtrain.corpus.sources import list_source
 from asrtrain.steps.step import Step
 

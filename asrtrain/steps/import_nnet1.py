@@ -7,11 +7,11 @@ from pathlib import Path
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.destinations import NETWORK_DIR, check_not_inputs
 from asrtrain.base.errors import naming
+from asrtrain.base.files import read_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, Output
-from asrtrain.base.text_files import read_lines
 from asrtrain.features.options import PipelineOptions
-from asrtrain.model.priors import read_counts
+from asrtrain.model.scorer import read_counts
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def import_nnet1(nnet_dir: Path, exp: Path, options: ImportNnet1Options) -> None
     import torch
 
     from asrtrain.nnet import nnet1
-    from asrtrain.nnet.kaldi_files import write_kaldi_files
+    from asrtrain.nnet.model import write_kaldi_files
 
     check_not_inputs([exp], [nnet_dir])
     NETWORK_DIR.check(exp)

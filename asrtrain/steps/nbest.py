@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.destinations import HYPOTHESIS_DIR
+from asrtrain.base.errors import counted
 from asrtrain.base.files import atomic_write
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output
-from asrtrain.base.wording import counted
 from asrtrain.lattice.nbest import best_hypotheses
 from asrtrain.lattice.weights import RankingOptions
 from asrtrain.runtime.decode_dir import DecodeDir

@@ -6,11 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 from asrtrain.base.destinations import LANG_DIR, check_not_inputs
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, counted
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
-from asrtrain.base.wording import counted
 from asrtrain.corpus.normalise import Case
 from asrtrain.graph.fst_arrays import write_fst
 from asrtrain.graph.lexicon_fst import build_lexicon_fst

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from asrtrain.base.destinations import HYPOTHESIS_DIR, check_not_inputs
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, Output
-from asrtrain.base.wording import counted
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lang.texts import sentences_of
 from asrtrain.lattice.lattice import Lattice
@@ -122,7 +121,7 @@ def _rescore(
     out: Path,
     options: RescoreOptions,
 ) -> None:
-    from asrtrain.tasks.rnnlm.interpolation import Perplexities
+    from asrtrain.tasks.rnnlm.rescoring import Perplexities
 
     decoded, ranking = rescorer.decoded, options.ranking.settled(rescorer.decoded.weights)
 

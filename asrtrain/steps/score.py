@@ -1,4 +1,4 @@
-"""score: the error rate of hypotheses against references."""
+"""score and compare: the error rates of hypotheses against references."""
 
 import logging
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from pathlib import Path
 
 from asrtrain.base.options import option
 from asrtrain.scoring.details import write_details
-from asrtrain.scoring.options import ScoringOptions
-from asrtrain.scoring.scores import Score, score_texts
+from asrtrain.scoring.scores import Comparison, Score, ScoringOptions, compare_scores, score_texts
 from asrtrain.scoring.transcripts import speakers_beside
 from asrtrain.steps.step import Step
 
@@ -37,3 +36,13 @@ def score(ref: str, hyp: str, options: ScoreOptions) -> Score:
     bounds = (100 * bound for bound in (*result.interval, *result.sentence_interval))
     log.info("95%% intervals: %s %.2f to %.2f, SER %.2f to %.2f.", result.measure, *bounds)
     return result
+
+
+@Step
+def compare(ref: str, hyp_a: str, hyp_b: str, options: ScoringOptions) -> Comparison:
+    """Test whether one system makes fewer errors than another, by a paired bootstrap.
+
+    REF, HYP_A and HYP_B are files of `id word word...` lines, directories with such a file named
+    text, or rspecifiers.
+    """
+    return compare_scores(*score_texts(ref, [hyp_a, hyp_b], options))

@@ -4,10 +4,9 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, counted
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
-from asrtrain.base.wording import counted
 from asrtrain.corpus import splitting
 from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, claim_output
 from asrtrain.steps.step import Step

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, counted
+from asrtrain.base.files import read_lines
 from asrtrain.base.options import option
-from asrtrain.base.text_files import read_lines
-from asrtrain.base.wording import counted
 from asrtrain.lang.texts import Spelling, refuse_pipes
 from asrtrain.lm.arpa import write_arpa
 from asrtrain.lm.kneser_ney import estimate
-from asrtrain.lm.perplexity import Perplexity
+from asrtrain.lm.ngrams import Perplexity
 from asrtrain.steps.step import Step
 
 

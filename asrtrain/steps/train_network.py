@@ -16,10 +16,13 @@ from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
 from asrtrain.steps.step import Step
-from asrtrain.tasks.ctc.options import CtcOptions
-from asrtrain.tasks.frames.options import FrameOptions, with_held_epochs
-from asrtrain.tasks.pretraining.options import PretrainOptions
-from asrtrain.tasks.rnnlm.options import RnnlmOptions
+from asrtrain.tasks.options import (
+    CtcOptions,
+    FrameOptions,
+    PretrainOptions,
+    RnnlmOptions,
+    with_held_epochs,
+)
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.status import TrainingResult
 
@@ -39,7 +42,7 @@ def train_dnn(
     """
     if options.runner.cmd.strip():
         return TrainingResult(**_submit("train_dnn", [train, cv, ali], exp, options))
-    from asrtrain.tasks.frames.task import frame_task
+    from asrtrain.tasks.frames import frame_task
 
     run_task = _prepare(exp, options.training, options.init)
     task = frame_task(train, cv, ali, options)
@@ -114,7 +117,7 @@ def pretrain(
     if options.runner.cmd.strip():
         layers = _submit("pretrain", [train, cv], exp, options)["layers"]
         return PretrainingResult([TrainingResult(**each) for each in layers])
-    from asrtrain.tasks.pretraining.task import pretrain_layers
+    from asrtrain.tasks.pretraining import pretrain_layers
     from asrtrain.training.ranks import refuse_ranks
 
     refuse_ranks("pretrain")

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from asrtrain.base.destinations import check_not_inputs
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import auto, option
-from asrtrain.base.wording import counted
 from asrtrain.lattice.weights import RankingOptions
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.audio_inputs import audio_files, output_names

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.destinations import MODEL_FOLDER
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.options import option
-from asrtrain.base.wording import counted
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lexicon import read_lexicon
 from asrtrain.lang.texts import Spelling, refuse_pipes

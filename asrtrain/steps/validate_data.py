@@ -4,9 +4,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, counted
 from asrtrain.base.options import option
-from asrtrain.base.wording import counted
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.validation import find_problems
 from asrtrain.steps.step import Step

@@ -1,5 +1,6 @@
 """The kinds of value that a table can hold, in binary and as text: Kaldi's Holders."""
 
+import io
 import itertools
 import re
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from asrtrain.tables.plain import BINARY_MARK
 from asrtrain.tables.streams import Input
 
 T = TypeVar("T")
+
 T_co = TypeVar("T_co", covariant=True)
 
 _SIZED_INT = np.dtype([("size", "i1"), ("value", "<i4")])  # archives prefix each number's size
 _BRACKETED = re.compile(rb"\[([^\[\]]*)\]")
+
+_NUMBER_BYTES = 5
 
 
 class Reader(Protocol[T_co]):
@@ -139,9 +143,44 @@ def _unsized(reader: ObjectReader, data: bytes) -> np.ndarray:
     return records["value"].astype(np.int32)
 
 
+class _MatrixOrVector:
+    """Gives a vector as a matrix of one row."""
+
+    def read(self, stream: Input, place: str) -> np.ndarray:
+        reader = ObjectReader(stream, place)
+        is_vector = reader.binary and reader.peek_token() in ("FV", "DV")
+        return reader.vector()[None] if is_vector else reader.matrix()
+
+
+class _IntVectorOrPosterior:
+    def read(self, stream: Input, place: str) -> np.ndarray | Posterior:
+        reader = ObjectReader(stream, place)
+        if reader.binary:
+            # Both are a count and then numbers. Only posteriors have more numbers than the count.
+            numbers = _all_sized_numbers(stream)
+            count = int.from_bytes(numbers[1:_NUMBER_BYTES], "little")
+            content, soft = BINARY_MARK + numbers, len(numbers) > (count + 1) * _NUMBER_BYTES
+        else:
+            content = reader.line()
+            soft = b"[" in content
+        copy: Input = io.BufferedReader(io.BytesIO(content))
+        return POSTERIOR.read(copy, place) if soft else INT_VECTOR.read(copy, place)
+
+
+def _all_sized_numbers(stream: Input) -> bytes:
+    """Read while the size byte 4 recurs. The next key cannot start with that byte."""
+    numbers = bytearray()
+    while (sizes := stream.peek(1)[::_NUMBER_BYTES]).startswith(b"\4"):
+        numbers += stream.read((len(sizes) - len(sizes.lstrip(b"\4"))) * _NUMBER_BYTES)
+    return bytes(numbers)
+
+
 MATRIX = MatrixCodec()
 DOUBLE_MATRIX = MatrixCodec(np.float64)
 VECTOR: Reader[np.ndarray] = _VectorReader()
 INT: Codec[int] = _IntCodec()
 INT_VECTOR: Codec[np.ndarray] = _IntVectorCodec()
 POSTERIOR: Reader[Posterior] = _PosteriorReader()
+# For tables that may hold either of two kinds of value, told apart by their bytes.
+MATRIX_OR_VECTOR = _MatrixOrVector()
+INT_VECTOR_OR_POSTERIOR = _IntVectorOrPosterior()

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.text_files import MAX_LINE_LENGTH, read_lines
+from asrtrain.base.files import MAX_LINE_LENGTH, read_lines
 from asrtrain.tables.codecs import Reader
 from asrtrain.tables.objects import ObjectReader
 from asrtrain.tables.streams import Input, is_command, reading_command, reading_file, split_offset

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import write_lines
-from asrtrain.base.text_files import read_lines
+from asrtrain.base.files import read_lines, write_lines
 
 _LINE = re.compile(r"\s*(\S+)\s+(\d{1,10})\s*", re.ASCII)
 _MAX_ID = 2**31 - 1

@@ -1,1 +1,1 @@
-"""Data, network and loss for the training loop, a folder for each task."""
+"""Data, network and loss for the training loop, a module or folder for each task."""

@@ -9,8 +9,8 @@ from typing import Self
 
 import torch
 
+from asrtrain.base.errors import counted
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
-from asrtrain.base.wording import counted
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.loading.chunks import Chunk, ChunkLoader
 from asrtrain.loading.examples import Examples

@@ -9,9 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError
-from asrtrain.training.averaging import WeightAverage
 from asrtrain.training.hardware import choose_precision
-from asrtrain.training.optimisers import GradientTransforms, build_optimiser, weights_of
+from asrtrain.training.optimisers import (
+    GradientTransforms,
+    WeightAverage,
+    build_optimiser,
+    weights_of,
+)
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import SINGLE_PROCESS, Ranks
 from asrtrain.training.task import Batch, LossStats, Objective, Task

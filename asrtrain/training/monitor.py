@@ -12,9 +12,9 @@ import torch
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
+from asrtrain.base.logs import batch_bar
 from asrtrain.base.options import to_record
 from asrtrain.base.outputs import STATUS_FILE
-from asrtrain.training.bars import batch_bar
 from asrtrain.training.hardware import peak_memory
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import Ranks

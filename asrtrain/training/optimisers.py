@@ -1,10 +1,11 @@
-"""torch's optimisers under the project's names, with L1 and L2 penalties and gradient clipping."""
+"""torch's optimisers under the project's names, with penalties, clipping and weight averaging."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor, optim
+from torch import Tensor, nn, optim
 
 from asrtrain.training.options import OptimiserOptions
 
@@ -81,3 +82,38 @@ class GradientTransforms:
             torch.nn.utils.clip_grad_value_(used, self._options.clip_value, foreach=True)
         if self._options.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(used, self._options.clip_norm, foreach=True)
+
+
+class WeightAverage:
+    """The exponential moving average (EMA) of a model. With no decay, it does nothing."""
+
+    def __init__(self, model: nn.Module, decay: float | None) -> None:
+        self._decay = decay or 0.0
+        tensors = [*model.parameters(), *model.buffers()] if decay else []
+        # A constant such as the log prior of an unseen class would average to NaN.
+        self._live = [x.detach() for x in tensors if x.is_floating_point() and x.isfinite().all()]
+        self.values = [tensor.clone() for tensor in self._live]
+
+    def update(self, steps: int) -> None:
+        if self.values:
+            # A shorter memory at first, so that the random starting weights are soon forgotten.
+            decay = min(self._decay, steps / (steps + 9))
+            torch._foreach_lerp_(self.values, self._live, 1 - decay)
+
+    def load(self, values: list[Tensor]) -> None:
+        _copy(self.values, values)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Swap the averaged weights into the model within the block."""
+        trained = [tensor.clone() for tensor in self._live]
+        _copy(self._live, self.values)
+        try:
+            yield
+        finally:
+            _copy(self._live, trained)
+
+
+def _copy(targets: list[Tensor], sources: list[Tensor]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from asrtrain.training.bars import batch_bar
+from asrtrain.base.logs import batch_bar
 from asrtrain.training.task import BatchSource, LossStats, Metrics, Objective, Summariser
 
 

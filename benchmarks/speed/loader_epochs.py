@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from asrtrain.base.options import with_values
-from asrtrain.tasks.frames.options import FrameOptions
-from asrtrain.tasks.frames.task import frame_task
+from asrtrain.tasks.frames import frame_task
+from asrtrain.tasks.options import FrameOptions
 from benchmarks.speed.loader import checksum
 
 

@@ -12,7 +12,7 @@ from asrtrain.decoder.viterbi import through_matrix
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.gmm.alignment_jobs import Report
 from asrtrain.hmm.alignment_dir import AlignmentDir
-from asrtrain.hmm.segments import phone_segments
+from asrtrain.hmm.transitions import phone_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.model.model import Model

@@ -5,9 +5,8 @@ import pytest
 
 from asrtrain.base.errors import UserError
 from asrtrain.hmm.alignment_dir import AlignmentDir
-from asrtrain.hmm.segments import phone_segments
 from asrtrain.hmm.topology import Topology
-from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.transitions import TransitionModel, phone_segments
 from asrtrain.hmm.tree import Split, Table, Tree
 from asrtrain.steps.ali_to_pdf import ali_to_pdf
 

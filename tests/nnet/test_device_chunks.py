@@ -9,8 +9,8 @@ from asrtrain.loading.options import AugmentOptions, ChunkOptions
 from asrtrain.loading.plans import Batching
 from asrtrain.nnet.device_chunks import ChunkTransfer
 from asrtrain.tables.codecs import MATRIX
-from asrtrain.tasks.frames.options import FrameOptions
-from asrtrain.tasks.frames.task import frame_task
+from asrtrain.tasks.frames import frame_task
+from asrtrain.tasks.options import FrameOptions
 from asrtrain.training.learner import Learner
 from asrtrain.training.passes import MetricsTracker
 from tests.tasks.frame_corpus import make_frame_corpus, open_examples, write_table

@@ -10,7 +10,7 @@ import soundfile
 import asrtrain
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.hmm.alignment_dir import AlignmentDir
-from asrtrain.hmm.segments import phone_segments
+from asrtrain.hmm.transitions import phone_segments
 from asrtrain.tables.symbols import SymbolTable
 from tests.conftest import ROOT
 

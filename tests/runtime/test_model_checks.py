@@ -9,8 +9,8 @@ import asrtrain
 from asrtrain import UserError
 from asrtrain.base.options import with_values
 from asrtrain.nnet.model import NetworkModel
-from asrtrain.tasks.frames.options import FrameOptions
-from asrtrain.tasks.frames.task import frame_task
+from asrtrain.tasks.frames import frame_task
+from asrtrain.tasks.options import FrameOptions
 from tests.runtime.conftest import export_arguments
 
 ONE_EPOCH = {"max_epochs": 1, "threads": 1, "warmup_steps": 0, "learning_rate": 1e-4}

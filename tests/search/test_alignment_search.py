@@ -7,9 +7,8 @@ from asrtrain.decoder import viterbi
 from asrtrain.decoder.aligner import AlignmentError, AlignmentOptions, HmmAligner
 from asrtrain.decoder.viterbi import best_path, through_matrix
 from asrtrain.graph.training_graphs import StateGraph
-from asrtrain.hmm.segments import phone_segments, word_segments
 from asrtrain.hmm.topology import Topology
-from asrtrain.hmm.transitions import TransitionModel
+from asrtrain.hmm.transitions import TransitionModel, phone_segments, word_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
 from tests.gmm import toy_speech

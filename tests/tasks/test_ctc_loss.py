@@ -10,9 +10,8 @@ import torch
 from asrtrain.model.ctc.tokens import Tokens, build_table
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
 from asrtrain.nnet.options import NetworkOptions
-from asrtrain.tasks.ctc.loss import CtcLoss, CtcTargets, describe_errors, error_rates
-from asrtrain.tasks.ctc.targets import steps_needed
-from asrtrain.tasks.ctc.variants import choose_variants
+from asrtrain.tasks.ctc.targets import choose_variants, steps_needed
+from asrtrain.tasks.ctc.task import CtcLoss, CtcTargets, describe_errors, error_rates
 from asrtrain.training.task import Batch
 from tests.tasks.frame_corpus import pipeline_of
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from asrtrain.tasks.frames.loss import CrossEntropy, FrameTargets
+from asrtrain.tasks.frames import CrossEntropy, FrameTargets
 from asrtrain.training.task import Batch
 
 

@@ -13,8 +13,7 @@ from asrtrain.model.network_header import KIND, VERSION
 from asrtrain.nnet.model import NetworkModel
 from asrtrain.nnet.weight_files import write_weights
 from asrtrain.tables.codecs import INT_VECTOR
-from asrtrain.tasks.frames.options import FrameOptions
-from asrtrain.tasks.pretraining.options import PretrainOptions
+from asrtrain.tasks.options import FrameOptions, PretrainOptions
 from tests.tasks.frame_corpus import TINY, make_frame_corpus, write_table
 from tests.tasks.test_train_dnn import OWN_NETWORK
 

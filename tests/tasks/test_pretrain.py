@@ -9,12 +9,11 @@ from scipy.special import expit
 
 import asrtrain
 from asrtrain.base.conf_files import resolve
-from asrtrain.nnet.autoencoder import Autoencoder
 from asrtrain.nnet.model import NetworkSpec
-from asrtrain.tasks.frames.options import FrameOptions
-from asrtrain.tasks.frames.task import frame_task
-from asrtrain.tasks.pretraining import task as pretraining
-from asrtrain.tasks.pretraining.options import PretrainOptions
+from asrtrain.tasks import pretraining
+from asrtrain.tasks.frames import frame_task
+from asrtrain.tasks.options import FrameOptions, PretrainOptions
+from asrtrain.tasks.pretraining import Autoencoder
 from asrtrain.training.signals import Interrupted
 from tests.conftest import ROOT
 from tests.tasks.frame_corpus import PDFS, make_frame_corpus, pipeline_of

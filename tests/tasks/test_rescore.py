@@ -17,8 +17,7 @@ from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.symbols import SymbolTable
 from asrtrain.tables.writing import writing_archive
-from asrtrain.tasks.rnnlm.interpolation import MatchedRnnlm
-from asrtrain.tasks.rnnlm.rescoring import Rescorer, as_lattice, cost_in_graph
+from asrtrain.tasks.rnnlm.rescoring import MatchedRnnlm, Rescorer, as_lattice, cost_in_graph
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from tests.lang.builders import arpa_text, data_dir, random_ngrams, write
 from tests.search.random_graphs import path_cost

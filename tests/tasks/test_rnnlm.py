@@ -9,9 +9,9 @@ import torch
 
 import asrtrain
 from asrtrain.base.conf_files import resolve
+from asrtrain.tasks.options import RnnlmOptions
 from asrtrain.tasks.rnnlm import task as rnnlm
-from asrtrain.tasks.rnnlm.options import RnnlmOptions
-from asrtrain.tasks.rnnlm.word_batches import TokenText, WordBatches
+from asrtrain.tasks.rnnlm.task import TokenText, WordBatches
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from asrtrain.training.signals import Interrupted
 from tests.conftest import ROOT

@@ -19,10 +19,9 @@ from asrtrain.steps.nbest import nbest
 from asrtrain.steps.train_lm import train_lm
 from asrtrain.steps.train_network import train_ctc
 from asrtrain.steps.tune_weights import tune_weights
-from asrtrain.tasks.ctc.loss import CtcLoss
-from asrtrain.tasks.ctc.options import CtcOptions
-from asrtrain.tasks.ctc.task import ctc_task
+from asrtrain.tasks.ctc.task import CtcLoss, ctc_task
 from asrtrain.tasks.init import agreed_shape
+from asrtrain.tasks.options import CtcOptions
 from tests.gmm import toy_speech
 
 SMALL = {"network": "tdnn", "layers": 2, "width": 32, "device": "cpu", "precision": "float32"}

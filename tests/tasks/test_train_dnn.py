@@ -13,7 +13,7 @@ from asrtrain.base.options import to_record
 from asrtrain.nnet.model import NetworkModel
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX, VECTOR
 from asrtrain.tables.reading import read_table
-from asrtrain.tasks.frames.options import FrameOptions
+from asrtrain.tasks.options import FrameOptions
 from tests.conftest import ROOT
 from tests.tasks.frame_corpus import PDFS, TINY, make_frame_corpus, write_data_dir, write_table
 

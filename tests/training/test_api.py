@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 import asrtrain
-from asrtrain.training.bars import batch_bar
+from asrtrain.base.logs import batch_bar
 from asrtrain.training.signals import Interrupted
 from tests.training.toy_task import Points, network
 

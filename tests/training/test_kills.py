@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from asrtrain.cli.main import main
-from asrtrain.tasks.frames import task as frames
+from asrtrain.tasks import frames
 from tests.tasks.frame_corpus import TINY, make_frame_corpus
 
 pytestmark = [

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.wording import counted
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.corpus.normalise import is_tag
 from asrtrain.decoder.aligner import AlignmentOptions
 from asrtrain.decoder.graph_dir import GraphDir

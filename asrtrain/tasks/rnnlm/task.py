@@ -1,12 +1,16 @@
 """The language model task: next-word prediction with an LSTM."""
 
+import copy
+import hashlib
 import logging
 import math
+import tempfile
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,20 +18,24 @@ from torch import nn
 from torch.nn import functional as F
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.base.files import write_lines
-from asrtrain.base.text_files import read_lines
+from asrtrain.base.files import read_lines, write_lines
+from asrtrain.base.seeds import seeded
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lang.texts import Spelling, is_data, text_file
 from asrtrain.lang.words import SENTENCE_END, Coverage
-from asrtrain.tasks.rnnlm.options import RnnlmOptions
-from asrtrain.tasks.rnnlm.word_batches import TokenText, WordBatches
-from asrtrain.tasks.rnnlm.word_lstm import UNKNOWN_ID, Vocabulary, WordLstm
+from asrtrain.loading.plans import Batching, count_minibatches, plan_minibatches
+from asrtrain.tasks.options import RnnlmOptions
+from asrtrain.tasks.rnnlm.word_lstm import BOUNDARY_ID, UNKNOWN_ID, Vocabulary, WordLstm
 from asrtrain.training.task import Batch, LossStats, Metrics, Task
 
 log = logging.getLogger(__name__)
 
+
 _UTTERANCES_FILE = "trained_on.txt"
 _LARGEST_EXPONENT = 700.0
+
+# A longer line is trained on in pieces, so that no minibatch outgrows the memory.
+_LONGEST_PIECE = 192
 
 
 def rnnlm_task(texts: Sequence[Path], cv: Path | None, options: RnnlmOptions) -> Task:
@@ -143,3 +151,55 @@ def _describe(metrics: Metrics) -> str:
 def _export(model: WordLstm, utterances: list[str], exp: Path) -> None:
     write_lines(exp / _UTTERANCES_FILE, utterances)
     model.save(exp)
+
+
+class TokenText:
+    """Sentences end to end, between boundary tokens. A sentence's length counts its end."""
+
+    def __init__(self, sentences: Iterable[Sequence[str]], vocabulary: Vocabulary) -> None:
+        lengths = array("q")
+        digest = hashlib.sha256("\n".join(vocabulary.words).encode(errors="surrogateescape"))
+        with tempfile.TemporaryFile() as file:
+            file.write(array("i", [BOUNDARY_ID]))
+            for sentence in sentences:
+                ids = array("i", [*vocabulary.ids(sentence), BOUNDARY_ID])
+                file.write(ids)
+                digest.update(ids)
+                lengths.append(len(ids))
+            file.flush()
+            self.tokens = np.memmap(file, np.intc, "r")
+        self.lengths = np.array(lengths)
+        self.fingerprint = digest.hexdigest()[:16]
+
+
+class WordBatches:
+    """A text's minibatches. Targets are the unpadded positions, and the next token at each."""
+
+    def __init__(self, text: TokenText, minibatch_size: int, seed: int | None = None) -> None:
+        self._text, self._seed = text, seed
+        self._batching = Batching(_LONGEST_PIECE, minibatch_size)
+        self._own = slice(None)
+
+    def share(self, rank: int, ranks: int) -> Self:
+        share = copy.copy(self)
+        share._own = slice(rank, None, ranks)
+        return share
+
+    def num_batches(self, epoch: int) -> int:
+        return len(range(count_minibatches(self._text.lengths, self._batching))[self._own])
+
+    def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
+        rng = None if self._seed is None else seeded(self._seed, "sentences", epoch)
+        pieces, minibatches = plan_minibatches(self._text.lengths, self._batching, rng)
+        for minibatch in minibatches[self._own][start:]:
+            starts = pieces.starts[minibatch.windows, None]
+            lengths = pieces.lengths[minibatch.windows, None]
+            steps = np.arange(lengths.max())
+            rows = starts + np.minimum(steps, lengths - 1)
+            positions = np.flatnonzero(steps < lengths)
+            inputs, following = self._text.tokens[rows], self._text.tokens[rows.flat[positions] + 1]
+            tokens, *targets = (
+                torch.from_numpy(part).to(device, torch.int64)
+                for part in (inputs, positions, following)
+            )
+            yield Batch(tokens, targets, minibatch.frames)

@@ -1,1 +1,0 @@
-"""Training on frame labels with cross-entropy."""
