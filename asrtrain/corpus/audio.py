@@ -108,9 +108,9 @@ def stream_audio(
         yield from _resampled(sound.mono_blocks(), sound.samplerate, rate)
 
 
-def probe_audio(source: AudioSource, allow_commands: bool = True) -> tuple[int, float]:
+def probe_audio(source: AudioSource) -> tuple[int, float]:
     """The sample rate and the length in seconds, from the header."""
-    with open_audio(source, allow_commands) as sound:
+    with open_audio(source) as sound:
         return source.wav_rate or sound.samplerate, sound.seconds
 
 

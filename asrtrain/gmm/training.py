@@ -1,37 +1,86 @@
 """Viterbi training: passes over the data that align, re-estimate and add Gaussians."""
 
+import functools
 import logging
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from asrtrain.base.files import copy_file
 from asrtrain.base.logs import progress
-from asrtrain.base.options import to_record
+from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import JobsFailed, Output
 from asrtrain.base.seeds import seeded
+from asrtrain.decoder.aligner import FIT_STRIDE, AlignmentError, AlignmentOptions, Fit, HmmAligner
 from asrtrain.features.feature_set import write_frame_shift
-from asrtrain.gmm.alignment_jobs import CorpusAlignmentOptions, Report, Shard, Speech, run_shards
-from asrtrain.gmm.am_diag_gmm import AmDiagGmm
+from asrtrain.gmm.alignment_jobs import (
+    CorpusAlignmentOptions,
+    Report,
+    Shard,
+    Speech,
+    open_speech,
+    run_shards,
+)
+from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
 from asrtrain.gmm.estimation import reestimated
-from asrtrain.gmm.model import write_final_mdl
-from asrtrain.gmm.passes import Stats, Workspace, open_cache, read_arrays, run_pass
+from asrtrain.gmm.model import read_spec, write_final_mdl
+from asrtrain.graph.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.jobs.arrays import jobs_as_processes
+from asrtrain.jobs.arrays import jobs_as_processes, while_wanted
+from asrtrain.tables.codecs import INT_VECTOR
+from asrtrain.tables.reading import read_archive
+from asrtrain.tables.writing import writing_archive
 
 log = logging.getLogger(__name__)
+
+
+_CACHE_BYTES = 128 << 20
+
+
+class Workspace:
+    """The files through which training and its jobs talk."""
+
+    def __init__(self, exp: Path) -> None:
+        self.exp = exp
+        self.path = exp / ".work"
+        self.first_transitions = self.path / "transitions.mdl"
+        self.model_file = self.path / "model.npz"
+
+    def file(self, name: str, shard: int) -> Path:
+        return self.path / f"{name}.{shard}.npz"
+
+    def write_model(self, number: int, gmm: AmDiagGmm, transitions: TransitionModel) -> None:
+        parts = gmm.offsets, gmm.weights, gmm.means, gmm.variances
+        np.savez(self.model_file, number, transitions.log_probs, *parts)
+
+    def read_model(self) -> tuple[int, AmDiagGmm, np.ndarray]:
+        """The pass under way, its gmm, and the log probabilities of its transitions."""
+        number, log_probs, *parts = read_arrays(self.model_file)
+        return int(number), AmDiagGmm(*parts), log_probs
+
+
+def read_arrays(path: Path) -> list[np.ndarray]:
+    with np.load(path) as arrays:
+        return list(arrays.values())
 
 
 class Pass(NamedTuple):
     shards: list[Shard]
     realign: bool
     num_gaussians: int  # to aim at afterwards
+
+
+class Stats(NamedTuple):
+    gaussians: np.ndarray
+    transitions: np.ndarray
+    log_likelihood: np.ndarray
 
 
 def growth(first: int, final: int, num_passes: int) -> list[int]:
@@ -126,3 +175,96 @@ def _gather(
         for total, array in zip(totals, arrays, strict=True):
             total += array
     return report, Stats(*totals)
+
+
+class PassCache:
+    """What stays the same in every pass. As many utterances as fit in a small cache stay ready."""
+
+    def __init__(self, speech: Speech, exp: Path) -> None:
+        self.speech = speech
+        self.tree = Tree.read(exp / "tree")
+        self.transitions = TransitionModel.read(Workspace(exp).first_transitions)
+        self._pipeline = read_spec(exp).pipeline
+        self._compiler = GraphCompiler(speech.lang, self.tree, self.transitions)
+        self._frames: dict[str, np.ndarray] = {}
+        self._graphs: dict[str, TrainingGraph] = {}
+        self._room = _CACHE_BYTES
+
+    def moments(self, key: str) -> np.ndarray:
+        if (frames := self._frames.get(key)) is None:
+            frames = self._pipeline.read(self.speech.data, key)
+            self._keep(self._frames, key, frames)
+        return moments_of(frames)
+
+    def graph(self, key: str) -> TrainingGraph:
+        if (graph := self._graphs.get(key)) is None:
+            graph = self._compiler.compile(self.speech.word_ids(key))
+            self._keep(self._graphs, key, graph)
+        return graph
+
+    def _keep(self, cache: dict[str, Any], key: str, value: np.ndarray | TrainingGraph) -> None:
+        if value.nbytes <= self._room:
+            self._room -= value.nbytes
+            cache[key] = value
+
+
+open_cache = functools.lru_cache(maxsize=1)(PassCache)
+
+
+def run_pass(
+    location: list[str],
+    shards: list[list[Any]],
+    exp: str,
+    realign: bool,
+    last: bool,
+    search: dict[str, Any],
+) -> dict[str, Any]:
+    """Write each shard's statistics. The last pass also leaves its alignments in the exp dir."""
+    cache = open_cache(open_speech(*location), Path(exp))
+    job = _Job(cache, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
+    for shard in shards:
+        job.gather(Shard(*shard), realign)
+    return vars(job.report)
+
+
+class _Job:
+    def __init__(
+        self, cache: PassCache, work: Workspace, options: AlignmentOptions, last: bool
+    ) -> None:
+        self.report = Report()
+        self._cache, self._work, self._last = cache, work, last
+        _, self._gmm, log_probs = work.read_model()
+        transitions = cache.transitions.with_log_probs(log_probs)
+        self._aligner = HmmAligner(cache.speech.lang, cache.tree, transitions, options)
+
+    def gather(self, shard: Shard, realign: bool) -> None:
+        gmm, pdf_of = self._gmm, self._cache.transitions.pdf_of
+        gaussians, counts, total = gmm.empty_stats(), np.zeros(len(pdf_of), np.int64), 0.0
+        for key, moments, ids in self._align(shard) if realign else self._recall(shard):
+            scores = gmm.accumulate(moments, pdf_of[ids], gaussians)
+            counts += np.bincount(ids, minlength=len(counts))
+            total += scores.sum(dtype=float)
+            if self._last:
+                best = gmm.best_gaussian_scores(moments[::FIT_STRIDE])
+                self.report.fits[key] = Fit.of(scores, best)
+        np.savez(self._work.file("stats", shard.number), *Stats(gaussians, counts, np.array(total)))
+
+    def _archive(self, shard: Shard) -> Path:
+        name = f"ali.{shard.number}"
+        return self._work.exp / f"{name}.gz" if self._last else self._work.path / name
+
+    def _recall(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        for key, ids in read_archive(self._archive(shard), INT_VECTOR):
+            yield key, self._cache.moments(key), ids
+
+    def _align(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        with writing_archive(self._archive(shard), INT_VECTOR) as writer:
+            for key in while_wanted(shard.keys):
+                moments, graph = self._cache.moments(key), self._cache.graph(key)
+                try:
+                    found = self._aligner.search(graph, self._gmm.advancing(moments), len(moments))
+                except AlignmentError as error:
+                    self.report.failures[key] = str(error)
+                else:
+                    writer.write(key, found.labels)
+                    yield key, moments, found.labels

@@ -14,7 +14,7 @@ from asrtrain.features.transforms import resample
 from asrtrain.gmm.alignment_jobs import Speech, open_speech
 from asrtrain.gmm.am_diag_gmm import moments_of
 from asrtrain.gmm.model import read_spec
-from asrtrain.gmm.passes import Workspace, read_arrays
+from asrtrain.gmm.training import Workspace, read_arrays
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.transitions import TransitionModel, phone_starts
 from asrtrain.jobs.arrays import run_jobs, split_evenly

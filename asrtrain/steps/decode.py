@@ -4,13 +4,16 @@ import functools
 import logging
 import threading
 import uuid
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from asrtrain.base.destinations import DECODE_DIR
-from asrtrain.base.errors import UserError, naming
-from asrtrain.base.files import copy_file, write_lines
+from asrtrain.base.errors import UserError, counted, first_few, naming
+from asrtrain.base.files import atomic_write, copy_file, write_lines
 from asrtrain.base.logs import progress
 from asrtrain.base.options import from_record, option, to_record
 from asrtrain.base.outputs import Output, fingerprint
@@ -19,28 +22,43 @@ from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, FeatureSet, read_frame_shift
 from asrtrain.features.transforms import steps_in
-from asrtrain.jobs.arrays import run_jobs
+from asrtrain.jobs.arrays import run_jobs, split_evenly, while_wanted
 from asrtrain.jobs.options import JobOptions
+from asrtrain.lattice.codec import LATTICE
 from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
 from asrtrain.model.word_search import WordSearch
-from asrtrain.runtime.decode_dir import read_channels, record_data_dir, record_weights
-from asrtrain.steps.decoding_jobs import (
-    DECODE_FILES,
-    Outcomes,
-    Scores,
-    decode_share,
-    join_results,
-    read_scores,
-    report_outcomes,
-    share_out,
+from asrtrain.runtime.decode_dir import (
+    WEIGHTS_RECORD,
+    Results,
+    read_channels,
+    record_data_dir,
+    record_weights,
+    write_result,
 )
 from asrtrain.steps.step import Step
+from asrtrain.tables.codecs import MATRIX
+from asrtrain.tables.reading import read_table
 from asrtrain.tables.specifiers import parse_rspecifier
+from asrtrain.tables.writing import writing_archive
 
 log = logging.getLogger(__name__)
 
+
 _loading = threading.Lock()
+
+
+DECODE_FILES = ("lat.*.gz", ".results.*", "num_jobs", "words.txt", "text", "ctm", WEIGHTS_RECORD)
+_WARNINGS = {
+    "unscored": "No frames, so the text is empty, for %s: %s.",
+    "no path": "No path through the graph, so the text is empty, for %s: %s.",
+    "partial": "No final state was reached, so the result is partial, for %s: %s. "
+    "Unless the speech is cut off in mid-word, try a wider --beam.",
+    "foreign": "The log-likelihoods of %s that the data dir lacks are left out: %s.",
+}
+
+# What became of each utterance: "decoded", or a key of _WARNINGS.
+Outcomes = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -98,8 +116,14 @@ def _decode_with_graph(
         shares = [list(corpus.utterances)]
     else:
         shares = share_out(corpus, features, options.jobs)
+    common = {"paths": [graph, model.path, data, out], "record": to_record(options)}
+    jobs = [{**common, "job": job, "keys": keys} for job, keys in enumerate(shares, 1)]
     with output.rebuilding():
-        outcomes = _run(shares, graph, model.path, data, out, options)
+        try:
+            reports = run_jobs(decode_job, jobs, options.jobs, out / "log", "decode")
+        finally:
+            _load_system.cache_clear()
+        outcomes = {key: outcome for report in reports for key, outcome in report.items()}
         if outcomes.keys().isdisjoint(corpus.utterances):
             source = options.log_likelihoods or data / "feats.scp"
             raise UserError(f"{source} has no frames for any utterance of {data}. Check both.")
@@ -163,28 +187,32 @@ def _output(
     return Output(out, "decode", options, inputs, DECODE_FILES)
 
 
-def _run(
-    shares: list[list[str]], graph: Path, exp: Path, data: Path, out: Path, options: DecodeOptions
-) -> Outcomes:
-    common = {"graph": graph, "exp": exp, "data": data, "out": out}
-    jobs = [
-        {**common, "record": to_record(options), "job": job, "keys": keys}
-        for job, keys in enumerate(shares, 1)
-    ]
-    try:
-        reports = run_jobs(decode_job, jobs, options.jobs, out / "log", "decode")
-    finally:
-        _load_system.cache_clear()
-    return {key: outcome for report in reports for key, outcome in report.items()}
-
-
-def decode_job(
-    graph: str, exp: str, data: str, out: str, record: dict[str, Any], job: int, keys: list[str]
-) -> Outcomes:
+def decode_job(paths: list[str], record: dict[str, Any], job: int, keys: list[str]) -> Outcomes:
+    """Write the lattices and the results of the utterances `keys`."""
+    graph, exp, data, out = map(Path, paths)
     with _loading:  # Jobs that are threads share one graph and one model.
-        options = from_record(DecodeOptions, record)
-        system = _load_system(Path(graph), Path(exp), Path(data), options)
-    return decode_share(system.search, system.scores(keys), keys, Path(out), job)
+        system = _load_system(graph, exp, data, from_record(DecodeOptions, record))
+    search, scores = system.search, system.scores(keys)
+    wanted, outcomes = set(keys), {}
+    with (
+        writing_archive(out / f"lat.{job}.gz", LATTICE) as lattices,
+        atomic_write(_part(out, job)) as results,
+    ):
+        for key, matrix in progress(
+            while_wanted(scores), f"Job {job}", "utterances", total=len(keys)
+        ):
+            if key not in wanted:
+                outcomes[key] = "foreign"
+                continue
+            with naming(key):
+                decoded = search.decode(matrix)
+            if decoded is None:
+                outcomes[key] = "no path"
+                continue
+            outcomes[key] = "partial" if decoded.is_partial else "decoded"
+            lattices.write(key, decoded.lattice)
+            write_result(results, key, search.words(decoded), search.times(decoded))
+    return outcomes
 
 
 class _System:
@@ -198,11 +226,11 @@ class _System:
         if self._rspecifier is not None:
             frame_shift = read_frame_shift(data) or KALDI_FRAME_SHIFT
         else:
-            self._features, _ = FeatureSet(data), self._model.scorer
+            self._features, _ = FeatureSet(data), self._model.scorer  # loaded under the lock
             frame_shift = self._features.frame_shift
         self.search = WordSearch(GraphDir(graph), self._model, options.search, frame_shift)
 
-    def scores(self, keys: list[str]) -> Scores:
+    def scores(self, keys: list[str]) -> Iterator[tuple[str, np.ndarray]]:
         model = self._model
         if self._rspecifier is not None:
             for key, rows in read_scores(self._rspecifier):
@@ -218,3 +246,50 @@ class _System:
 
 
 _load_system = functools.lru_cache(maxsize=1)(_System)
+
+
+def share_out(corpus: DataDir, features: FeatureSet, jobs: JobOptions) -> list[list[str]]:
+    """The utterances of each job, with about as many frames for each."""
+    if foreign := [key for key in features.keys if key not in corpus.utterances]:
+        log.warning(
+            "feats.scp has unlisted utterances, which are left out: %s.", first_few(foreign)
+        )
+    keys = [key for key in corpus.utterances if features.num_frames.get(key)]
+    return split_evenly(keys, jobs.count(len(keys)), [features.num_frames[key] for key in keys])
+
+
+def read_scores(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
+    seen = set()
+    for key, matrix in read_table(rspecifier, MATRIX):
+        if key in seen:
+            raise UserError(f"{rspecifier} has {key} twice. Keep one.")
+        seen.add(key)
+        if len(matrix):
+            yield key, matrix
+
+
+def join_results(
+    corpus: DataDir, channels: dict[str, tuple[str, str]] | None, out: Path, num_jobs: int
+) -> None:
+    """Write `text`, and `ctm` if there are `channels`, in place of the jobs' own files."""
+    parts = [_part(out, job) for job in range(1, num_jobs + 1)]
+    results = Results(parts)
+    write_lines(out / "text", results.text_lines(corpus))
+    if channels is not None:
+        write_lines(out / "ctm", results.ctm_lines(corpus, channels))
+    write_lines(out / "num_jobs", [str(num_jobs)])
+    for part in parts:
+        part.unlink()
+
+
+def report_outcomes(corpus: DataDir, outcomes: Mapping[str, str], out: Path) -> None:
+    outcomes = {**dict.fromkeys(corpus.utterances, "unscored"), **outcomes}
+    for kind, message in _WARNINGS.items():
+        if keys := [key for key, outcome in outcomes.items() if outcome == kind]:
+            log.warning(message, counted(len(keys), "utterance"), first_few(keys, 10))
+    count = sum(outcome in ("decoded", "partial") for outcome in outcomes.values())
+    log.info("Decoded %s into %s.", counted(count, "utterance"), out)
+
+
+def _part(out: Path, job: int) -> Path:
+    return out / f".results.{job}"

@@ -18,8 +18,7 @@ from asrtrain.gmm.am_diag_gmm import AmDiagGmm
 from asrtrain.gmm.estimation import single_gaussians
 from asrtrain.gmm.flat_start import flat_start
 from asrtrain.gmm.model import new_pipeline, write_pipeline
-from asrtrain.gmm.passes import Workspace
-from asrtrain.gmm.training import Pass, begin, growth, short_sample, train, workspace
+from asrtrain.gmm.training import Pass, Workspace, begin, growth, short_sample, train, workspace
 from asrtrain.gmm.tree_building import build_tree, phone_questions
 from asrtrain.gmm.tree_stats import gather_tree_stats
 from asrtrain.hmm.alignment_dir import AlignmentDir

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import differences
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.loading.chunks import Chunk, ChunkLoader
+from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
 from asrtrain.loading.labels import Labels
 from asrtrain.loading.options import ChunkOptions
@@ -48,12 +48,12 @@ class FrameTargets(NamedTuple):
 
 
 class FrameBatches(ChunkBatches):
-    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
+    def _cut(self, on_device: DeviceChunk) -> Iterator[Batch]:
         all_pdfs, all_weights = on_device.targets
         all_pdfs = all_pdfs.long()
         # For windows of one frame, these are all the targets, and already in their order.
         first_pdfs, first_weights = all_pdfs[on_device.starts], all_weights[on_device.starts]
-        for minibatch in chunk.minibatches:
+        for minibatch in on_device.chunk.minibatches:
             inputs, rows, lengths = on_device.cut(minibatch)
             if minibatch.padded_length == 1:
                 pdfs, weights = first_pdfs[minibatch.windows], first_weights[minibatch.windows]

@@ -12,7 +12,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import copy_file, locked
 from asrtrain.base.options import to_record
 from asrtrain.base.outputs import MODEL_FILE, STATUS_FILE, fingerprint, move_aside
-from asrtrain.loading.chunks import Chunk, ChunkLoader
+from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.plans import Batching
 from asrtrain.loading.splits import TrainAndCv, open_sets
 from asrtrain.model.network_header import KIND, VERSION, read_description
@@ -34,8 +34,8 @@ _VALIDATION = Batching(window=1, frames=2048)
 class UnlabelledBatches(ChunkBatches):
     """Spliced frames, as [frames, inputs]."""
 
-    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
-        for minibatch in chunk.minibatches:
+    def _cut(self, on_device: DeviceChunk) -> Iterator[Batch]:
+        for minibatch in on_device.chunk.minibatches:
             yield Batch(on_device.cut(minibatch).inputs[:, 0], None, minibatch.frames)
 
 

@@ -12,7 +12,7 @@ import torch
 from asrtrain.base.errors import counted
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.features.pipeline import InputPipeline
-from asrtrain.loading.chunks import Chunk, ChunkLoader
+from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
 from asrtrain.loading.prefetch import prefetched
 from asrtrain.model.model import Model
@@ -50,12 +50,12 @@ class ChunkBatches(ABC):
         moved = (DeviceChunk(chunk, splicing, transfer) for chunk in read)
         with prefetched(moved, self._loader.options.queued_chunks) as chunks:
             for on_device in chunks:
-                for batch in self._cut(on_device.chunk, on_device):
+                for batch in self._cut(on_device):
                     is_remnant = batching.window == 1 and batch.size < batching.frames
                     yield batch._replace(remnant=True) if is_remnant else batch
 
     @abstractmethod
-    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]: ...
+    def _cut(self, on_device: DeviceChunk) -> Iterator[Batch]: ...
 
 
 def suited_to(pipeline: InputPipeline, network: NetworkOptions) -> NetworkOptions:

@@ -1,6 +1,5 @@
 """The CTC task: features and transcripts in, a network over letters or phones out."""
 
-import logging
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
@@ -15,7 +14,7 @@ from torch.nn import functional as F
 
 from asrtrain.base.errors import UserError
 from asrtrain.features.pipeline import InputPipeline
-from asrtrain.loading.chunks import Chunk, ChunkLoader
+from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
 from asrtrain.loading.plans import Batching
 from asrtrain.loading.splits import TrainAndCv, open_sets
@@ -35,8 +34,6 @@ from asrtrain.tasks.speech import (
     suited_to,
 )
 from asrtrain.training.task import Batch, LossStats, Metrics, Task
-
-log = logging.getLogger(__name__)
 
 _EDITS = ("insertions", "deletions", "substitutions")
 
@@ -58,8 +55,8 @@ class CtcBatches(ChunkBatches):
         super().__init__(loader, spec)
         self._transcripts = transcripts
 
-    def _cut(self, chunk: Chunk, on_device: DeviceChunk) -> Iterator[Batch]:
-        keys = self._loader.examples.keys
+    def _cut(self, on_device: DeviceChunk) -> Iterator[Batch]:
+        chunk, keys = on_device.chunk, self._loader.examples.keys
         for minibatch in chunk.minibatches:
             inputs, _, lengths = on_device.cut(minibatch)
             numbers = chunk.numbers[chunk.windows.utterances[minibatch.windows]]
