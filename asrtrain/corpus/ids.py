@@ -29,7 +29,7 @@ def first_out_of_order(ids: Iterable[tuple[str, str]]) -> str | None:
     return next((key for (_, before), (key, speaker) in pairs if speaker < before), None)
 
 
-def tidy(name: str) -> str:
+def safe_id(name: str) -> str:
     """A name from a file or a cell, made safe as an id and as a file name."""
     letters = unicodedata.normalize("NFC", name)[:_MAX_NAME_LENGTH]
     safe = (c if c in ".-" or unicodedata.category(c)[0] in "LMN" else "_" for c in letters)
@@ -53,7 +53,7 @@ def unique(names: Sequence[str]) -> list[str]:
 
 def _attempts(candidates: Sequence[Candidate], has_ids: bool) -> Iterator[Ids]:
     def valid(name: str) -> str:
-        return name if has_ids and name.isprintable() and " " not in name else tidy(name)
+        return name if has_ids and name.isprintable() and " " not in name else safe_id(name)
 
     names = [valid(cand.name) for cand in candidates]
     given = sorted({cand.speaker for cand in candidates} - {""})

@@ -8,12 +8,12 @@ from asrtrain.corpus.audio_checks import AudioInfo, audio_problem, inspect_all
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing, Problem
 from asrtrain.corpus.data_dir import DataDir, Utterance
-from asrtrain.corpus.ids import assign_ids, tidy, unique
+from asrtrain.corpus.ids import assign_ids, safe_id, unique
 from asrtrain.corpus.normalise import Case, is_reserved, normalise
 
 
 @dataclass
-class Import:
+class ImportedCorpus:
     """An imported corpus. Each problem that is not harmless names a dropped item."""
 
     problems: list[Problem]
@@ -30,14 +30,14 @@ class Import:
 
 def import_listing(
     listing: Listing, case: Case | None, is_test: bool, allow_commands: bool
-) -> Import:
+) -> ImportedCorpus:
     """Check and fix a listing, as fix_data_dir.sh does. With no `case`, text is not normalised.
 
     A test set keeps empty transcripts, and those whose audio is bad, as both count in its score.
     """
     candidates = sorted(listing.candidates, key=lambda c: (c.name, str(c.source), c.start or 0))
     facts = inspect_all((cand for cand in candidates if not cand.fault), allow_commands)
-    result = Import(list(listing.problems))
+    result = ImportedCorpus(list(listing.problems))
     kept = []
     for cand, (key, speaker) in zip(
         candidates, assign_ids(candidates, listing.has_ids), strict=True
@@ -65,13 +65,15 @@ def _words(text: str, case: Case | None) -> tuple[str, ...]:
 
 
 def _add_audio(
-    result: Import, kept: list[tuple[Utterance, Candidate]], facts: dict[AudioSource, AudioInfo]
+    result: ImportedCorpus,
+    kept: list[tuple[Utterance, Candidate]],
+    facts: dict[AudioSource, AudioInfo],
 ) -> None:
     """If any utterance is part of a recording, all become segments."""
     entries = _entries({cand.source: facts[cand.source] for _, cand in kept if cand.source})
     segmented = any(cand.start is not None for _, cand in kept)
     recordings = list(dict.fromkeys((cand.recording, cand.source) for _, cand in kept))
-    names = [name or tidy(Path(str(source)).stem) for name, source in recordings]
+    names = [name or safe_id(Path(str(source)).stem) for name, source in recordings]
     recording_ids = dict(zip(recordings, unique(names), strict=True))
     for utterance, cand in kept:
         assert cand.source is not None

@@ -190,8 +190,8 @@ def _record(lines: Lines, position: int, delimiter: str, audio: int) -> tuple[li
 
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        tidy = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', line)
-        cells = next(csv.reader([tidy], delimiter=delimiter, skipinitialspace=True, strict=True))
+        trimmed = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', line)
+        cells = next(csv.reader([trimmed], delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
         cells = line.split(delimiter)
     return [cell.strip() for cell in cells]

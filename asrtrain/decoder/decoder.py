@@ -82,7 +82,7 @@ def _pruning(options: SearchOptions) -> Pruning:
     """A lower LM weight magnifies acoustic differences, so the beams widen to match."""
     widening = math.sqrt(max(1, _BEAM_LM_WEIGHT / options.weights.lm_weight))
     beam, lattice_beam = (
-        min(each * widening, _WIDEST_BEAM) for each in (options.beam, options.lattice_beam)
+        min(width * widening, _WIDEST_BEAM) for width in (options.beam, options.lattice_beam)
     )
     return Pruning(beam, lattice_beam + _ROUNDING, options.max_active)
 

@@ -41,10 +41,10 @@ class _State:
     pushed: float  # the least graph cost to a leaf, which the arcs into the state carry
     frame: int
     extra: float = np.inf
-    arcs: list["_Arc"] = field(default_factory=list)
+    arcs: list["_WordArc"] = field(default_factory=list)
 
 
-class _Arc(NamedTuple):
+class _WordArc(NamedTuple):
     word: int
     extra: float
     graph: float
@@ -106,7 +106,7 @@ class _Determiniser:
             target, pushed = (self._end, 0.0) if word == END else self._state_of(cut[trunk:size])
             graph += pushed - state.pushed
             own_labels = labels[:num_labels].copy()
-            state.arcs.append(_Arc(max(word, 0), extra, graph, acoustic, own_labels, target))
+            state.arcs.append(_WordArc(max(word, 0), extra, graph, acoustic, own_labels, target))
             self._arcs_left -= 1
             self._nodes_left -= size
             if target.tree is not None and state.extra + extra < target.extra:

@@ -61,7 +61,7 @@ class GraphDir:
             positions = _read_positions(listed)
         elif phones.exists():
             table = SymbolTable.read(phones)
-            positions = {table.id_of(each): POSITIONS.get(each[-2:], "nonword") for each in table}
+            positions = {table.id_of(name): POSITIONS.get(name[-2:], "nonword") for name in table}
         else:
             return None
         if missing := set(transitions.topology.phones) - positions.keys():

@@ -23,8 +23,8 @@ from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.features.feature_type import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
 from asrtrain.features.options import MakingOptions
 from asrtrain.features.shards import (
-    Outcome,
     Segment,
+    ShardEntry,
     check_rate,
     stats_path,
     sum_by_speaker,
@@ -52,7 +52,7 @@ _FEWEST_IN_SHARD, _MOST_IN_SHARD = 20, 2000
 
 
 @dataclasses.dataclass(frozen=True)
-class _Settings:
+class _AllOptions:
     """All that affects the result."""
 
     features: ExtractorOptions
@@ -68,7 +68,7 @@ def make_features(data_dir: Path, features: ExtractorOptions, options: MakingOpt
         "the kind of features": features.kind,
         "the directory's location": str(directory),  # the indexes hold absolute paths
     }
-    output = Output(data_dir, "features", _Settings(features, options), inputs, _PRODUCTS)
+    output = Output(data_dir, "features", _AllOptions(features, options), inputs, _PRODUCTS)
     if output.is_current():
         return
     features = _with_settled_rate(features, data)
@@ -78,15 +78,15 @@ def make_features(data_dir: Path, features: ExtractorOptions, options: MakingOpt
         made = _report_dropped(outcomes, directory, options.max_dropped)
         _write_stats(directory, sorted({outcome.archive for outcome in outcomes}))
         _write_settings(directory, features)
-        write_lines(directory / "utt2num_frames", (f"{each.key} {each.frames}" for each in made))
-        locations = (f"{each.key} {each.archive}:{each.offset}" for each in made)
+        write_lines(directory / "utt2num_frames", (f"{utt.key} {utt.frames}" for utt in made))
+        locations = (f"{utt.key} {utt.archive}:{utt.offset}" for utt in made)
         write_lines(directory / "feats.scp", locations)  # last: it says that the rest is there
-    if resampled := sum(each.resampled for each in made):
+    if resampled := sum(utt.resampled for utt in made):
         log.info("Resampled %s to %d Hz.", counted(resampled, "utterance"), features.sample_rate)
     log.info(
         "%s: %d-dimensional %s features at %d Hz for %s, %d frames in all.",
         *(data_dir, dim, features.kind, features.sample_rate),
-        *(counted(len(made), "utterance"), sum(each.frames for each in made)),
+        *(counted(len(made), "utterance"), sum(utt.frames for utt in made)),
     )
 
 
@@ -150,7 +150,7 @@ def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Segment
 
 def _run_jobs(
     data: DataDir, directory: Path, features: ExtractorOptions, options: MakingOptions
-) -> list[Outcome]:
+) -> list[ShardEntry]:
     shards = _plan_shards(data, directory)
     count = options.jobs.count(len(shards))
     common = {
@@ -164,13 +164,15 @@ def _run_jobs(
     logs, name = directory / "log", f"make_{features.kind}"
     with jobs_as_processes():
         results = run_jobs(write_shards, jobs, options.jobs, logs, name)
-    return sorted(Outcome(*row) for result in results for row in result)
+    return sorted(ShardEntry(*row) for result in results for row in result)
 
 
-def _report_dropped(outcomes: Sequence[Outcome], directory: Path, limit: float) -> list[Outcome]:
+def _report_dropped(
+    outcomes: Sequence[ShardEntry], directory: Path, limit: float
+) -> list[ShardEntry]:
     """List the utterances that have no features, and return the others."""
-    made = [each for each in outcomes if not each.failure]
-    dropped = [f"{each.key} {each.failure}" for each in outcomes if each.failure]
+    made = [utt for utt in outcomes if not utt.failure]
+    dropped = [f"{utt.key} {utt.failure}" for utt in outcomes if utt.failure]
     if not dropped:
         return made
     write_lines(directory / _DROPPED_FILE, dropped)
@@ -206,5 +208,5 @@ def _write_settings(directory: Path, features: ExtractorOptions) -> None:
     FeatureRecord(features, directory).write(directory)
     write_frame_shift(directory, features.seconds_per_frame)
     # Without the seed, so that Kaldi's programs take this file too.
-    settings = (each for each in declared(features) if each.key != "seed")
-    write_lines(directory / "feats.conf", (f"--{each.key}={each.text()}" for each in settings))
+    settings = (opt for opt in declared(features) if opt.key != "seed")
+    write_lines(directory / "feats.conf", (f"--{opt.key}={opt.text()}" for opt in settings))

@@ -61,7 +61,9 @@ class Streams:
     def __init__(self, rspecifiers: Mapping[str, str]) -> None:
         self._streams = [Stream(name, rspecifier) for name, rspecifier in rspecifiers.items()]
         self.dims = {stream.name: stream.dim for stream in self._streams}
-        self.fingerprint = fingerprint(*(each.name + each.fingerprint for each in self._streams))
+        self.fingerprint = fingerprint(
+            *(stream.name + stream.fingerprint for stream in self._streams)
+        )
 
     def check(self, utterance: str, speaker: str, frames: int) -> None:
         for stream in self._streams:

@@ -120,7 +120,7 @@ def using_speech(data_dirs: Sequence[Path], lang_dir: Path) -> Iterator[Speech]:
 
 
 @dataclass
-class Report:
+class AlignmentReport:
     """Each utterance's fit, or the reason why it has no alignment."""
 
     fits: dict[str, Fit] = field(default_factory=dict)
@@ -162,11 +162,11 @@ def run_shards(
     arguments: Mapping[str, Any],
     jobs: JobOptions,
     log_path: Path,
-) -> Report:
+) -> AlignmentReport:
     """Run `worker(location, shards, **arguments)`, which returns `vars(report)`, as jobs."""
     groups = split_evenly(shards, jobs.count(len(shards)))
     work = [{"location": speech.location, "shards": group, **arguments} for group in groups]
-    report = Report(failures=dict(speech.left_out))
+    report = AlignmentReport(failures=dict(speech.left_out))
     for record in run_jobs(worker, work, jobs, log_path.parent, log_path.name):
         report.add(record)
     return report

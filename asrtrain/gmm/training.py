@@ -19,8 +19,8 @@ from asrtrain.base.seeds import seeded
 from asrtrain.decoder.aligner import FIT_STRIDE, AlignmentError, AlignmentOptions, Fit, HmmAligner
 from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.gmm.alignment_jobs import (
+    AlignmentReport,
     CorpusAlignmentOptions,
-    Report,
     Shard,
     Speech,
     open_speech,
@@ -33,7 +33,7 @@ from asrtrain.graph.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
-from asrtrain.jobs.arrays import jobs_as_processes, while_wanted
+from asrtrain.jobs.arrays import cancellable, jobs_as_processes
 from asrtrain.tables.codecs import INT_VECTOR
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import writing_archive
@@ -77,7 +77,7 @@ class Pass(NamedTuple):
     num_gaussians: int  # to aim at afterwards
 
 
-class Stats(NamedTuple):
+class GmmAccs(NamedTuple):
     gaussians: np.ndarray
     transitions: np.ndarray
     log_likelihood: np.ndarray
@@ -117,7 +117,9 @@ def workspace(output: Output) -> Iterator[Workspace]:
                 shutil.rmtree(work.path, ignore_errors=True)
 
 
-def begin(speech: Speech, topology: Topology, tree: Tree, gmm: AmDiagGmm, work: Workspace) -> None:
+def write_first_model(
+    speech: Speech, topology: Topology, tree: Tree, gmm: AmDiagGmm, work: Workspace
+) -> None:
     """Store the model that the first pass starts from. Its input pipeline is already there."""
     transitions = TransitionModel.from_tree(topology, tree)
     tree.write(work.exp / "tree")
@@ -164,7 +166,7 @@ def _gather(
     last: bool,
     work: Workspace,
     options: CorpusAlignmentOptions,
-) -> tuple[Report, Stats]:
+) -> tuple[AlignmentReport, GmmAccs]:
     search = to_record(options.search)
     arguments = {"exp": work.exp, "realign": plan.realign, "last": last, "search": search}
     log_path = work.exp / "log" / f"pass{number}"
@@ -174,7 +176,7 @@ def _gather(
     for arrays in parts:
         for total, array in zip(totals, arrays, strict=True):
             total += array
-    return report, Stats(*totals)
+    return report, GmmAccs(*totals)
 
 
 class PassCache:
@@ -221,17 +223,17 @@ def run_pass(
 ) -> dict[str, Any]:
     """Write each shard's statistics. The last pass also leaves its alignments in the exp dir."""
     cache = open_cache(open_speech(*location), Path(exp))
-    job = _Job(cache, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
+    job = _PassJob(cache, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
     for shard in shards:
         job.gather(Shard(*shard), realign)
     return vars(job.report)
 
 
-class _Job:
+class _PassJob:
     def __init__(
         self, cache: PassCache, work: Workspace, options: AlignmentOptions, last: bool
     ) -> None:
-        self.report = Report()
+        self.report = AlignmentReport()
         self._cache, self._work, self._last = cache, work, last
         _, self._gmm, log_probs = work.read_model()
         transitions = cache.transitions.with_log_probs(log_probs)
@@ -240,26 +242,28 @@ class _Job:
     def gather(self, shard: Shard, realign: bool) -> None:
         gmm, pdf_of = self._gmm, self._cache.transitions.pdf_of
         gaussians, counts, total = gmm.empty_stats(), np.zeros(len(pdf_of), np.int64), 0.0
-        for key, moments, ids in self._align(shard) if realign else self._recall(shard):
+        for key, moments, ids in self._align(shard) if realign else self._read_alignments(shard):
             scores = gmm.accumulate(moments, pdf_of[ids], gaussians)
             counts += np.bincount(ids, minlength=len(counts))
             total += scores.sum(dtype=float)
             if self._last:
                 best = gmm.best_gaussian_scores(moments[::FIT_STRIDE])
                 self.report.fits[key] = Fit.of(scores, best)
-        np.savez(self._work.file("stats", shard.number), *Stats(gaussians, counts, np.array(total)))
+        np.savez(
+            self._work.file("stats", shard.number), *GmmAccs(gaussians, counts, np.array(total))
+        )
 
     def _archive(self, shard: Shard) -> Path:
         name = f"ali.{shard.number}"
         return self._work.exp / f"{name}.gz" if self._last else self._work.path / name
 
-    def _recall(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def _read_alignments(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         for key, ids in read_archive(self._archive(shard), INT_VECTOR):
             yield key, self._cache.moments(key), ids
 
     def _align(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         with writing_archive(self._archive(shard), INT_VECTOR) as writer:
-            for key in while_wanted(shard.keys):
+            for key in cancellable(shard.keys):
                 moments, graph = self._cache.moments(key), self._cache.graph(key)
                 try:
                     found = self._aligner.search(graph, self._gmm.advancing(moments), len(moments))

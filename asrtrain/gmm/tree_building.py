@@ -64,7 +64,7 @@ def build_tree(
     for phones in phone_sets:
         rows = np.flatnonzero(np.isin(stats.contexts[:, CENTRE], phones))
         classes = range(max(map(topology.num_pdf_classes, phones)))
-        roots.append([_Cluster(rows[stats.contexts[rows, CLASS] == each]) for each in classes])
+        roots.append([_Cluster(rows[stats.contexts[rows, CLASS] == number]) for number in classes])
     splitter.grow(list(itertools.chain(*roots)), num_leaves)
     leaf_sums: list[np.ndarray] = []
 

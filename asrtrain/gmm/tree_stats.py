@@ -57,13 +57,13 @@ def gather_tree_stats(
 
 def count_contexts(location: list[str], ali: str, exp: str, archives: list[int]) -> int:
     """Write the statistics of each archive, and return the number of utterances in them."""
-    counter = _Counter(open_speech(*location), AlignmentDir(Path(ali)), Path(exp))
+    counter = _TreeAccumulator(open_speech(*location), AlignmentDir(Path(ali)), Path(exp))
     for number in archives:
         np.savez(Workspace(Path(exp)).file("contexts", number), *_total(counter.read(number)))
     return counter.utterances
 
 
-class _Counter:
+class _TreeAccumulator:
     def __init__(self, speech: Speech, alignments: AlignmentDir, exp: Path) -> None:
         self.utterances = 0
         self._speech, self._alignments, self._pipeline = speech, alignments, read_spec(exp).pipeline

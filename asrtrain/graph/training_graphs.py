@@ -42,7 +42,7 @@ class TrainingGraph(NamedTuple):
         return sum(array.nbytes for array in (*self.states, *self[1:4]))
 
 
-class _Node(NamedTuple):
+class _PhoneNode(NamedTuple):
     """One phone of one pronunciation. The start and the end are nodes with phone 0."""
 
     phone: int
@@ -88,14 +88,14 @@ class GraphCompiler:
         nodes = self._phone_graph(word_ids)
         return self._expand(nodes, self._units(nodes), self._min_frames(word_ids))
 
-    def _phone_graph(self, word_ids: Sequence[int]) -> list[_Node]:
+    def _phone_graph(self, word_ids: Sequence[int]) -> list[_PhoneNode]:
         """Nodes in topological order, except that the end comes second."""
-        nodes = [_Node(0, NO_WORD, []), _Node(0, NO_WORD, [])]
+        nodes = [_PhoneNode(0, NO_WORD, []), _PhoneNode(0, NO_WORD, [])]
 
         def append(phone: int, position: int, after: list[tuple[int, float]]) -> int:
             for node, cost in after:
                 nodes[node].successors.append((len(nodes), cost))
-            nodes.append(_Node(phone, position, []))
+            nodes.append(_PhoneNode(phone, position, []))
             return len(nodes) - 1
 
         def optional_silence(ends: list[int], sil_prob: float) -> list[tuple[int, float]]:
@@ -133,7 +133,7 @@ class GraphCompiler:
 
         return sum(map(shortest, word_ids)) or self._shortest[self._lang.optional_silence]
 
-    def _units(self, nodes: list[_Node]) -> list[_Triphone]:
+    def _units(self, nodes: list[_PhoneNode]) -> list[_Triphone]:
         lefts: list[dict[int, None]] = [{} for _ in nodes]
         units = []
         for index, (phone, _, successors) in enumerate(nodes):
@@ -144,7 +144,9 @@ class GraphCompiler:
             units += [_Triphone(index, left, right) for left in lefts[index] for right in rights]
         return units
 
-    def _expand(self, nodes: list[_Node], units: list[_Triphone], min_frames: int) -> TrainingGraph:
+    def _expand(
+        self, nodes: list[_PhoneNode], units: list[_Triphone], min_frames: int
+    ) -> TrainingGraph:
         hmms = [self._hmm(left, nodes[node].phone, right) for node, left, right in units]
         # For a node and its left phone: the (first state, first pdf) of each unit.
         entries: dict[tuple[int, int], list[tuple[int, int]]] = {}

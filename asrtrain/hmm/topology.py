@@ -14,7 +14,7 @@ NO_PDF = -1
 _TWO_CLASS_MARK = -1
 
 
-class Arc(NamedTuple):
+class HmmArc(NamedTuple):
     destination: int
     probability: float
 
@@ -24,7 +24,7 @@ class HmmState(NamedTuple):
 
     forward_class: int
     self_loop_class: int
-    arcs: tuple[Arc, ...]
+    arcs: tuple[HmmArc, ...]
 
 
 Hmm = tuple[HmmState, ...]
@@ -119,7 +119,7 @@ def _read_binary(reader: ObjectReader) -> dict[int, Hmm]:
     def state() -> HmmState:
         forward = reader.int32()
         self_loop = reader.int32() if two_classes else forward
-        arcs = tuple(Arc(reader.int32(), reader.float32()) for _ in range(reader.int32()))
+        arcs = tuple(HmmArc(reader.int32(), reader.float32()) for _ in range(reader.int32()))
         return HmmState(forward, self_loop, arcs)
 
     entries = [tuple(state() for _ in range(reader.int32())) for _ in range(count)]
@@ -155,7 +155,7 @@ def _read_text_state(reader: ObjectReader) -> HmmState:
         self_loop = reader.int32()
     arcs = []
     while _take(reader, "<Transition>"):
-        arcs.append(Arc(reader.int32(), float(np.float32(reader.float32()))))
+        arcs.append(HmmArc(reader.int32(), float(np.float32(reader.float32()))))
     reader.expect("</State>")
     return HmmState(forward, self_loop, tuple(arcs))
 

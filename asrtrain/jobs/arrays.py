@@ -85,7 +85,7 @@ def jobs_as_processes() -> Iterator[None]:
             _forks.reset(token)
 
 
-def while_wanted(items: Iterable[T]) -> Iterator[T]:
+def cancellable(items: Iterable[T]) -> Iterator[T]:
     """A worker's items. They end its job early once another has failed or the caller has left."""
     stop = getattr(_this_job, "stop", None)
     for item in items:

@@ -95,7 +95,7 @@ def text_file(source: Path) -> Path:
     return source / "text" if source.is_dir() else source
 
 
-def refuse_pipes(*inputs: Path | None) -> None:
+def check_not_pipes(*inputs: Path | None) -> None:
     """Reject pipes: one that is read twice, or fingerprinted, would lose its content."""
     for path in filter(None, inputs):
         if path.exists() and not (path.is_file() or path.is_dir()):

@@ -21,7 +21,7 @@ _HIGH_OOV_RATE = 0.1
 _MANY_LETTERS = 300
 
 
-def letters_of(words: Iterable[str], case: Case) -> PhoneSet:
+def letter_set_of(words: Iterable[str], case: Case) -> PhoneSet:
     spoken = (normalise_word(word, case) for word in words if not is_tag(word))
     letters = PhoneSet.of(unit for word in spoken for unit in spell(word))
     if len(letters.speech) > _MANY_LETTERS:
@@ -39,7 +39,7 @@ def case_of_letters(letters: PhoneSet) -> Case:
     return "keep" if has_both else case_of(letters.speech)
 
 
-def phones_of(lexicon: Lexicon) -> PhoneSet:
+def phone_set_of(lexicon: Lexicon) -> PhoneSet:
     sequences = (phones for variants in lexicon.values() for phones in variants)
     return PhoneSet.of(phone for phones in sequences for phone in phones)
 

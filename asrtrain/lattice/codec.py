@@ -19,7 +19,7 @@ _COUNT, _WORDS, _TARGET = struct.Struct("<q"), struct.Struct("<ii"), struct.Stru
 _NOT_FINAL = _WEIGHT.pack(math.inf, math.inf, 0)
 _MAX_LABELS = 1 << 24
 
-_Row = tuple[int, int, int, float, float, np.ndarray]  # a LATTICE_ARC and its labels
+_ArcRow = tuple[int, int, int, float, float, np.ndarray]  # a LATTICE_ARC and its labels
 
 
 class _LatticeCodec:
@@ -56,7 +56,7 @@ class _LatticeCodec:
             stream.write(b"".join([final, _COUNT.pack(len(leaving)), *leaving]))
 
 
-def _read_state(stream: Input, state: int, end: int) -> list[_Row]:
+def _read_state(stream: Input, state: int, end: int) -> list[_ArcRow]:
     """Its final weight becomes an arc to `end`. Arcs that can never be taken are left out."""
     rows = [(state, end, 0, *_read_weight(stream))]
     for _ in range(*_COUNT.unpack(stream.read(_COUNT.size))):
@@ -78,7 +78,7 @@ def _read_weight(stream: Input) -> tuple[float, float, np.ndarray]:
     return graph, acoustic, np.frombuffer(labels, "<i4")
 
 
-def _connect(rows: list[_Row], start: int, end: int) -> Lattice:
+def _connect(rows: list[_ArcRow], start: int, end: int) -> Lattice:
     """Number the states in topological order, and drop those that are on no complete path."""
     if any(source >= target for source, target, *_ in rows):
         rank = _topological_ranks(rows)
@@ -98,7 +98,7 @@ def _connect(rows: list[_Row], start: int, end: int) -> Lattice:
     return Lattice(len(number), arcs, [row[5] for row in rows])
 
 
-def _topological_ranks(rows: list[_Row]) -> dict[int, int]:
+def _topological_ranks(rows: list[_ArcRow]) -> dict[int, int]:
     sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
     for source, target, *_ in rows:
         sorter.add(target, source)

@@ -19,7 +19,7 @@ from asrtrain.model.network_header import KIND, VERSION, spec_from_json
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
 from asrtrain.nnet.options import TDNNS, NetworkOptions, with_absolute_file
 from asrtrain.nnet.splicing import Splicing
-from asrtrain.nnet.weight_files import read_weights, start_from, write_weights
+from asrtrain.nnet.weight_files import load_matching, read_weights, write_weights
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ class NetworkModel(nn.Module):
             for name, tensor in self.named_parameters():
                 if id(tensor) in fresh:
                     tensors.pop(name, None)
-        start_from(self, tensors, directory)
+        load_matching(self, tensors, directory)
         # These change no tensor's shape, so the layers fit and yet mean something else.
         before, now = (
             {**spec["front_end"], **spec["network"]} for spec in (description, self.spec.to_json())

@@ -77,7 +77,7 @@ def convert(components: list[Component], options: PipelineOptions, place: str) -
         raise UserError(f"{place}: the network's input does not fit delta_opts. Correct that file.")
     model.shift.copy_(torch.from_numpy(shift))
     model.scale.copy_(torch.from_numpy(scale))
-    linears = (each for each in model.modules() if isinstance(each, torch.nn.Linear))
+    linears = (module for module in model.modules() if isinstance(module, torch.nn.Linear))
     for linear, layer in zip(linears, layers, strict=True):
         # A narrower layer is widened with units that nothing reads.
         rows, columns = layer.weight.shape
@@ -101,7 +101,7 @@ def _read_data(reader: ObjectReader, kind: str, outputs: int, inputs: int) -> li
     else:
         data = [reader.matrix()]
         data.append(reader.vector() if kind == "<AffineTransform>" else np.zeros(len(data[0])))
-    if any(each.shape != (outputs, inputs)[: each.ndim] for each in data):
+    if any(array.shape != (outputs, inputs)[: array.ndim] for array in data):
         raise reader.error(f"the values of {kind} do not have the size that it declares")
     return data
 

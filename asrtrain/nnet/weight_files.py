@@ -21,7 +21,9 @@ def write_weights(
 ) -> None:
     document = {"format": f"asrtrain {kind}", "version": version, **description}
     # Copies, because safetensors refuses tensors that share memory, as tied weights do.
-    tensors = {name: each.cpu().contiguous().clone() for name, each in model.state_dict().items()}
+    tensors = {
+        name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()
+    }
     with atomic_write(directory / MODEL_FILE, durable=True) as stream:
         stream.write(safetensors.torch.save(tensors, as_header(document)))
 
@@ -34,16 +36,16 @@ def read_weights(
     return safetensors.torch.load_file(directory / MODEL_FILE), description
 
 
-def start_from(model: nn.Module, tensors: Mapping[str, Tensor], origin: Path) -> None:
+def load_matching(model: nn.Module, tensors: Mapping[str, Tensor], origin: Path) -> None:
     """Take each tensor whose name and shape fit, and say which of the model's stay new."""
     own = model.state_dict()
     fitting = {
-        name: each
-        for name, each in tensors.items()
-        if name in own and own[name].shape == each.shape
+        name: tensor
+        for name, tensor in tensors.items()
+        if name in own and own[name].shape == tensor.shape
     }
     # Any two networks for the same pdfs have output layers that fit, at least in their biases.
-    weights = (name for name, each in model.named_parameters() if each.ndim > 1)
+    weights = (name for name, param in model.named_parameters() if param.ndim > 1)
     if not any(name in fitting and not name.startswith("network.output.") for name in weights):
         raise UserError(
             f"No layer of the network in {origin} fits this one. "

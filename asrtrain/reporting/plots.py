@@ -86,7 +86,7 @@ def score_curves(training: Training, name: str) -> bytes:
 
 
 def overlaid(trainings: Sequence[tuple[Training, str]], name: str, title: str) -> bytes:
-    """One figure of one or more runs, each in its colour."""
+    """One figure of one or more runs, with a colour for each."""
     with _plot(title, output := io.BytesIO()) as axes:
         for training, shade in trainings:
             _draw(axes, training, name, shade)

@@ -27,7 +27,7 @@ class Spectrogram(NamedTuple):
     description: str
 
 
-class Word(NamedTuple):
+class CtmWord(NamedTuple):
     start: float
     duration: float
     text: str
@@ -39,7 +39,7 @@ class Timeline(NamedTuple):
     caption: str
     png: bytes = b""
     seconds: float = 0.0
-    words: Sequence[tuple[Word, str]] = ()
+    words: Sequence[tuple[CtmWord, str]] = ()
 
 
 def timelines_of(decode: Decode) -> tuple[dict[str, Timeline], list[str]]:
@@ -57,7 +57,7 @@ def timelines_of(decode: Decode) -> tuple[dict[str, Timeline], list[str]]:
     return timelines, notes
 
 
-def _timeline(utt: BadUtterance, spectrogram: Spectrogram | None, words: list[Word]) -> Timeline:
+def _timeline(utt: BadUtterance, spectrogram: Spectrogram | None, words: list[CtmWord]) -> Timeline:
     if spectrogram is None:
         return Timeline("It has neither audio nor features.")
     frames = spectrogram.frames[: round(_MAX_SECONDS / spectrogram.frame_shift)]
@@ -105,9 +105,9 @@ class Recordings:
         extractor = FbankOptions(sample_frequency=16000, num_mel_bins=40).extractor()
         return Spectrogram(extractor(samples, key), 0.01, "Mel spectrogram")
 
-    def words(self, keys: Collection[str]) -> dict[str, list[Word]]:
+    def words(self, keys: Collection[str]) -> dict[str, list[CtmWord]]:
         """Each utterance's words in the ctm, timed from the utterance's start."""
-        found: dict[str, list[Word]] = {key: [] for key in keys}
+        found: dict[str, list[CtmWord]] = {key: [] for key in keys}
         channels = read_channels(self._data.path / "reco2file_and_channel")
         utterances = [self._data.utterances[key] for key in keys if key in self._data.utterances]
         tracks = [(x, channels.get(x.recording, (x.recording, "1"))) for x in utterances]
@@ -117,5 +117,5 @@ class Recordings:
             for utterance in (utt for utt, track in tracks if track == (file, channel)):
                 begin, middle = utterance.start or 0.0, float(start) + float(duration) / 2
                 if begin <= middle <= (utterance.end or math.inf):
-                    found[utterance.id].append(Word(float(start) - begin, float(duration), text))
+                    found[utterance.id].append(CtmWord(float(start) - begin, float(duration), text))
         return found

@@ -46,19 +46,19 @@ class AlignmentFiles:
 
     def add(self, name: str, seconds: float, parts: Sequence[tuple[str, AlignedUtterance]]) -> None:
         """Each part is an utterance of the recording, with the place where it is listed."""
-        utterances = sorted((each for _, each in parts), key=lambda each: each.words[0].start)
-        words = [word for each in utterances for word in each.words]
-        phones = [phone for each in utterances for phone in each.phones]
+        utterances = sorted((utt for _, utt in parts), key=lambda utt: utt.words[0].start)
+        words = [word for utt in utterances for word in utt.words]
+        phones = [phone for utt in utterances for phone in utt.phones]
         for stream, labels in ((self._words, words), (self._phones, phones)):
-            for label in sorted(labels, key=lambda each: each.start):
+            for label in sorted(labels, key=lambda label: label.start):
                 line = label.ctm_line(as_field(name), "1")
                 stream.write(f"{line}\n".encode(errors="surrogateescape"))
         write_text_grid(self._folder / f"{name}.TextGrid", dict(_tiers(utterances)), seconds)
-        self.misfits += (Misfit.of(place, each) for place, each in parts)
-        self.unknown.update(word for each in utterances for word in each.unknown)
+        self.misfits += (Misfit.of(place, utt) for place, utt in parts)
+        self.unknown.update(word for utt in utterances for word in utt.unknown)
 
     def _write_lists(self) -> None:
-        self.misfits.sort(key=lambda each: -each.misfit)
+        self.misfits.sort(key=lambda entry: -entry.misfit)
         write_lines(self._folder / FIT_FILE, map(str, self.misfits))
         unknown = (f"{word} {count}" for word, count in self.unknown.most_common())
         write_lines(self._folder / UNKNOWN_FILE, unknown)
@@ -70,11 +70,11 @@ def _tiers(utterances: Sequence[AlignedUtterance]) -> Iterator[tuple[str, list[T
     layers: list[list[AlignedUtterance]] = []
     for utterance in utterances:
         start = utterance.words[0].start + 1e-6
-        free = (each for each in layers if end_of(each[-1].words[-1]) <= start)
+        free = (taken for taken in layers if end_of(taken[-1].words[-1]) <= start)
         if (layer := next(free, None)) is None:
             layers.append(layer := [])
         layer.append(utterance)
     for number, layer in enumerate(layers, 1):
         suffix = f" {number}" if number > 1 else ""
-        yield f"words{suffix}", [word for each in layer for word in each.words]
-        yield f"phones{suffix}", [phone for each in layer for phone in each.phones]
+        yield f"words{suffix}", [word for utt in layer for word in utt.words]
+        yield f"phones{suffix}", [phone for utt in layer for phone in utt.phones]

@@ -100,7 +100,7 @@ def write_result(stream: BinaryIO, key: str, words: list[str], timed: list[Timed
     stream.write(f"{json.dumps([key, words, list(map(astuple, timed))])}\n".encode())
 
 
-class Results:
+class JobResults:
     """An index into the jobs' files, so that results can be read in any order."""
 
     def __init__(self, parts: Sequence[Path]) -> None:
@@ -128,7 +128,7 @@ class Results:
                 for key in keys
                 for word in self._read(key)[1]
             ]
-            for word in sorted(words, key=lambda each: each.start):
+            for word in sorted(words, key=lambda timed: timed.start):
                 yield word.ctm_line(*track)
 
     def _read(self, key: str) -> tuple[list[str], list[TimedWord]]:
@@ -138,7 +138,7 @@ class Results:
         with part.open("rb") as stream:
             stream.seek(offset)
             _, words, timed = json.loads(stream.readline())
-        return words, [TimedWord(*each) for each in timed]
+        return words, [TimedWord(*fields) for fields in timed]
 
 
 def read_channels(path: Path) -> dict[str, tuple[str, str]]:

@@ -8,7 +8,7 @@ from asrtrain.lang.words import RESERVED, is_pause
 from asrtrain.model.units import Speller
 
 
-class Token(NamedTuple):
+class WrittenWord(NamedTuple):
     """A word as the user wrote it. It may be several of the lexicon's, as either/or is."""
 
     written: str
@@ -23,12 +23,12 @@ class Pronouncer:
         self._spelt: dict[str, int] = {}
         self._first_new_id = max(map(lang.words.id_of, lang.words)) + 1
 
-    def tokens(self, text: str) -> list[Token]:
+    def tokens(self, text: str) -> list[WrittenWord]:
         """Without what takes no time: lone punctuation, and marks such as <s> and <sil>."""
         spoken = (word for word in text.split() if word not in RESERVED and not is_pause(word))
-        return [Token(word, ids) for word in spoken if (ids := self._word_ids(word))]
+        return [WrittenWord(word, ids) for word in spoken if (ids := self._word_ids(word))]
 
-    def is_unknown(self, token: Token) -> bool:
+    def is_unknown(self, token: WrittenWord) -> bool:
         return self.lang.oov_id in token.word_ids and not is_tag(token.written)
 
     def _word_ids(self, written: str) -> list[int]:

@@ -10,7 +10,7 @@ from asrtrain.runtime.transcripts import end_of
 
 def write_text_grid(path: Path, tiers: Mapping[str, Sequence[TimedWord]], seconds: float) -> None:
     """Each tier's labels are in order and do not overlap. Blank intervals fill the gaps."""
-    ends = (end_of(each) for labels in tiers.values() for each in labels)
+    ends = (end_of(label) for labels in tiers.values() for label in labels)
     write_lines(path, _lines(tiers, round(max([seconds, *ends]), 6)))
 
 

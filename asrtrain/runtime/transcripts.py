@@ -22,7 +22,7 @@ class Transcript:
 
     @property
     def text(self) -> str:
-        return " ".join(each.word for each in self.words)
+        return " ".join(word.word for word in self.words)
 
     def __str__(self) -> str:
         return self.text
@@ -31,12 +31,12 @@ class Transcript:
         """One line."""
         words = [
             {
-                "word": each.word,
-                "start": round(each.start, 3),
-                "end": round(end_of(each), 3),
-                "confidence": round(each.confidence, 3),
+                "word": word.word,
+                "start": round(word.start, 3),
+                "end": round(end_of(word), 3),
+                "confidence": round(word.confidence, 3),
             }
-            for each in self.words
+            for word in self.words
         ]
         content = {"path": path, "text": self.text, "duration": round(self.duration, 3)}
         line = json.dumps({**content, "words": words}, ensure_ascii=False)
@@ -44,12 +44,12 @@ class Transcript:
         return line.encode(errors="backslashreplace").decode()
 
     def to_ctm(self, recording: str) -> str:
-        return "\n".join(each.ctm_line(as_field(recording), "1") for each in self.words)
+        return "\n".join(word.ctm_line(as_field(recording), "1") for word in self.words)
 
     def to_srt(self) -> str:
         return "\n".join(
             f"{number}\n{_clock(cue[0].start)} --> {_clock(end_of(cue[-1]))}\n"
-            f"{_as_subtitle(' '.join(each.word for each in cue))}\n"
+            f"{_as_subtitle(' '.join(word.word for word in cue))}\n"
             for number, cue in enumerate(_cues(self.words), 1)
         )
 
@@ -70,7 +70,7 @@ def _cues(words: Sequence[TimedWord]) -> Iterator[list[TimedWord]]:
         if cue and (
             word.start - end_of(cue[-1]) > _CUE_PAUSE
             or end_of(word) - cue[0].start > _CUE_SECONDS
-            or sum(len(each.word) + 1 for each in cue) + len(word.word) > _CUE_CHARACTERS
+            or sum(len(earlier.word) + 1 for earlier in cue) + len(word.word) > _CUE_CHARACTERS
         ):
             yield cue
             cue = []

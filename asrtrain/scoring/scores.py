@@ -12,7 +12,7 @@ from asrtrain.base.options import option
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise
 from asrtrain.scoring.bootstrap import central_interval, interval, resampled_rates
 from asrtrain.scoring.errors import ErrorCounts, count_errors, percentage
-from asrtrain.scoring.transcripts import TextTable, Tokens, read_texts
+from asrtrain.scoring.transcripts import Symbols, TextTable, read_texts
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ class ScoringOptions:
 
 @dataclass(frozen=True, slots=True)
 class ScoredUtterance:
-    reference: Tokens
-    hypothesis: Tokens
+    reference: Symbols
+    hypothesis: Symbols
     counts: ErrorCounts
 
 
@@ -143,7 +143,7 @@ def _written_differently(*sides: TextTable) -> bool:
     return cases == {"upper", "lower"} or len(composed) > 1
 
 
-def _tokens(key: str, words: Tokens, case: Case, options: ScoringOptions) -> Tokens:
+def _tokens(key: str, words: Symbols, case: Case, options: ScoringOptions) -> Symbols:
     if options.normalise:
         words = tuple(normalise(" ".join(words), case).split())
     if options.unit == "character":

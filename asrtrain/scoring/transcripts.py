@@ -10,12 +10,12 @@ from asrtrain.tables.reading import read_table
 from asrtrain.tables.specifiers import is_specifier, parse_rspecifier
 from asrtrain.tables.streams import Input, is_command
 
-Tokens = tuple[str, ...]
-TextTable = Mapping[str, Tokens]
+Symbols = tuple[str, ...]
+TextTable = Mapping[str, Symbols]
 
 
-class _TokensReader:
-    def read(self, stream: Input, place: str) -> Tokens:
+class _WordsReader:
+    def read(self, stream: Input, place: str) -> Symbols:
         line = stream.readline(MAX_LINE_LENGTH + 1)
         if b"\0" in line or len(line) > MAX_LINE_LENGTH:
             raise UserError(f"{place}: expected a line of words. Write the table with ark,t:.")
@@ -43,8 +43,8 @@ def speakers_beside(source: str) -> dict[str, str]:
 def _read_text(source: str) -> TextTable:
     if path := _file_of(source):
         return read_transcripts(path)
-    found: dict[str, Tokens] = {}
-    for key, words in read_table(source, _TokensReader()):
+    found: dict[str, Symbols] = {}
+    for key, words in read_table(source, _WordsReader()):
         if found.setdefault(key, words) != words:
             raise UserError(f"{source} has two different lines for {key}. Keep one.")
     return found

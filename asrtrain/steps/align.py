@@ -13,13 +13,13 @@ from asrtrain.decoder.aligner import AlignmentError, AlignmentOptions
 from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.gmm.alignment_jobs import (
     ALIGNMENT_FILES,
+    AlignmentReport,
     CorpusAlignmentOptions,
-    Report,
     open_speech,
     run_shards,
     using_speech,
 )
-from asrtrain.jobs.arrays import while_wanted
+from asrtrain.jobs.arrays import cancellable
 from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
 from asrtrain.model.scorer import FRONT_END_FILE
@@ -82,12 +82,12 @@ def align_job(
     ali: str,
     search: dict[str, Any],
 ) -> dict[str, Any]:
-    speech, model, report = open_speech(*location), Model.load(Path(exp), device), Report()
+    speech, model, report = open_speech(*location), Model.load(Path(exp), device), AlignmentReport()
     step_seconds = speech.data.frame_shift * model.frames_per_step
     aligner = model.units.aligner(speech.lang, from_record(AlignmentOptions, search), step_seconds)
     for number, keys in shards:
         with writing_archive(Path(ali, f"ali.{number}.gz"), INT_VECTOR) as writer:
-            for key in while_wanted(keys):
+            for key in cancellable(keys):
                 inputs = model.inputs(speech.data, key)
                 with naming(key):
                     scores = model.decodable(inputs)

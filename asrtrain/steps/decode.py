@@ -22,7 +22,7 @@ from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, FeatureSet, read_frame_shift
 from asrtrain.features.transforms import steps_in
-from asrtrain.jobs.arrays import run_jobs, split_evenly, while_wanted
+from asrtrain.jobs.arrays import cancellable, run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from asrtrain.lattice.codec import LATTICE
 from asrtrain.model.model import Model
@@ -30,7 +30,7 @@ from asrtrain.model.options import DeviceOptions
 from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime.decode_dir import (
     WEIGHTS_RECORD,
-    Results,
+    JobResults,
     read_channels,
     record_data_dir,
     record_weights,
@@ -58,7 +58,7 @@ _WARNINGS = {
 }
 
 # What became of each utterance: "decoded", or a key of _WARNINGS.
-Outcomes = dict[str, str]
+Statuses = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -113,26 +113,26 @@ def _decode_with_graph(
     if output.is_current():
         return
     if features is None:
-        shares = [list(corpus.utterances)]
+        splits = [list(corpus.utterances)]
     else:
-        shares = share_out(corpus, features, options.jobs)
+        splits = _split_utterances(corpus, features, options.jobs)
     common = {"paths": [graph, model.path, data, out], "record": to_record(options)}
-    jobs = [{**common, "job": job, "keys": keys} for job, keys in enumerate(shares, 1)]
+    jobs = [{**common, "job": job, "keys": keys} for job, keys in enumerate(splits, 1)]
     with output.rebuilding():
         try:
             reports = run_jobs(decode_job, jobs, options.jobs, out / "log", "decode")
         finally:
             _load_system.cache_clear()
-        outcomes = {key: outcome for report in reports for key, outcome in report.items()}
-        if outcomes.keys().isdisjoint(corpus.utterances):
+        statuses = {key: status for report in reports for key, status in report.items()}
+        if statuses.keys().isdisjoint(corpus.utterances):
             source = options.log_likelihoods or data / "feats.scp"
             raise UserError(f"{source} has no frames for any utterance of {data}. Check both.")
         if not has_times:
             log.warning("There is no ctm: the phones of %s do not mark word positions.", graph)
         copy_file(graph / "words.txt", out / "words.txt")
         record_weights(out, options.search.weights)
-        join_results(corpus, channels if has_times else None, out, len(shares))
-    report_outcomes(corpus, outcomes, out)
+        _join_results(corpus, channels if has_times else None, out, len(splits))
+    _report_statuses(corpus, statuses, out)
 
 
 def _decode_greedily(model: Model, data: Path, out: Path, options: DecodeOptions) -> None:
@@ -147,17 +147,17 @@ def _decode_greedily(model: Model, data: Path, out: Path, options: DecodeOptions
         return
     if model.scorer.num_outputs != model.units.num_outputs:
         raise UserError(f"The tokens.txt in {model.path} is not the network's. Restore it.")
-    outcomes = {key: "decoded" for key in corpus.utterances if features.num_frames.get(key)}
+    statuses = {key: "decoded" for key in corpus.utterances if features.num_frames.get(key)}
 
     def line(key: str) -> str:
-        if key not in outcomes:
+        if key not in statuses:
             return key
         with naming(key):
             return " ".join([key, *greedy(model.scorer.scores(model.inputs(features, key)))])
 
     with output.rebuilding():
         write_lines(out / "text", map(line, progress(corpus.utterances, "Decoding", "utterances")))
-    report_outcomes(corpus, outcomes, out)
+    _report_statuses(corpus, statuses, out)
 
 
 def _output(
@@ -187,32 +187,32 @@ def _output(
     return Output(out, "decode", options, inputs, DECODE_FILES)
 
 
-def decode_job(paths: list[str], record: dict[str, Any], job: int, keys: list[str]) -> Outcomes:
+def decode_job(paths: list[str], record: dict[str, Any], job: int, keys: list[str]) -> Statuses:
     """Write the lattices and the results of the utterances `keys`."""
     graph, exp, data, out = map(Path, paths)
     with _loading:  # Jobs that are threads share one graph and one model.
         system = _load_system(graph, exp, data, from_record(DecodeOptions, record))
     search, scores = system.search, system.scores(keys)
-    wanted, outcomes = set(keys), {}
+    wanted, statuses = set(keys), {}
     with (
         writing_archive(out / f"lat.{job}.gz", LATTICE) as lattices,
         atomic_write(_part(out, job)) as results,
     ):
         for key, matrix in progress(
-            while_wanted(scores), f"Job {job}", "utterances", total=len(keys)
+            cancellable(scores), f"Job {job}", "utterances", total=len(keys)
         ):
             if key not in wanted:
-                outcomes[key] = "foreign"
+                statuses[key] = "foreign"
                 continue
             with naming(key):
                 decoded = search.decode(matrix)
             if decoded is None:
-                outcomes[key] = "no path"
+                statuses[key] = "no path"
                 continue
-            outcomes[key] = "partial" if decoded.is_partial else "decoded"
+            statuses[key] = "partial" if decoded.is_partial else "decoded"
             lattices.write(key, decoded.lattice)
             write_result(results, key, search.words(decoded), search.times(decoded))
-    return outcomes
+    return statuses
 
 
 class _System:
@@ -233,7 +233,7 @@ class _System:
     def scores(self, keys: list[str]) -> Iterator[tuple[str, np.ndarray]]:
         model = self._model
         if self._rspecifier is not None:
-            for key, rows in read_scores(self._rspecifier):
+            for key, rows in _read_scores(self._rspecifier):
                 with naming(key):
                     scores = model.for_search(rows, 1, steps_in(len(rows), model.frames_per_step))
                 yield key, scores
@@ -248,7 +248,7 @@ class _System:
 _load_system = functools.lru_cache(maxsize=1)(_System)
 
 
-def share_out(corpus: DataDir, features: FeatureSet, jobs: JobOptions) -> list[list[str]]:
+def _split_utterances(corpus: DataDir, features: FeatureSet, jobs: JobOptions) -> list[list[str]]:
     """The utterances of each job, with about as many frames for each."""
     if foreign := [key for key in features.keys if key not in corpus.utterances]:
         log.warning(
@@ -258,7 +258,7 @@ def share_out(corpus: DataDir, features: FeatureSet, jobs: JobOptions) -> list[l
     return split_evenly(keys, jobs.count(len(keys)), [features.num_frames[key] for key in keys])
 
 
-def read_scores(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
+def _read_scores(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
     seen = set()
     for key, matrix in read_table(rspecifier, MATRIX):
         if key in seen:
@@ -268,12 +268,12 @@ def read_scores(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
             yield key, matrix
 
 
-def join_results(
+def _join_results(
     corpus: DataDir, channels: dict[str, tuple[str, str]] | None, out: Path, num_jobs: int
 ) -> None:
     """Write `text`, and `ctm` if there are `channels`, in place of the jobs' own files."""
     parts = [_part(out, job) for job in range(1, num_jobs + 1)]
-    results = Results(parts)
+    results = JobResults(parts)
     write_lines(out / "text", results.text_lines(corpus))
     if channels is not None:
         write_lines(out / "ctm", results.ctm_lines(corpus, channels))
@@ -282,12 +282,12 @@ def join_results(
         part.unlink()
 
 
-def report_outcomes(corpus: DataDir, outcomes: Mapping[str, str], out: Path) -> None:
-    outcomes = {**dict.fromkeys(corpus.utterances, "unscored"), **outcomes}
+def _report_statuses(corpus: DataDir, statuses: Mapping[str, str], out: Path) -> None:
+    statuses = {**dict.fromkeys(corpus.utterances, "unscored"), **statuses}
     for kind, message in _WARNINGS.items():
-        if keys := [key for key, outcome in outcomes.items() if outcome == kind]:
+        if keys := [key for key, status in statuses.items() if status == kind]:
             log.warning(message, counted(len(keys), "utterance"), first_few(keys, 10))
-    count = sum(outcome in ("decoded", "partial") for outcome in outcomes.values())
+    count = sum(status in ("decoded", "partial") for status in statuses.values())
     log.info("Decoded %s into %s.", counted(count, "utterance"), out)
 
 

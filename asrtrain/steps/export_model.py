@@ -13,7 +13,7 @@ from asrtrain.features.extractor import ExtractorOptions
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.vad import DigitalSilence
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.texts import refuse_pipes
+from asrtrain.lang.texts import check_not_pipes
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.model.exporting import write_model
 from asrtrain.model.folder import ModelSettings
@@ -36,7 +36,7 @@ def export_model(
     the model takes. MODEL is the folder to write. It stores the search options given here, so pass
     the weights.conf of tune-weights with --config.
     """
-    refuse_pipes(arpa)
+    check_not_pipes(arpa)
     MODEL_FOLDER.check(model, [exp, graph, lang, arpa, data])
     source, features, tables = Model.load(exp), FeatureSet(data), LangDir.load(lang)
     if streams := ", ".join(source.pipeline.streams):

@@ -16,7 +16,7 @@ from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
 from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
-from asrtrain.corpus.ids import tidy
+from asrtrain.corpus.ids import safe_id
 from asrtrain.corpus.sources import list_source
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
@@ -91,7 +91,7 @@ def _by_recording(candidates: Iterable[Candidate]) -> dict[str, list[Candidate]]
         groups[utt.recording, utt.source].append(utt)
     # A file's own name is a safe one, and lets Praat pair it with its TextGrid.
     stems = [
-        source.path.stem if source and source.path and not recording else tidy(recording)
+        source.path.stem if source and source.path and not recording else safe_id(recording)
         for recording, source in groups
     ]
     return dict(zip(output_names(stems), groups.values(), strict=True))

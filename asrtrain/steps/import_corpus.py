@@ -12,7 +12,7 @@ from asrtrain.base.options import auto, option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.candidates import Listing, Problem
 from asrtrain.corpus.data_dir import PRODUCTS, DataDir, claim_output
-from asrtrain.corpus.importing import Import, import_listing
+from asrtrain.corpus.importing import ImportedCorpus, import_listing
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.corpus.sources import list_source
 from asrtrain.steps.step import Step
@@ -98,7 +98,7 @@ def _fingerprint(listing: Listing) -> str:
     return fingerprint(*lines, *(source.fingerprint() for source in sources))
 
 
-def _report_problems(result: Import, data: Path, max_dropped: float) -> None:
+def _report_problems(result: ImportedCorpus, data: Path, max_dropped: float) -> None:
     dropped = [problem for problem in result.problems if not problem.harmless]
     repaired = [problem for problem in result.problems if problem.harmless]
     if repaired:

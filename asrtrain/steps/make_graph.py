@@ -11,7 +11,7 @@ from asrtrain.decoder.graph_dir import GRAPH_VERSION
 from asrtrain.graph.building import unpronounced_words
 from asrtrain.graph.fst_arrays import ArrayFst, write_fst
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.texts import refuse_pipes
+from asrtrain.lang.texts import check_not_pipes
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.model import Model
@@ -33,7 +33,7 @@ def make_graph(lang: Path, arpa: Path, exp: Path, graph: Path, options: NoOption
     Kaldi's. GRAPH is the directory to make. Its missing_words.txt lists the words of ARPA that
     cannot be pronounced.
     """
-    refuse_pipes(arpa)
+    check_not_pipes(arpa)
     GRAPH_DIR.check(graph)
     tables, units = LangDir.load(lang), Model.load(exp).units
     tables = units.pronounceable(tables)

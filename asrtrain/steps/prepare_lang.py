@@ -18,7 +18,7 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon, read_lexicon
 from asrtrain.lang.phone_set import PhoneSet
-from asrtrain.lang.texts import Spelling, refuse_pipes, text_file
+from asrtrain.lang.texts import Spelling, check_not_pipes, text_file
 from asrtrain.lang.words import RESERVED, Coverage
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.steps.step import Step
@@ -65,7 +65,7 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
     the words of every DATA, --vocabulary and --lm are spelt with the letters of the training data.
     LANG is the lang dir to make. Its missing_words.txt lists the words left with no pronunciation.
     """
-    refuse_pipes(*data, *options.vocabulary, options.lexicon, options.lm, options.phones)
+    check_not_pipes(*data, *options.vocabulary, options.lexicon, options.lm, options.phones)
     LANG_DIR.check(lang)
     spelling = Spelling.of(data)
     counts = {source: spelling.count(source) for source in [*data, *options.vocabulary]}
@@ -100,14 +100,14 @@ def _pronounce(
     trained = None if options.phones is None else PhoneSet.read(options.phones)
     if options.lexicon is not None:
         lexicon = read_lexicon(options.lexicon, spelling)
-        phone_set = trained or vocabulary.phones_of(lexicon)
+        phone_set = trained or vocabulary.phone_set_of(lexicon)
         if not phone_set.speech:
             raise UserError(f"{options.lexicon} has only silence and noise. Add words to it.")
     elif trained and any(len(unit) > 1 and unit.isascii() for unit in trained.speech):
         raise UserError(f"The units in {options.phones} are phones, not letters. Give a --lexicon.")
     else:
         case = vocabulary.case_of_letters(trained) if trained else spelling.case
-        phone_set = trained or vocabulary.letters_of(counts[training], case)
+        phone_set = trained or vocabulary.letter_set_of(counts[training], case)
         lexicon = vocabulary.spelt_lexicon(chain(*counts.values()), phone_set, case)
     return vocabulary.restricted(lexicon, phone_set), phone_set
 

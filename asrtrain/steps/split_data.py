@@ -41,7 +41,7 @@ def split_data(data: Path, rest: Path, held_out: Path, options: SplitOptions) ->
     whole = DataDir.load(data)
     inputs: dict[str, Path | str] = {
         "the data dir": fingerprint(*(data / name for name in DATA_FILES), whole.case),
-        "the audio's place": fingerprint(*(each.entry() for each in whole.recordings.values())),
+        "the audio's place": fingerprint(*(audio.entry() for audio in whole.recordings.values())),
         "the features": fingerprint(*(data / name for name in splitting.FEATURE_FILES)),
         "the speaker list": options.speakers or "",
     }

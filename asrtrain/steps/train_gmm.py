@@ -18,7 +18,15 @@ from asrtrain.gmm.am_diag_gmm import AmDiagGmm
 from asrtrain.gmm.estimation import single_gaussians
 from asrtrain.gmm.flat_start import flat_start
 from asrtrain.gmm.model import new_pipeline, write_pipeline
-from asrtrain.gmm.training import Pass, Workspace, begin, growth, short_sample, train, workspace
+from asrtrain.gmm.training import (
+    Pass,
+    Workspace,
+    growth,
+    short_sample,
+    train,
+    workspace,
+    write_first_model,
+)
 from asrtrain.gmm.tree_building import build_tree, phone_questions
 from asrtrain.gmm.tree_stats import gather_tree_stats
 from asrtrain.hmm.alignment_dir import AlignmentDir
@@ -73,7 +81,7 @@ def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> 
         with workspace(output) as work:
             if not work.model_file.exists():
                 write_pipeline(pipeline, exp)
-                begin(speech, topology, tree, gmm, work)
+                write_first_model(speech, topology, tree, gmm, work)
             train(speech, passes, work, options.alignment, options.seed)
 
 
@@ -122,7 +130,7 @@ def train_tri(data: Path, lang: Path, ali: Path, exp: Path, options: TrainTriOpt
         speech.check_vocabulary()
         with workspace(output) as work:
             if not work.model_file.exists():
-                begin(speech, *_first_model(speech, alignments, work, options), work)
+                write_first_model(speech, *_first_model(speech, alignments, work, options), work)
             passes = _tri_passes(speech, Tree.read(exp / "tree").num_pdfs, options)
             train(speech, passes, work, options.alignment, options.seed)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from asrtrain.base.errors import UserError, counted
 from asrtrain.base.files import read_lines
 from asrtrain.base.options import option
-from asrtrain.lang.texts import Spelling, refuse_pipes
+from asrtrain.lang.texts import Spelling, check_not_pipes
 from asrtrain.lm.arpa import write_arpa
 from asrtrain.lm.kneser_ney import estimate
 from asrtrain.lm.ngrams import Perplexity
@@ -44,7 +44,7 @@ def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary
     Each TEXT is a data dir, or plain text with a sentence on each line. Plain text is normalised
     and put in the case of the transcripts. ARPA is the file to write, gzipped if it ends in .gz.
     """
-    refuse_pipes(*text, options.cv)
+    check_not_pipes(*text, options.cv)
     _check_is_arpa(arpa)
     spelling = Spelling.of([*text, *filter(None, [options.cv])])
     spelling.check_has_words(*text, options.cv)

@@ -101,7 +101,7 @@ class PretrainingResult:
     layers: list[TrainingResult]
 
     def __str__(self) -> str:
-        return "\n".join(f"Layer {number}. {each}" for number, each in enumerate(self.layers, 1))
+        return "\n".join(f"Layer {number}. {run}" for number, run in enumerate(self.layers, 1))
 
 
 @Step
@@ -116,11 +116,11 @@ def pretrain(
     """
     if options.runner.cmd.strip():
         layers = _submit("pretrain", [train, cv], exp, options)["layers"]
-        return PretrainingResult([TrainingResult(**each) for each in layers])
+        return PretrainingResult([TrainingResult(**fields) for fields in layers])
     from asrtrain.tasks.pretraining import pretrain_layers
-    from asrtrain.training.ranks import refuse_ranks
+    from asrtrain.training.ranks import check_single_process
 
-    refuse_ranks("pretrain")
+    check_single_process("pretrain")
     NETWORK_DIR.check(exp)
     return PretrainingResult(pretrain_layers(train, cv, exp, options))
 

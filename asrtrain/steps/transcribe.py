@@ -62,7 +62,7 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
                 log.error("%s", faults[-1])
         else:
             done += 1
-            yield _deliver(transcript, file, name, options)
+            yield _write_transcript(transcript, file, name, options)
     if len(faults) == 1 and not done:
         raise UserError(faults[0])
     if faults:
@@ -72,7 +72,9 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
         )
 
 
-def _deliver(transcript: Transcript, file: Path, name: str, options: TranscribeOptions) -> str:
+def _write_transcript(
+    transcript: Transcript, file: Path, name: str, options: TranscribeOptions
+) -> str:
     """Write the file that was asked for, if any, and return what to print."""
     line = f"{on_one_line(str(file))}\t{transcript.text}"
     content = {

@@ -10,7 +10,7 @@ from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.options import option
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lexicon import read_lexicon
-from asrtrain.lang.texts import Spelling, refuse_pipes
+from asrtrain.lang.texts import Spelling, check_not_pipes
 from asrtrain.lang.words import RESERVED, UNKNOWN
 from asrtrain.lm.arpa import read_arpa, write_arpa
 from asrtrain.lm.kneser_ney import estimate
@@ -92,7 +92,7 @@ def _check_arguments(model: Path, new_model: Path, options: UpdateVocabularyOpti
         raise UserError("There is nothing to change. Give --lexicon, --vocabulary, --text or --lm.")
     if new_model.resolve().is_relative_to(model.resolve()):
         raise UserError(f"{model} is never changed. Name a new folder outside it.")
-    refuse_pipes(*options.files)
+    check_not_pipes(*options.files)
     MODEL_FOLDER.check(new_model, [model, *options.files])
 
 

@@ -28,10 +28,10 @@ from asrtrain.nnet.options import LSTMS, TDNNS
 from asrtrain.tasks.options import FrameOptions, WeightOptions
 from asrtrain.tasks.speech import (
     ChunkBatches,
+    init_network,
     log_network,
     network_fingerprints,
-    start_from,
-    suited_to,
+    network_for,
 )
 from asrtrain.training.passes import evaluate
 from asrtrain.training.task import Batch, LossStats, Task
@@ -114,14 +114,14 @@ def frame_task(
     labels.resample_to(sets[0])
     train, cv = split = TrainAndCv.of(sets, options.pipeline, options.streams, labels)
 
-    network = suited_to(train.pipeline, options.network)
+    network = network_for(train.pipeline, options.network)
     spec = NetworkSpec(
         network, train.pipeline, labels.num_pdfs, frames_per_label=1 / labels.per_frame
     )
     model = _new_model(spec, train, options)
     init = Model.load(options.init) if options.init else None
     if init is not None:
-        start_from(model, init, _same_pdfs(init, labels))
+        init_network(model, init, _same_pdfs(init, labels))
     loader = ChunkLoader(
         train, options.batching, options.chunks, options.training.seed, options.augmentation
     )

@@ -44,7 +44,7 @@ def pretrain_layers(
 ) -> list[TrainingResult]:
     """Each layer is a run in EXP/layerN, which holds the stack up to it. EXP gets the last."""
     split = TrainAndCv.of(open_sets(train_dirs, cv_dir), options.pipeline, options.streams)
-    _spare_other_model(exp, options)
+    _check_kind_of_run(exp, options)
     results, below = [], None
     with locked(exp):
         for layer in range(1, options.layers + 1):
@@ -58,7 +58,7 @@ def pretrain_layers(
     return results
 
 
-def _spare_other_model(exp: Path, options: PretrainOptions) -> None:
+def _check_kind_of_run(exp: Path, options: PretrainOptions) -> None:
     has_model = (exp / MODEL_FILE).exists() and not is_pretrained(exp)
     if not has_model and not (exp / STATUS_FILE).exists():
         return

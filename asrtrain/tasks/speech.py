@@ -58,7 +58,7 @@ class ChunkBatches(ABC):
     def _cut(self, on_device: DeviceChunk) -> Iterator[Batch]: ...
 
 
-def suited_to(pipeline: InputPipeline, network: NetworkOptions) -> NetworkOptions:
+def network_for(pipeline: InputPipeline, network: NetworkOptions) -> NetworkOptions:
     if network.network == "cnn-tdnn" and pipeline.options.feature_kind != "fbank":
         log.info("Only filterbanks can be convolved along frequency, so the network is a tdnn.")
         return replace(network, network="tdnn")
@@ -71,7 +71,7 @@ def log_network(spec: NetworkSpec, outputs: str, train: Examples) -> None:
     log.info("The network is %s with %d %s. Training has %s.", name, spec.outputs, outputs, sizes)
 
 
-def start_from(network: NetworkModel, init: Model, same_units: bool) -> None:
+def init_network(network: NetworkModel, init: Model, same_units: bool) -> None:
     """Take the layers that fit, and the output layer only if it is for the same units."""
     if difference := network.spec.pipeline.features.difference(init.pipeline.features):
         log.warning("The data has %s, but %s took %s.", difference[0], init.path, difference[1])

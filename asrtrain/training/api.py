@@ -26,7 +26,7 @@ from asrtrain.nnet.weight_files import write_weights
 from asrtrain.training import run
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.passes import to_float64
-from asrtrain.training.ranks import refuse_ranks
+from asrtrain.training.ranks import check_single_process
 from asrtrain.training.signals import Interrupted
 from asrtrain.training.status import TrainingResult
 from asrtrain.training.task import Batch, LossStats, Objective, Task
@@ -76,7 +76,7 @@ def fit(
     """
     if not logging.getLogger("asrtrain").hasHandlers():
         start_logging("info", None)
-    refuse_ranks("asrtrain.fit")
+    check_single_process("asrtrain.fit")
     if not any(param.requires_grad for param in model.parameters()):
         raise UserError("The model has no parameters to train.")
     given = None if isinstance(optimiser, str) else optimiser

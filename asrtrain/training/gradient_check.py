@@ -38,8 +38,8 @@ def check_gradient(task: Task, batch: Batch, seed: int) -> None:
         torch.manual_seed(0)
         # cuDNN's recurrent layers have no backward pass in evaluation mode.
         with _StayDouble(), torch.backends.cudnn.flags(enabled=False):
-            outcome = task.objective(model, batch)
-        return outcome.loss / outcome.count
+            stats = task.objective(model, batch)
+        return stats.loss / stats.count
 
     mean_loss().backward()
     wrong, conclusive = [], 0

@@ -94,21 +94,21 @@ class Learner:
         """Run a batch forward and backward, and accumulate its gradient."""
         weight = self._options.adversarial_weight
         if not weight:
-            outcome = self._forward(batch)
-            self._counts.append(_divisor(outcome.count))
-            self._backward(outcome.loss / self._counts[0])
-            return outcome
+            stats = self._forward(batch)
+            self._counts.append(_divisor(stats.count))
+            self._backward(stats.loss / self._counts[0])
+            return stats
         if not batch.inputs.is_floating_point():
             raise UserError("--adversarial-weight needs real-valued inputs. Set it to 0.")
         inputs = batch.inputs.detach().requires_grad_()
-        outcome = self._forward(batch._replace(inputs=inputs))
-        self._counts.append(_divisor(outcome.count))
+        stats = self._forward(batch._replace(inputs=inputs))
+        self._counts.append(_divisor(stats.count))
         # The inputs need their gradient's sign even when the clean loss has no share.
-        self._backward(outcome.loss / self._counts[0] * max(1 - weight, 2**-20))
+        self._backward(stats.loss / self._counts[0] * max(1 - weight, 2**-20))
         assert inputs.grad is not None
         moved = inputs.detach() + self._options.adversarial_step * inputs.grad.sign()
         self._backward(self._forward(batch._replace(inputs=moved)).loss / self._counts[0] * weight)
-        return outcome
+        return stats
 
     def update(self, rate: float) -> None:
         """Take an optimiser step on the mean loss of the accumulated batches."""
@@ -165,9 +165,9 @@ class Learner:
     def _forward(self, batch: Batch) -> LossStats:
         # For each size that it meets in mixed precision, a CPU keeps megabytes of kernels.
         with nullcontext() if batch.remnant and batch.inputs.is_cpu else self._autocast:
-            outcome = self._model_with_loss(batch)
+            stats = self._model_with_loss(batch)
         self.stopwatch.lap("forward")
-        return outcome
+        return stats
 
     def _backward(self, loss: Tensor) -> None:
         self._scaler.scale(loss).backward()

@@ -27,11 +27,11 @@ class MetricsTracker:
     sums: dict[str, Any] = field(default_factory=dict)
     items: list[Any] = field(default_factory=list)
 
-    def add(self, outcome: LossStats) -> None:
+    def add(self, stats: LossStats) -> None:
         sums = self.sums
-        for name, value in ("loss", outcome.loss), ("count", outcome.count), *outcome.sums.items():
+        for name, value in ("loss", stats.loss), ("count", stats.count), *stats.sums.items():
             sums[name] = sums.get(name, 0.0) + to_float64(value)
-        self.items.extend(outcome.items)
+        self.items.extend(stats.items)
 
     def metrics(self, summarise: Summariser | None = None, **more: float) -> Metrics:
         """The means, the count, and what the task derives from them."""

@@ -109,7 +109,7 @@ def join(device_name: str) -> Ranks:
     return ranks
 
 
-def refuse_ranks(name: str) -> None:
+def check_single_process(name: str) -> None:
     if _world_size() > 1:
         raise UserError(f"{name} runs in one process. Start it without torchrun.")
 

@@ -36,11 +36,11 @@ class RunState:
     profile: dict[str, float] = field(default_factory=dict)
     rate: float = 0.0
 
-    def add_batch(self, outcome: LossStats, size: int) -> None:
+    def add_batch(self, stats: LossStats, size: int) -> None:
         self.batch += 1
         self.samples += size
-        self.tally.add(outcome)
-        loss = to_float64(outcome.loss) / (to_float64(outcome.count) + 1e-30)
+        self.tally.add(stats)
+        loss = to_float64(stats.loss) / (to_float64(stats.count) + 1e-30)
         if self.starting_loss is None:
             self.starting_loss = loss
         earlier = loss if self.smoothed_loss is None else self.smoothed_loss

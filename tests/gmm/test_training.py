@@ -10,7 +10,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.decoder.aligner import AlignmentOptions
 from asrtrain.decoder.viterbi import through_matrix
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.gmm.alignment_jobs import Report
+from asrtrain.gmm.alignment_jobs import AlignmentReport
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.transitions import phone_segments
 from asrtrain.hmm.tree import Tree
@@ -187,7 +187,7 @@ def aligner_and_model(toy):
 
 
 def read_report(directory):
-    report = Report()
+    report = AlignmentReport()
     report.add(json.loads((directory / "fit.json").read_text()))
     return report
 

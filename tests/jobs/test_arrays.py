@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from asrtrain import UserError
-from asrtrain.jobs.arrays import run_jobs, split_evenly, while_wanted
+from asrtrain.jobs.arrays import cancellable, run_jobs, split_evenly
 from asrtrain.jobs.options import JobOptions
 from tests.conftest import ROOT
 from tests.jobs import workers
@@ -59,7 +59,7 @@ def test_a_failure_ends_the_other_threads_early_and_is_the_error_shown(tmp_path,
     def worker(fails):
         if fails:
             raise UserError("the real fault")
-        for _ in while_wanted(range(3000)):
+        for _ in cancellable(range(3000)):
             time.sleep(0.01)
         finished.append(True)
 

@@ -12,7 +12,7 @@ from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.decoder.viterbi import through_matrix
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.model.ctc.tokens import Tokens, build_table, read_table
+from asrtrain.model.ctc.tokens import Tokens, build_table, read_token_table
 from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
 from asrtrain.steps.make_graph import make_graph
@@ -115,7 +115,7 @@ def test_a_graph_and_a_lang_dir_must_fit_the_tokens(tmp_path):
 def test_a_bad_symbol_table_is_refused(tmp_path, text):
     (tmp_path / "table").write_text(text)
     with pytest.raises(UserError, match="blank as symbol 0"):
-        read_table(tmp_path / "table")
+        read_token_table(tmp_path / "table")
 
 
 def test_the_aligner_finds_the_best_of_all_paths_that_spell_the_transcript(tmp_path):

@@ -41,7 +41,7 @@ class Tokens:
         units, frames = record.get("units"), record.get("frames_per_step")
         if units not in ("letters", "phones") or not isinstance(frames, int) or frames < 1:
             raise UserError(f"{path} is damaged. Restore it or train again.")
-        return cls(read_table(model / TOKENS_FILE), units, frames)
+        return cls(read_token_table(model / TOKENS_FILE), units, frames)
 
     def save(self, model: Path) -> None:
         self.table.write(model / TOKENS_FILE)
@@ -72,7 +72,7 @@ def build_table(symbols: Iterable[str]) -> SymbolTable:
     return SymbolTable.from_symbols([BLANK, SPACE, *sorted(symbols)])
 
 
-def read_table(path: Path) -> SymbolTable:
+def read_token_table(path: Path) -> SymbolTable:
     """Symbol 0 is the blank, whatever its name. The space is added if it is missing."""
     table = SymbolTable.read(path)
     numbered = list(map(table.id_of, table)) == list(range(len(table)))

@@ -20,7 +20,7 @@ from asrtrain.model.ctc.tokens import (
     build_table,
     letters_of,
     phones_of,
-    read_table,
+    read_token_table,
 )
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class TokenTargets:
         if not _symbols_in(self._spellings):
             raise UserError(f"{sets[0].directories[0] / 'text'} has no words to learn. Add some.")
         self.tokens = Tokens(
-            build_table(symbols) if table is None else read_table(table),
+            build_table(symbols) if table is None else read_token_table(table),
             "letters" if lang is None else "phones",
             subsampling,
         )

@@ -28,10 +28,10 @@ from asrtrain.tasks.ctc.targets import TokenTargets, Variants, choose_variants
 from asrtrain.tasks.options import CtcOptions
 from asrtrain.tasks.speech import (
     ChunkBatches,
+    init_network,
     log_network,
     network_fingerprints,
-    start_from,
-    suited_to,
+    network_for,
 )
 from asrtrain.training.task import Batch, LossStats, Metrics, Task
 
@@ -125,7 +125,7 @@ def ctc_task(train_dirs: Sequence[Path], cv_dir: Path | None, options: CtcOption
     train, cv = split = TrainAndCv.of(sets, options.pipeline, options.streams, None, faults)
     text.report_untrained(train.keys)
 
-    network = suited_to(train.pipeline, options.network)
+    network = network_for(train.pipeline, options.network)
     spec = NetworkSpec(network, train.pipeline, len(text.tokens.table))
     model = _new_model(spec, text, train, init)
     batching = Batching(window=sys.maxsize, frames=options.minibatch_size)
@@ -162,7 +162,7 @@ def _new_model(
         model.standardise(*train.mean_and_deviation())
     else:
         _check_inputs(spec.pipeline, init)
-        start_from(model, init, init.units_identity.get("tokens") == tokens.identity)
+        init_network(model, init, init.units_identity.get("tokens") == tokens.identity)
     log_network(spec, f"outputs for {tokens.units}", train)
     return model
 
