@@ -24,7 +24,7 @@ from asrtrain.features.feature_type import ARCHIVE_FOLDER, RECORD_FILE, FeatureR
 from asrtrain.features.options import MakingOptions
 from asrtrain.features.shards import (
     Segment,
-    ShardEntry,
+    Written,
     check_rate,
     stats_path,
     sum_by_speaker,
@@ -150,7 +150,7 @@ def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Segment
 
 def _run_jobs(
     data: DataDir, directory: Path, features: ExtractorOptions, options: MakingOptions
-) -> list[ShardEntry]:
+) -> list[Written]:
     shards = _plan_shards(data, directory)
     count = options.jobs.count(len(shards))
     common = {
@@ -164,12 +164,10 @@ def _run_jobs(
     logs, name = directory / "log", f"make_{features.kind}"
     with jobs_as_processes():
         results = run_jobs(write_shards, jobs, options.jobs, logs, name)
-    return sorted(ShardEntry(*row) for result in results for row in result)
+    return sorted(Written(*row) for result in results for row in result)
 
 
-def _report_dropped(
-    outcomes: Sequence[ShardEntry], directory: Path, limit: float
-) -> list[ShardEntry]:
+def _report_dropped(outcomes: Sequence[Written], directory: Path, limit: float) -> list[Written]:
     """List the utterances that have no features, and return the others."""
     made = [utt for utt in outcomes if not utt.failure]
     dropped = [f"{utt.key} {utt.failure}" for utt in outcomes if utt.failure]

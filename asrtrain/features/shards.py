@@ -27,7 +27,7 @@ class Segment(NamedTuple):
     end: float | None
 
 
-class ShardEntry(NamedTuple):
+class Written(NamedTuple):
     """Where an utterance's features went, or else why it has none."""
 
     key: str
@@ -50,49 +50,45 @@ def write_shards(
     options: Mapping[str, Any],
     compress: bool,
     min_duration: float,
-) -> list[ShardEntry]:
+) -> list[Written]:
     """`shards` maps each archive to its segments."""
     extractor = extractor_options(kind, options).extractor()
     codec = MatrixCodec(compression_method=1 if compress else None)
-    entries = []
+    written = []
     for archive in progress(shards, "Features", "archives") if show_bar else shards:
         segments = [Segment(*row) for row in shards[archive]]
         with writing_archive(Path(archive), codec) as writer:
             for segment in segments:
                 entry = _write_features(segment, extractor, writer, min_duration)
-                entries.append(entry._replace(archive=archive))
+                written.append(entry._replace(archive=archive))
         _write_stats(archive, {segment.key: segment.speaker for segment in segments})
-    return entries
+    return written
 
 
 def _write_features(
     segment: Segment, extractor: Extractor, writer: ArchiveWriter[np.ndarray], min_duration: float
-) -> ShardEntry:
+) -> Written:
     try:
         samples, rate = read_audio(
             AudioSource.parse(segment.source), None, segment.start, segment.end
         )
     except UserError as error:
-        return ShardEntry(segment.key, failure=" ".join(str(error).splitlines()))
+        return Written(segment.key, failure=" ".join(str(error).splitlines()))
     seconds = len(samples) / rate
     if seconds < min_duration:
-        return ShardEntry(
-            segment.key, failure=f"It lasts {seconds:.3f} s, less than --min-duration."
-        )
+        return Written(segment.key, failure=f"It lasts {seconds:.3f} s, less than --min-duration.")
     if resampled := rate != extractor.options.sample_rate:
         check_rate(segment.source, rate, extractor.options)
         samples = soxr.resample(samples, rate, extractor.options.sample_rate)
     features = extractor(samples, segment.key)
     if not len(features):
-        return ShardEntry(
-            segment.key, failure=f"It lasts {seconds:.3f} s, too short for one frame."
-        )
+        return Written(segment.key, failure=f"It lasts {seconds:.3f} s, too short for one frame.")
     if not np.isfinite(features).all():
-        return ShardEntry(
+        return Written(
             segment.key, failure="Its samples are far too large. Export the audio again."
         )
     offset = writer.write(segment.key, features)
-    return ShardEntry(segment.key, offset=offset, frames=len(features), resampled=resampled)
+    return Written(segment.key, offset=offset, frames=len(features), resampled=resampled)
 
 
 def check_rate(source: str, rate: int, options: ExtractorOptions) -> None:

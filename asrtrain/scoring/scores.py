@@ -10,8 +10,14 @@ from typing import Literal
 from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.options import option
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise
-from asrtrain.scoring.bootstrap import central_interval, interval, resampled_rates
-from asrtrain.scoring.errors import ErrorCounts, count_errors, percentage
+from asrtrain.scoring.errors import (
+    ErrorCounts,
+    central_interval,
+    count_errors,
+    interval,
+    percentage,
+    resampled_rates,
+)
 from asrtrain.scoring.transcripts import Symbols, TextTable, read_texts
 
 log = logging.getLogger(__name__)

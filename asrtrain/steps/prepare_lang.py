@@ -45,20 +45,8 @@ class PrepareLangOptions:
     )
 
 
-@dataclass(frozen=True)
-class LangSummary:
-    words: int
-    units: int
-    coverage: dict[Path, Coverage]
-
-    def __str__(self) -> str:
-        lines = [f"{name}: {coverage}" for name, coverage in self.coverage.items()]
-        sizes = f"{counted(self.words, 'word')} with pronunciations, {counted(self.units, 'unit')}"
-        return "\n".join([sizes, *lines])
-
-
 @Step
-def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> LangSummary:
+def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> str:
     """Make a lang dir from a lexicon, or from the letters of the transcripts.
 
     Each DATA is a data dir or a plain text, and the first is the training data. Without --lexicon,
@@ -87,8 +75,9 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> L
             write_fst(build_lexicon_fst(tables, disambiguate=True), lang / "L_disambig.fst")
             missing = Coverage.of(wanted, lexicon).missing
             write_lines(lang / "missing_words.txt", (f"{word} {count}" for word, count in missing))
-    coverage = {source: Coverage.of(words, lexicon) for source, words in counts.items()}
-    return LangSummary(len(lexicon), len(phone_set.speech), coverage)
+    units = counted(len(phone_set.speech), "unit")
+    coverage = (f"{source}: {Coverage.of(words, lexicon)}" for source, words in counts.items())
+    return "\n".join([f"{counted(len(lexicon), 'word')} with pronunciations, {units}", *coverage])
 
 
 def _pronounce(

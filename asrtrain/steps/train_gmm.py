@@ -27,8 +27,7 @@ from asrtrain.gmm.training import (
     workspace,
     write_first_model,
 )
-from asrtrain.gmm.tree_building import build_tree, phone_questions
-from asrtrain.gmm.tree_stats import gather_tree_stats
+from asrtrain.gmm.tree_building import build_tree, gather_tree_stats, phone_questions
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.topology import Topology
 from asrtrain.hmm.tree import Tree

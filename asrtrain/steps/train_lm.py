@@ -27,18 +27,8 @@ class TrainLmOptions:
     )
 
 
-@dataclass(frozen=True)
-class LmSummary:
-    ngrams: list[int]
-    held_out: Perplexity | None
-
-    def __str__(self) -> str:
-        sizes = ", ".join(counted(size, f"{n}-gram") for n, size in enumerate(self.ngrams, 1))
-        return sizes if self.held_out is None else f"{sizes}\nHeld out: {self.held_out}"
-
-
 @Step
-def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary:
+def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> str:
     """Estimate an n-gram language model with modified Kneser-Ney smoothing.
 
     Each TEXT is a data dir, or plain text with a sentence on each line. Plain text is normalised
@@ -52,8 +42,10 @@ def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> LmSummary
     sentences = (sentence for source in text for sentence in spelling.sentences(source))
     model = estimate(sentences, options.order, more_words)
     write_arpa(model, arpa)
-    held_out = None if options.cv is None else Perplexity.of(model, spelling.sentences(options.cv))
-    return LmSummary([len(table) for table in model.tables], held_out)
+    sizes = ", ".join(counted(len(table), f"{n}-gram") for n, table in enumerate(model.tables, 1))
+    if options.cv is None:
+        return sizes
+    return f"{sizes}\nHeld out: {Perplexity.of(model, spelling.sentences(options.cv))}"
 
 
 def _check_is_arpa(arpa: Path) -> None:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -96,18 +96,8 @@ def train_rnnlm(
     return run_task(rnnlm_task(text, cv, options), options)
 
 
-@dataclass(frozen=True)
-class PretrainingResult:
-    layers: list[TrainingResult]
-
-    def __str__(self) -> str:
-        return "\n".join(f"Layer {number}. {run}" for number, run in enumerate(self.layers, 1))
-
-
 @Step
-def pretrain(
-    train: list[Path], cv: Path | None, exp: Path, options: PretrainOptions
-) -> PretrainingResult:
+def pretrain(train: list[Path], cv: Path | None, exp: Path, options: PretrainOptions) -> str:
     """Train sigmoid layers one by one, from features alone. The same command again resumes.
 
     TRAIN  one or more data dirs with features; they need no transcripts
@@ -115,14 +105,14 @@ def pretrain(
     EXP    the directory for the layers, which train-dnn --init takes, and a run for each
     """
     if options.runner.cmd.strip():
-        layers = _submit("pretrain", [train, cv], exp, options)["layers"]
-        return PretrainingResult([TrainingResult(**fields) for fields in layers])
+        return _submit("pretrain", [train, cv], exp, options)
     from asrtrain.tasks.pretraining import pretrain_layers
     from asrtrain.training.ranks import check_single_process
 
     check_single_process("pretrain")
     NETWORK_DIR.check(exp)
-    return PretrainingResult(pretrain_layers(train, cv, exp, options))
+    layers = pretrain_layers(train, cv, exp, options)
+    return "\n".join(f"Layer {number}. {result}" for number, result in enumerate(layers, 1))
 
 
 def _prepare(exp: Path, training: TrainingOptions, init: Path | None = None) -> Callable[..., Any]:
@@ -138,7 +128,7 @@ def _prepare(exp: Path, training: TrainingOptions, init: Path | None = None) -> 
     )
 
 
-def _submit(function: str, inputs: Sequence[Any], exp: Path, options: Any) -> dict[str, Any]:
+def _submit(function: str, inputs: Sequence[Any], exp: Path, options: Any) -> Any:
     """Run a command as a runner's job. Its log lies beside EXP, which may be moved aside."""
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise UserError(
@@ -153,5 +143,6 @@ def _submit(function: str, inputs: Sequence[Any], exp: Path, options: Any) -> di
     return run_jobs(training_job, [job], JobOptions(cmd=record["cmd"]), logs, name)[0]
 
 
-def training_job(function: str, arguments: list[Any], options: dict[str, Any]) -> dict[str, Any]:
-    return asdict(getattr(asrtrain, function)(*arguments, **options))
+def training_job(function: str, arguments: list[Any], options: dict[str, Any]) -> Any:
+    result = getattr(asrtrain, function)(*arguments, **options)
+    return result if isinstance(result, str) else asdict(result)

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import locked, write_lines
 from asrtrain.lattice.lattice import Lattice
 from asrtrain.lattice.weight_sweep import choose_weights
-from asrtrain.lattice.weights import GridOptions, Weights
+from asrtrain.lattice.weights import GridOptions
 from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
 from asrtrain.scoring.transcripts import TextTable, read_texts
@@ -18,17 +17,8 @@ from asrtrain.steps.step import Step
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class TunedWeights:
-    weights: Weights
-    errors: ErrorCounts
-
-    def __str__(self) -> str:
-        return f"{self.errors.line()} {' '.join(self.weights.flags())}"
-
-
 @Step
-def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> TunedWeights:
+def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> str:
     """Choose the LM weight and word penalty on lattices, without decoding again.
 
     DECODE_DIR holds the lattices of held-out speakers, and REF their transcripts, as score takes
@@ -47,7 +37,7 @@ def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> TunedWeigh
         log.warning("%s has utterances that were not decoded: %s.", ref, first_few(absent))
     scored = (key for key in hypotheses if key in references)
     errors = sum((count_errors(references[key], hypotheses[key]) for key in scored), ErrorCounts())
-    return TunedWeights(weights, errors)
+    return " ".join([errors.line(), *weights.flags()])
 
 
 def _checked_lattices(

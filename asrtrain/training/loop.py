@@ -15,7 +15,7 @@ import torch
 from asrtrain.base.errors import UserError
 from asrtrain.base.seeds import seeded
 from asrtrain.training import schedules
-from asrtrain.training.checkpoints import Checkpoints
+from asrtrain.training.checkpoints import Checkpoints, RunState
 from asrtrain.training.hardware import peak_memory, random_state, restore_random_state
 from asrtrain.training.learner import Learner, cpu_copy
 from asrtrain.training.monitor import Monitor, best_effort_write
@@ -24,7 +24,6 @@ from asrtrain.training.passes import evaluate
 from asrtrain.training.ranks import Ranks
 from asrtrain.training.schedules import Decision
 from asrtrain.training.signals import Signals
-from asrtrain.training.state import RunState
 from asrtrain.training.task import BatchSource, Metrics, Task, first_batch
 
 # Reading the loss waits for a GPU, so divergence is checked only this often.

@@ -15,10 +15,10 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.logs import batch_bar
 from asrtrain.base.options import to_record
 from asrtrain.base.outputs import STATUS_FILE
+from asrtrain.training.checkpoints import RunState
 from asrtrain.training.hardware import peak_memory
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import Ranks
-from asrtrain.training.state import RunState
 from asrtrain.training.status import Row, flat_figures, progress_table, write_status
 from asrtrain.training.task import Metrics, Task
 

@@ -56,14 +56,14 @@ def test_letters_come_from_the_training_text_and_words_from_everywhere(tmp_path,
     assert pronounced(tmp_path / "lang", "cómo") == ["c_B o_I m_I o_E"]
     assert pronounced(tmp_path / "lang", "mono") == ["m_B o_I n_I o_E"]
     assert pronounced(tmp_path / "lang", "cine") == ["c_B i_I n_I e_E"]
-    assert summary.coverage[cv].oov_rate == 0.5
+    assert f"{cv}: OOV rate 50.00%" in summary
     assert "(zoo)" in caplog.text
 
 
 def test_transcripts_that_are_not_normalised_still_find_their_words(tmp_path):
     data = data_dir(tmp_path / "data", "Up, a pup!")
     summary = prepare_lang(data, tmp_path / "lang", lexicon=write(tmp_path / "lexicon", LEXICON))
-    assert summary.coverage[data].oov_rate == 0
+    assert f"{data}: OOV rate 0.00%" in summary
     assert pronounced(tmp_path / "lang", "Up,") == ["AH1_B P_E"]
 
 

@@ -82,9 +82,8 @@ def test_every_history_sums_to_one(tmp_path, sentences, order):
 def test_perplexity_and_oov_rate_worked_by_hand(tmp_path):
     # Counts a 2, b 1, </s> 1 give up 1, 0.5 and 0.5, which a, b, </s> and <unk> share.
     text, cv = write(tmp_path / "corpus", "a a b"), write(tmp_path / "cv", "a new")
-    held_out = train_lm(text, tmp_path / "lm", order=1, cv=cv).held_out
-    assert held_out.value == pytest.approx(1 / math.sqrt(1.5 / 4 * 1 / 4))
-    assert held_out.coverage.oov_rate == 0.5
+    summary = train_lm(text, tmp_path / "lm", order=1, cv=cv)
+    assert f"perplexity {1 / math.sqrt(1.5 / 4 * 1 / 4):.2f}, OOV rate 50.00%" in summary
 
 
 def test_added_text_is_spelt_as_the_transcripts_are(tmp_path):

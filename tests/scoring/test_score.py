@@ -5,9 +5,8 @@ import pytest
 
 import asrtrain
 from asrtrain.base.errors import UserError
-from asrtrain.scoring.bootstrap import interval
 from asrtrain.scoring.details import read_details
-from asrtrain.scoring.errors import ErrorCounts, count_errors
+from asrtrain.scoring.errors import ErrorCounts, count_errors, interval
 
 
 def texts(folder, **contents):

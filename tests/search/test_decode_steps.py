@@ -209,7 +209,7 @@ def test_tuning_takes_references_as_score_does(system):
     system.make_the_vowel_doubtful()
     system.decode()
     forms = system.data / "text", system.data, f"ark:cat {system.data}/text |"
-    assert {tune_weights(system.out, ref).errors.line() for ref in forms} == {
+    assert {tune_weights(system.out, ref).partition(" --")[0] for ref in forms} == {
         "%WER 33.33 [ 1 / 3, 0 ins, 1 del, 0 sub ]"
     }
 

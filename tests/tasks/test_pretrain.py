@@ -15,6 +15,7 @@ from asrtrain.tasks.frames import frame_task
 from asrtrain.tasks.options import FrameOptions, PretrainOptions
 from asrtrain.tasks.pretraining import Autoencoder
 from asrtrain.training.signals import Interrupted
+from asrtrain.training.status import read_status
 from tests.conftest import ROOT
 from tests.tasks.frame_corpus import PDFS, make_frame_corpus, pipeline_of
 
@@ -43,15 +44,15 @@ def weights(exp):
 
 
 def test_the_loss_falls_in_every_layer_and_lower_layers_stay(corpus, exp):
-    layers = pretrain(corpus, exp).layers
-    assert len(layers) == 3
-    for number, result in enumerate(layers, 1):
-        start, first, second = (row["valid"]["loss"] for row in result.history)
+    assert len(pretrain(corpus, exp).splitlines()) == 3
+    histories = [read_status(exp / f"layer{number}")["history"] for number in (1, 2, 3)]
+    for number, history in enumerate(histories, 1):
+        start, first, second = (row["valid"]["loss"] for row in history)
         assert start > first > second
         own = weights(exp / f"layer{number}")
         assert f"network.hidden.{number - 1}.weight" in own
         assert all(np.array_equal(own[name], weights(exp)[name]) for name in own)
-    assert [each.best["learning_rate"] for each in layers] == pytest.approx([0.003, 0.01, 0.01])
+    assert [rows[-1]["learning_rate"] for rows in histories] == pytest.approx([0.003, 0.01, 0.01])
 
 
 @pytest.mark.parametrize("layers", [1, 2])

@@ -70,7 +70,7 @@ def test_the_usual_commands_decode_with_a_graph(toy, tmp_path):
     make_graph(toy.lang, tmp_path / "arpa", toy.exp, graph)
     decode(graph, toy.exp, toy.cv, out, nj=2)
     assert error_rate(toy.cv, out / "text") < 0.1
-    assert tune_weights(out, toy.cv / "text").errors.rate < 0.1
+    assert float(tune_weights(out, toy.cv / "text").split()[1]) < 10
     nbest(out, tmp_path / "nbest", n=1)
     words = list(read_transcripts(out / "text").values())
     assert list(read_transcripts(tmp_path / "nbest/text").values()) == words

@@ -22,8 +22,7 @@ from asrtrain.model.ctc.tokens import BLANK_ID, SPACE, Tokens, collapse
 from asrtrain.model.model import Model
 from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
-from asrtrain.scoring.bootstrap import interval
-from asrtrain.scoring.errors import count_errors
+from asrtrain.scoring.errors import count_errors, interval
 from asrtrain.tasks.ctc.targets import TokenTargets, Variants, choose_variants
 from asrtrain.tasks.options import CtcOptions
 from asrtrain.tasks.speech import (
