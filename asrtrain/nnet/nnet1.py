@@ -1,7 +1,6 @@
 """Kaldi's nnet1 models, read as an mlp of ours."""
 
 import itertools
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -31,8 +30,7 @@ class Component(NamedTuple):
     data: list[np.ndarray]
 
 
-@dataclass
-class _Affine:
+class _Affine(NamedTuple):
     weight: np.ndarray
     bias: np.ndarray
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from asrtrain.features.making import make_features
 from asrtrain.features.options import FbankOptions, MakingOptions, MfccOptions
 from asrtrain.steps.step import Step
 
@@ -20,8 +21,6 @@ def make_fbank(data: Path, options: MakeFbankOptions) -> None:
     DATA is a data dir with audio. It gains feats.scp, utt2num_frames, cmvn.scp and the archives in
     DATA/feats. Give DATA/feats.conf as --config to make matching features for another data dir.
     """
-    from asrtrain.features.making import make_features  # numba would slow --help
-
     make_features(data, options.features, options.making)
 
 
@@ -38,6 +37,4 @@ def make_mfcc(data: Path, options: MakeMfccOptions) -> None:
     DATA is a data dir with audio. It gains feats.scp, utt2num_frames, cmvn.scp and the archives in
     DATA/feats. Give DATA/feats.conf as --config to make matching features for another data dir.
     """
-    from asrtrain.features.making import make_features  # numba would slow --help
-
     make_features(data, options.features, options.making)

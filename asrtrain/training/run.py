@@ -19,11 +19,11 @@ from asrtrain.base.outputs import MODEL_FILE, fingerprint, move_aside, provenanc
 from asrtrain.base.seeds import seeded
 from asrtrain.base.stops import handling_stops
 from asrtrain.nnet.device import choose_device
-from asrtrain.training import advice
 from asrtrain.training.checkpoints import Checkpoints
 from asrtrain.training.gradient_check import check_gradient
 from asrtrain.training.hardware import peak_memory
 from asrtrain.training.loop import Loop
+from asrtrain.training.monitor import advise_after_training, advise_before_training
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import SINGLE_PROCESS, Ranks
 from asrtrain.training.sharing import shard_task
@@ -177,7 +177,7 @@ def _run(
     size = sum(param.numel() for param in task.model.parameters())
     place = f"{ranks.size} ranks ({device})" if ranks.size > 1 else device
     log.info("Training %s parameters on %s in %s.", f"{size:,}", place, precision)
-    advice.before_training(options, loop.plan.boundaries(1)[-1])
+    advise_before_training(options, loop.plan.boundaries(1)[-1])
     if options.monitoring.check_gradient:
         batch = partial(first_batch, task.train, 1, device)
         ranks.run_on_main(lambda: check_gradient(task, batch(), options.seed))
@@ -235,7 +235,7 @@ def _finish(loop: Loop) -> TrainingResult:
         )
     task.model.load_state_dict(state.best)
     files = _export(task, exp)
-    advice.after_training(loop.options, state.history, row)
+    advise_after_training(loop.options, state.history, row)
     peaks = (f"{size / 2**20:.0f} MB ({kind})" for kind, size in peak_memory(loop.device).items())
     reason = state.stop or f"--max-epochs is {loop.options.max_epochs}"
     log.info("Finished in %.0f s: %s. Peak memory: %s.", state.seconds, reason, ", ".join(peaks))

@@ -182,7 +182,10 @@ def test_a_rerun_skips_until_something_changes(source, data):
         ({"a.wav": 1}, "NAME.txt beside"),
         ({"clips/a.wav": 1, "dev.tsv": "", "train.tsv": ""}, "several lists.*dev.tsv, train.tsv"),
         ({"a.wav": 1, "a.txt": b"caf\xe9"}, "a.txt:1: the text is not utf-8"),
-        ({"a.wav": 1, "a.txt": "x", "../work dir é/data/text": "mine"}, "did not write"),
+        (
+            {"a.wav": 1, "a.txt": "x", "../work dir é/data/text": "mine"},
+            "holds text, so it has another use",
+        ),
     ],
 )
 def test_what_is_no_corpus(source, data, files, message):

@@ -147,11 +147,11 @@ def test_mistakes_are_named_and_lose_nothing(toy, tmp_path):
         "import-nnet1": lambda: align(toy.lang, nnet1, toy.data, out),
         "different phones": lambda: align(other_lang, toy.tri, toy.data, out),
         "is in both": lambda: align(toy.lang, toy.tri, [toy.data, toy.data], out),
-        "4-dimensional": lambda: align(toy.lang, toy.tri, narrow, out),
-        "lacks final.mdl": lambda: align(toy.lang, tmp_path, toy.data, out),
+        "4 dimensions.*takes 8": lambda: align(toy.lang, toy.tri, narrow, out),
+        "has no final.mdl": lambda: align(toy.lang, tmp_path, toy.data, out),
         "90 of 90 utterances": lambda: train_mono(short, toy.lang, out),
         "have 2 frames": lambda: train_tri(short, toy.lang, toy.mono, out),
-        "alignments to start from": lambda: train_tri(toy.data, toy.lang, toy.tri, toy.tri),
+        "tri is an input": lambda: train_tri(toy.data, toy.lang, toy.tri, toy.tri),
     }.items():
         with pytest.raises(UserError, match=message):
             call()
