@@ -34,10 +34,12 @@ if TYPE_CHECKING:
     from asrtrain.steps.force_align import force_align as force_align
     from asrtrain.steps.forward import forward as forward
     from asrtrain.steps.import_corpus import import_corpus as import_corpus
+    from asrtrain.steps.import_encoder import import_encoder as import_encoder
     from asrtrain.steps.import_nnet1 import import_nnet1 as import_nnet1
     from asrtrain.steps.init import init as init
     from asrtrain.steps.make_features import make_fbank as make_fbank
     from asrtrain.steps.make_features import make_mfcc as make_mfcc
+    from asrtrain.steps.make_encoder_feats import make_encoder_feats as make_encoder_feats
     from asrtrain.steps.make_graph import make_graph as make_graph
     from asrtrain.steps.nbest import nbest as nbest
     from asrtrain.steps.prepare_lang import prepare_lang as prepare_lang

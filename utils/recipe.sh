@@ -7,6 +7,7 @@
 # Its stages can then use the flags' variables, and these:
 #
 #   $data, $exp     the work dir's data and exp
+#   $feats          holds the networks' train, cv and test: $data, or with --encoder $data/encoder
 #   $dnn            the dir of stage 7's network
 #   $final          the dir of the last network: $dnn, or that of stage 8
 #   $pretrained     the dir of stage 6, or empty without --with-pretrain
@@ -40,6 +41,8 @@ dnn_config=$(default_conf dnn.conf)
 decode_config=$(default_conf decode.conf)
 ctc_config=$(default_conf ctc.conf)
 rnnlm_config=$(default_conf rnnlm.conf)
+encoder=
+encoder_layer=auto
 with_gmm_decode=false
 with_pretrain=false
 with_realign=false
@@ -54,6 +57,8 @@ Flags of every recipe:
   --stage N               start at this stage
   --stop-stage N          stop after this stage
   --work-dir DIR          where everything is written (default: $work_dir)
+  --encoder NAME          train on a pretrained encoder, such as openai/whisper-small, or a folder
+  --encoder-layer N       the layer of it to use
   --dnn-config FILE       the network; X.conf trains into exp/X and adds a line to RESULTS
   --fbank-config FILE     the features
   --mono-config FILE      the monophone GMM
@@ -107,15 +112,19 @@ check_flags() {
 start_recipe() {
   if $with_pretrain && [ "$dnn_config" = "$(default_conf dnn.conf)" ]; then
     dnn_config=$(default_conf dnn_pretrained.conf) # the default network has no such layers
+  elif [ -n "$encoder" ] && [ "$dnn_config" = "$(default_conf dnn.conf)" ]; then
+    dnn_config=$(default_conf dnn_encoder.conf)
   fi
   dnn_name=${dnn_config##*/}
   dnn_name=${dnn_name%.conf}
+  [ -z "$encoder" ] || dnn_name=encoder
   check_flags "$@"
 
   case $work_dir in -*) work_dir=./$work_dir ;; esac
   work_dir=${work_dir%/}
   data=$work_dir/data
   exp=$work_dir/exp
+  feats=$data${encoder:+/encoder}
   dnn=$exp/$dnn_name
   final=$dnn networks=("$dnn") pretrained=''
   if $with_realign; then
@@ -134,19 +143,29 @@ start_recipe() {
   trap on_exit EXIT
   trap 'exit 130' INT
   trap 'exit 143' TERM
+  # Stage 6 does this too. Here a wrong name or a lack of network shows before any long work.
+  if [ -n "$encoder" ] && [ "$stage" -lt 6 ] && [ "$stop_stage" -ge 6 ]; then
+    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained" >/dev/null
+  fi
 }
 
-# if stage NUMBER TITLE [FLAG]; then ...; fi. A stage with a FLAG runs only when that is true.
+# if stage NUMBER TITLE [FLAG...]; then ...; fi. A stage with FLAGs runs only if one is given.
 stage() {
-  local flag=${3:-} variable=${3:-}
-  variable=${variable//-/_}
+  local flag variable wanted=true needs=''
   current_stage=
+  [ $# -lt 3 ] || wanted=false
+  for flag in "${@:3}"; do
+    variable=${flag//-/_}
+    case ${!variable} in "" | false) ;; *) wanted=true ;; esac
+    case ${!variable} in true | false) flag="$flag true" ;; esac
+    needs="$needs${needs:+ or }--$flag"
+  done
   if $list; then
-    printf '%2d  %s\n' "$1" "$2${flag:+ (with --$flag true)}"
+    printf '%2d  %s\n' "$1" "$2${needs:+ (with $needs)}"
     return 1
   fi
   [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] || return 1
-  [ -z "$flag" ] || ${!variable} || return 1
+  $wanted || return 1
 
   log=$exp/log/stage$1.log
   if ! mkdir -p "$exp/log" || ! echo "# Stage $1, $2: $(date)" >>"$log"; then

@@ -43,6 +43,9 @@ NETWORK_DIR = Destination(
     own=("model.safetensors", "status.json", "checkpoints"),
     replaced_whole=True,
 )
+ENCODER_DIR = Destination(
+    ("[!.]*",), own=("encoder.json", ".import-encoder.*"), replaced_whole=True
+)
 MODEL_FOLDER = Destination(("[!.]*",), own=("model.json", ".unfinished"), replaced_whole=True)
 TEXT_GRID_DIR = Destination(("*.TextGrid",), own=(".lock",))  # they may be corrected by hand
 

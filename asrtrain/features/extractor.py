@@ -4,16 +4,18 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from asrtrain.base.options import declared, from_record, option
+from asrtrain.base.options import from_record, option, to_record
 
 # Each kind's options, by the name that stored records use.
 EXTRACTORS = {
     "fbank": "asrtrain.features.options:FbankOptions",
     "mfcc": "asrtrain.features.options:MfccOptions",
+    "encoder": "asrtrain.features.encoder:EncoderOptions",
 }
 
 _KALDI_SAMPLE_RATE = 16000
@@ -28,6 +30,7 @@ class Extractor(ABC):
     options: "ExtractorOptions"
     dim: int
     subtracts_mean = False  # of each utterance, which `stream` cannot know
+    shows_digital_silence = True  # as frames that are all alike
 
     @abstractmethod
     def stream(self, blocks: Iterable[np.ndarray], key: str) -> Iterator[np.ndarray]:
@@ -46,6 +49,7 @@ class ExtractorOptions(ABC):
     """All that decides what an extractor computes."""
 
     kind: ClassVar[str]
+    uses_torch: ClassVar[bool] = False  # which a forked job cannot
 
     sample_frequency: float | None = option(
         None,
@@ -69,13 +73,21 @@ class ExtractorOptions(ABC):
     @abstractmethod
     def extractor(self) -> Extractor: ...
 
+    def files(self) -> dict[str, Path]:
+        """What a model folder needs to hold for this extractor, by its path there."""
+        return {}
+
+    def within(self, model: Path, device: str) -> Self:
+        """These options, for the `files` in a model folder."""
+        return self
+
     def framing(self) -> dict[str, Any]:
         """The filterbank options that give frames at the same times as these features."""
         return {"frame_shift": 1000 * self.seconds_per_frame, "snip_edges": False}
 
     def essentials(self) -> dict[str, Any]:
         """The options in which a model's training and test features must agree."""
-        values = {field.key: field.value for field in declared(self)}
+        values = to_record(self, result_only=True)
         del values["allow-downsample"], values["allow-upsample"]
         return values | {"sample-frequency": self.sample_rate}
 

@@ -38,7 +38,10 @@ class FeatureType:
         return None
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "options": self.options and to_record(self.options)}
+        return {
+            "kind": self.kind,
+            "options": self.options and to_record(self.options, result_only=True),
+        }
 
     @classmethod
     def from_json(cls, dim: int, stored: dict[str, Any]) -> Self:

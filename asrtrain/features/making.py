@@ -1,10 +1,13 @@
 """Computing the features of a whole data dir."""
 
 import dataclasses
+import json
 import logging
 import math
+import shutil
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -14,7 +17,7 @@ import numpy as np
 from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import declared, to_record
-from asrtrain.base.outputs import Output
+from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.audio import probe_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.cmvn import CmvnStats
@@ -74,7 +77,8 @@ def make_features(data_dir: Path, features: ExtractorOptions, options: MakingOpt
     features = _with_settled_rate(features, data)
     dim = features.extractor().dim  # bad options fail here, while any old features are intact
     with output.rebuilding():
-        outcomes = _run_jobs(data, directory, features, options)
+        work = fingerprint(json.dumps([to_record(_Settings(features, options), True), inputs]))
+        outcomes = _run_jobs(data, directory, features, options, f".partial.{work}")
         made = _report_dropped(outcomes, directory, options.max_dropped)
         _write_stats(directory, sorted({outcome.archive for outcome in outcomes}))
         _write_settings(directory, features)
@@ -134,7 +138,7 @@ def _probe_rates(data: DataDir) -> dict[str, int]:
     return rates
 
 
-def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Segment]]]:
+def _plan_shards(data: DataDir, folder: Path) -> list[tuple[str, list[Segment]]]:
     """Which utterances go into which archive. This never depends on the number of jobs."""
     entries = {key: source.entry() for key, source in data.recordings.items()}
     # A recording's segments stay together, so that a command's output serves them all.
@@ -144,14 +148,17 @@ def _plan_shards(data: DataDir, directory: Path) -> list[tuple[str, list[Segment
     ]
     size = min(max(len(segments) / _USUAL_SHARDS, _FEWEST_IN_SHARD), _MOST_IN_SHARD)
     shards = split_evenly(segments, math.ceil(len(segments) / size))
-    folder = directory / ARCHIVE_FOLDER
     return [(str(folder / f"shard.{n}.ark"), shard) for n, shard in enumerate(shards, 1)]
 
 
 def _run_jobs(
-    data: DataDir, directory: Path, features: ExtractorOptions, options: MakingOptions
+    data: DataDir, directory: Path, features: ExtractorOptions, options: MakingOptions, work: str
 ) -> list[Written]:
-    shards = _plan_shards(data, directory)
+    """Archives wait in the subfolder `work` until all are done, so a stopped run goes on."""
+    folder = directory / ARCHIVE_FOLDER
+    for other in set(folder.glob(".partial.*")) - {folder / work}:
+        shutil.rmtree(other)
+    shards = _plan_shards(data, folder / work)
     count = options.jobs.count(len(shards))
     common = {
         "kind": features.kind,
@@ -162,9 +169,13 @@ def _run_jobs(
     # Dealt in turn, so that a stretch of long utterances does not fall to one job.
     jobs = [{"shards": dict(shards[n::count]), "show_bar": n == 0, **common} for n in range(count)]
     logs, name = directory / "log", f"make_{features.kind}"
-    with jobs_as_processes():
+    with nullcontext() if features.uses_torch else jobs_as_processes():
         results = run_jobs(write_shards, jobs, options.jobs, logs, name)
-    return sorted(Written(*row) for result in results for row in result)
+    for path in [*(folder / work).glob("*.ark"), *(folder / work).glob("*.stats")]:
+        path.replace(folder / path.name)
+    shutil.rmtree(folder / work)
+    outcomes = (Written(*row) for result in results for row in result)
+    return sorted(row._replace(archive=str(folder / Path(row.archive).name)) for row in outcomes)
 
 
 def _report_dropped(outcomes: Sequence[Written], directory: Path, limit: float) -> list[Written]:

@@ -1,5 +1,6 @@
 """The job that computes features: a list of utterances becomes one archive."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,10 +9,12 @@ import numpy as np
 import soxr
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 from asrtrain.corpus.audio import AudioSource, read_audio
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.extractor import Extractor, ExtractorOptions, extractor_options
+from asrtrain.jobs.arrays import cancellable
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX, MatrixCodec
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import ArchiveWriter, writing_archive
@@ -56,12 +59,20 @@ def write_shards(
     codec = MatrixCodec(compression_method=1 if compress else None)
     written = []
     for archive in progress(shards, "Features", "archives") if show_bar else shards:
+        done = Path(archive).with_suffix(".json")
+        if all(path.exists() for path in (done, Path(archive), stats_path(archive))):
+            written += [Written(*row) for row in json.loads(done.read_bytes())]
+            continue
         segments = [Segment(*row) for row in shards[archive]]
         with writing_archive(Path(archive), codec) as writer:
-            for segment in segments:
-                entry = _write_features(segment, extractor, writer, min_duration)
-                written.append(entry._replace(archive=archive))
+            made = [
+                _write_features(segment, extractor, writer, min_duration)._replace(archive=archive)
+                for segment in cancellable(segments)
+            ]
         _write_stats(archive, {segment.key: segment.speaker for segment in segments})
+        if not any(utt.failure for utt in made):  # whose cause may pass
+            write_lines(done, [json.dumps(made)])
+        written += made
     return written
 
 

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _TABLES = ("words.txt", "phones.txt", "phones/*")
 _GRAPH_FILES = (*_TABLES, "HCLG.fst", "graph.json")
 _LANG_FILES = (*_TABLES, "topo", "oov.*", "lexiconp.txt", "word_counts.int", "lang.json")
-_PRODUCTS = (SETTINGS_FILE, LM, *(f"{part}/**/*" for part in (NETWORK, GRAPH, LANG)))
+_PRODUCTS = (SETTINGS_FILE, LM, *(f"{part}/**/*" for part in (NETWORK, GRAPH, LANG, "encoder")))
 _UNFINISHED = ".unfinished"
 
 
@@ -45,6 +45,7 @@ def write_model(
         for path in source.glob(pattern)
         if path.is_file()
     }
+    files |= settings.features.files()
     if own_network := model.scorer_file == MODEL_FILE and _own_network_file(model.path):
         files[f"{NETWORK}/{OWN_NETWORK}"] = own_network
     inputs: dict[str, Path | str] = {

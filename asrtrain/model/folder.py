@@ -32,7 +32,10 @@ class ModelSettings:
     trained_on_digital_silence: bool
 
     def to_json(self) -> dict[str, Any]:
-        options = {"features": to_record(self.features), "search": to_record(self.search)}
+        options = {
+            "features": to_record(self.features, result_only=True),
+            "search": to_record(self.search),
+        }
         return {"feature_kind": self.features.kind, **vars(self), **options}
 
     def write(self, folder: Path, files: Mapping[str, str]) -> None:
@@ -41,12 +44,12 @@ class ModelSettings:
 
 
 class ModelFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, device: str) -> None:
         self.path = path
         stored = read_json(path / SETTINGS_FILE, _KIND, _VERSION)
         try:
             self.settings = ModelSettings(
-                extractor_options(stored["feature_kind"], stored["features"]),
+                extractor_options(stored["feature_kind"], stored["features"]).within(path, device),
                 from_record(SearchOptions, dict(stored["search"])),
                 bool(stored["spells_words"]),
                 bool(stored["trained_on_digital_silence"]),

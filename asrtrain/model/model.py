@@ -60,7 +60,7 @@ class Model:
         is_folder = (path / SETTINGS_FILE).is_file()
         model = cls(path / NETWORK if is_folder else path, device, streams or {})
         if model.path.name == NETWORK and (model.path.parent / SETTINGS_FILE).is_file():
-            model._folder = folder = ModelFolder(model.path.parent)
+            model._folder = folder = ModelFolder(model.path.parent, device)
             _ = model.spec, model.units  # a newer file says so, and is not called damaged
             folder.check_intact("" if is_folder else NETWORK)
         return model

@@ -1,5 +1,8 @@
 """The torch device that --device names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from asrtrain.base.errors import UserError
@@ -17,3 +20,14 @@ def choose_device(name: str) -> torch.device:
             "Use --device=auto, or install a build of torch for your GPU."
         )
     return device
+
+
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    """None leaves torch's own choice."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

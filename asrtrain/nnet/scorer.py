@@ -1,7 +1,5 @@
 """A trained network as a model's scorer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +7,7 @@ import torch
 
 from asrtrain.base.errors import UserError
 from asrtrain.model.scorer import Scorer
-from asrtrain.nnet.device import choose_device
+from asrtrain.nnet.device import choose_device, torch_threads
 from asrtrain.nnet.model import NetworkModel
 
 # In training deviations. Normalised speech stays near 0, and raw filterbanks are past 3.
@@ -24,7 +22,8 @@ class NetworkScorer(Scorer):
         self._network.to(self._device)
 
     def scores(self, inputs: np.ndarray, softmax: bool = True) -> np.ndarray:
-        with torch.inference_mode(), _one_thread():
+        # One thread: jobs share the cores, and sums are the same for any number of jobs.
+        with torch.inference_mode(), torch_threads(1):
             matrix = torch.tensor(inputs, dtype=torch.float32, device=self._device)
             logits = self._network(self._network.spec.splicing.whole(matrix))[0]
             rows = (logits.log_softmax(dim=1) if softmax else logits).cpu().numpy()
@@ -36,14 +35,3 @@ class NetworkScorer(Scorer):
         transform = self._network.shift, self._network.scale
         shift, scale = (vector[: features.shape[1]].cpu().numpy() for vector in transform)
         return bool(np.abs((features.mean(axis=0) + shift) * scale).max() > _RAW_OFFSET)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Jobs share the cores between them, and sums come out the same for any number of jobs."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -18,6 +18,8 @@ _SUMMARIES = {
     "Features": {
         "make-fbank": "Compute filterbank features and CMVN statistics",
         "make-mfcc": "Compute MFCC features and CMVN statistics",
+        "import-encoder": "Copy a pretrained speech encoder into a folder",
+        "make-encoder-feats": "Compute a pretrained encoder's states as features",
         "copy-feats": "Copy features between tables",
     },
     "Language": {

@@ -47,7 +47,7 @@ def export_model(
     if (made_with := features.type.options) is None:
         raise UserError(
             f"Nothing records how the features of {data} were made, so they cannot be made for new "
-            "audio. Name a data dir on which make-fbank or make-mfcc ran with the same options."
+            "audio. Name a data dir whose features asrtrain made with the same options."
         )
     source.check_features(features.type, features)
     _ = source.scorer  # what cannot be loaded is not exported
@@ -69,7 +69,9 @@ def _check_graph(graph: GraphDir, units: Units, lang: LangDir) -> None:
 
 def _has_digital_silence(features: FeatureSet, options: ExtractorOptions) -> bool:
     """As synthetic and noise-gated speech has."""
-    silence = DigitalSilence(options.extractor())
+    if not (extractor := options.extractor()).shows_digital_silence:
+        return True
+    silence = DigitalSilence(extractor)
     sample = features.keys[:: max(1, len(features.keys) // _SAMPLED_UTTERANCES)]
     found = np.concatenate([silence.found_in(features.read(key)) for key in sample])
     return bool(found.mean() > _MUCH_DIGITAL_SILENCE)

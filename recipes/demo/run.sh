@@ -58,29 +58,37 @@ if stage 5 "Decoding graphs"; then
   fi
 fi
 
-if stage 6 "Pretraining by autoencoders" with-pretrain; then
-  asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
-    "$data/train" "$data/cv" "$exp/pretrain"
+if stage 6 "A pretrained encoder's states, or pretraining" encoder with-pretrain; then
+  if [ -n "$encoder" ]; then
+    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
+    for part in train cv test; do
+      asrtrain make-encoder-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
+    done
+  fi
+  if $with_pretrain; then
+    asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
+      "$feats/train" "$feats/cv" "$exp/pretrain"
+  fi
 fi
 
 if stage 7 "Network"; then
   asrtrain train-dnn --config "$dnn_config" "${training[@]}" ${pretrained:+--init "$pretrained"} \
-    "$data/train" "$data/cv" "$exp/tri_ali" "$dnn"
+    "$feats/train" "$feats/cv" "$exp/tri_ali" "$dnn"
 fi
 
 if stage 8 "Realignment by the network, and a second network" with-realign; then
-  asrtrain align "${jobs[@]}" "$data/lang" "$dnn" "$data/train" "$data/cv" "${dnn}_ali"
+  asrtrain align "${jobs[@]}" "$data/lang" "$dnn" "$feats/train" "$feats/cv" "${dnn}_ali"
   asrtrain train-dnn --config "$dnn_config" "${training[@]}" ${pretrained:+--init "$pretrained"} \
-    "$data/train" "$data/cv" "${dnn}_ali" "$final"
+    "$feats/train" "$feats/cv" "${dnn}_ali" "$final"
 fi
 
 if stage 9 "Decoding, with weights chosen on held-out speakers"; then
   for dir in "${networks[@]}"; do
     asrtrain decode --config "$decode_config" "${jobs[@]}" \
-      "$exp/tri/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
+      "$exp/tri/graph_cv" "$dir" "$feats/cv" "$dir/decode_cv"
     asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
     asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-      "$exp/tri/graph" "$dir" "$data/test" "$dir/decode_test"
+      "$exp/tri/graph" "$dir" "$feats/test" "$dir/decode_test"
     asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
     record_result last "$dir/decode_test" "$exp/tri/graph/HCLG.fst"
   done
@@ -89,14 +97,14 @@ fi
 if stage 10 "CTC model" with-ctc; then
   dir=$exp/ctc
   asrtrain train-ctc --config "$ctc_config" "${training[@]}" --lang "$data/lang" --init "$final" \
-    "$data/train" "$data/cv" "$dir"
+    "$feats/train" "$feats/cv" "$dir"
   asrtrain make-graph "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
   asrtrain make-graph "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
   asrtrain decode --config "$decode_config" "${jobs[@]}" \
-    "$dir/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
+    "$dir/graph_cv" "$dir" "$feats/cv" "$dir/decode_cv"
   asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
   asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-    "$dir/graph" "$dir" "$data/test" "$dir/decode_test"
+    "$dir/graph" "$dir" "$feats/test" "$dir/decode_test"
   asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
   record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
 fi
@@ -114,7 +122,7 @@ fi
 
 if stage 12 "Model folder and report"; then
   asrtrain export-model --config "$decode_config" --config "$final/decode_cv/weights.conf" \
-    "$final" "$exp/tri/graph" "$data/lang" "$data/lm/test.arpa" "$data/train" "$work_dir/model"
+    "$final" "$exp/tri/graph" "$data/lang" "$data/lm/test.arpa" "$feats/train" "$work_dir/model"
   find_scored_experiments
   asrtrain report --output "$work_dir/report.html" --title "Demo, on synthetic speech" \
     "${scored[@]}"

@@ -21,6 +21,7 @@ from asrtrain.jobs.options import JobOptions
 from asrtrain.scoring.errors import count_errors
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX
 from asrtrain.tables.reading import read_archive
+from tests.features.tiny_encoders import publish
 from tests.runtime.conftest import RATE, SMALL_NETWORK, export_arguments, joined
 from tests.runtime.test_force_align import align, boundary_errors, tier
 
@@ -76,6 +77,20 @@ def bands(work, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def encoder(work, tmp_path_factory):
+    """Even an encoder with random weights keeps enough of this speech. Its own folder is gone."""
+    folder = tmp_path_factory.mktemp("encoder")
+    publish("whisper", folder / "whisper")
+    asrtrain.import_encoder(folder / "whisper", folder / "imported", layer=1)
+    asrtrain.make_encoder_feats(folder / "imported", work.folder / "train", data := folder / "data")
+    options = SMALL_NETWORK | {"subsampling": 1, "minibatch_size": 256}
+    asrtrain.train_dnn(data, None, work.folder / "mono", folder / "dnn", **options)
+    model = exported(work, folder / "dnn", data, folder, lm_weight=6)
+    shutil.rmtree(folder / "imported")
+    return model
+
+
+@pytest.fixture(scope="module")
 def gmm(work, tmp_path_factory):
     return exported(work, work.folder / "mono", work.folder / "train", tmp_path_factory.mktemp("g"))
 
@@ -103,6 +118,16 @@ def test_it_transcribes_and_aligns_a_long_file(work, tmp_path, request, kind, to
     assert np.median(boundary_errors(tier(grid), said.times)) < tolerance
     phones = "".join(phone.label for phone in tier(grid, "phones"))
     assert phones == "".join(map(work.spelling.get, said.words))
+
+
+def test_an_encoders_model_is_self_contained(work, encoder, tmp_path):
+    (tmp_path / "text").write_text(" ".join((said := work.held_out[0]).words))
+    asrtrain.update_vocabulary(encoder, tmp_path / "new", text=tmp_path / "text")
+    files = [path for path in encoder.rglob("*") if path.is_file()]
+    assert not any(bytes(encoder.parent) in path.read_bytes() for path in files)
+    assert asrtrain.Recogniser(tmp_path / "new").transcribe(said.path).text.split() == said.words
+    grid = align(tmp_path / "new", tmp_path, said.samples, " ".join(said.words))
+    assert np.median(boundary_errors(tier(grid), said.times)) < 0.04
 
 
 def test_ctc_aligns_an_unknown_word_as_any_sound(work, ctc, tmp_path):

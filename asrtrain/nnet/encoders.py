@@ -1,0 +1,107 @@
+"""Pretrained speech encoders of the Whisper and wav2vec2 families, through transformers."""
+
+import math
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+from torch.nn import functional as F
+from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+from asrtrain.nnet.device import choose_device, torch_threads
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+SAFELY: dict[str, Any] = {"trust_remote_code": False}
+
+
+class Family(ABC):
+    """What differs between kinds of encoder."""
+
+    layers_key: str  # in the config
+    usual_depth: float  # the share of the layers that gives the best features
+    loader: Any  # its from_pretrained takes a saved encoder
+
+    def load_whole(self, source: str, **keywords: Any) -> tuple[Any, list[str]]:
+        """The encoder in a published model, and the names of its tensors that the files lack."""
+        network, report = self.loader.from_pretrained(source, output_loading_info=True, **keywords)
+        return network, [name for name in report["missing_keys"] if name != "masked_spec_embed"]
+
+    @abstractmethod
+    def shift_samples(self, config: Any, preprocessor: Any) -> int: ...
+
+    @abstractmethod
+    def states(self, network: Any, preprocessor: Any, samples: np.ndarray) -> Tensor:
+        """[frames, dim], with a frame for each shift's worth of samples."""
+
+
+class Whisper(Family):
+    layers_key, usual_depth, loader = "encoder_layers", 1.0, WhisperEncoder
+
+    def load_whole(self, source: str, **keywords: Any) -> tuple[Any, list[str]]:
+        return super().load_whole(source, key_mapping={r"^(model\.)?encoder\.": ""}, **keywords)
+
+    def shift_samples(self, config: Any, preprocessor: Any) -> int:
+        return 2 * preprocessor.hop_length
+
+    def states(self, network: Any, preprocessor: Any, samples: np.ndarray) -> Tensor:
+        """The stock `forward` takes only 30 s, so this runs its layers on the first positions."""
+        frames, rate = len(samples) // (2 * preprocessor.hop_length), preprocessor.sampling_rate
+        samples = np.pad(samples, (0, max(0, preprocessor.n_fft - len(samples))))
+        mel = preprocessor(samples, sampling_rate=rate, padding="longest", return_tensors="pt")
+        hidden = mel.input_features.to(network.device, network.dtype)
+        hidden = F.gelu(network.conv2(F.gelu(network.conv1(hidden)))).transpose(1, 2)
+        hidden = hidden + network.embed_positions.weight[: hidden.shape[1]]
+        for layer in network.layers:
+            hidden = layer(hidden, None)
+        return network.layer_norm(hidden)[0, :frames]
+
+
+class Wav2Vec2(Family):
+    layers_key, usual_depth, loader = "num_hidden_layers", 0.75, transformers.AutoModel
+
+    def load_whole(self, source: str, **keywords: Any) -> tuple[Any, list[str]]:
+        keywords["config"].add_adapter = False  # it lowers the frame rate for a text decoder
+        return super().load_whole(source, **keywords)
+
+    def shift_samples(self, config: Any, preprocessor: Any) -> int:
+        return math.prod(config.conv_stride)
+
+    def states(self, network: Any, preprocessor: Any, samples: np.ndarray) -> Tensor:
+        kernels, strides = network.config.conv_kernel, network.config.conv_stride
+        reach = 1 + sum((size - 1) * math.prod(strides[:n]) for n, size in enumerate(kernels))
+        samples = np.pad(samples, (0, max(0, reach - math.prod(strides))))
+        given = preprocessor(samples, sampling_rate=preprocessor.sampling_rate, return_tensors="pt")
+        return network(given.input_values.to(network.device, network.dtype)).last_hidden_state[0]
+
+
+# By the model_type in a config.json. XLS-R and MMS are of the type wav2vec2.
+FAMILIES: dict[str, Family] = {
+    "whisper": Whisper(),
+    **dict.fromkeys(("wav2vec2", "hubert", "wavlm"), Wav2Vec2()),
+}
+
+
+class Encoder:
+    """Runs the encoder in a folder that import-encoder wrote. Threads may share one."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        local = {"local_files_only": True, **SAFELY}
+        config = transformers.AutoConfig.from_pretrained(folder, **local)
+        self._family = FAMILIES[config.model_type]
+        self._preprocessor = transformers.AutoFeatureExtractor.from_pretrained(folder, **local)
+        network = self._family.loader.from_pretrained(
+            folder, dtype=torch.float32, use_safetensors=True, **local
+        )
+        self._network = network.eval().to(choose_device(device))
+
+    def __call__(self, samples: np.ndarray, threads: int | None = None) -> np.ndarray:
+        """From floats within -1 and 1."""
+        with torch.inference_mode(), torch_threads(threads):
+            states = self._family.states(self._network, self._preprocessor, samples)
+            return states.float().cpu().numpy()

@@ -1,0 +1,69 @@
+"""make-encoder-feats: a copy of a data dir, with a pretrained encoder's states as its features."""
+
+import logging
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from asrtrain.base.errors import UserError
+from asrtrain.base.files import copy_file
+from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.corpus import splitting
+from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, claim_output
+from asrtrain.features.encoder import EncoderOptions
+from asrtrain.features.options import MakingOptions
+from asrtrain.features.feature_type import ARCHIVE_FOLDER
+from asrtrain.model.options import DeviceOptions
+from asrtrain.steps.step import Step
+
+log = logging.getLogger(__name__)
+
+_CHANNELS = "reco2file_and_channel"
+
+
+@dataclass(frozen=True)
+class MakeEncoderFeatsOptions:
+    hardware: DeviceOptions = DeviceOptions()
+    making: MakingOptions = MakingOptions(compress=True)
+
+
+@Step
+def make_encoder_feats(
+    encoder: Path, data: Path, out: Path, options: MakeEncoderFeatsOptions
+) -> None:
+    """Compute a pretrained encoder's states as features. The same command again resumes.
+
+    ENCODER is a folder that import-encoder wrote. DATA is a data dir with audio, which keeps any
+    features of its own. OUT becomes a copy of it whose features are the states.
+    """
+    from asrtrain.features.making import make_features  # numba would slow --help
+
+    features, source = EncoderOptions.of(encoder, options.hardware.device), DataDir.load(data)
+    claim_output(out, [data])
+    _copy_data_dir(source, out)
+    if not (out / "feats.scp").exists():
+        _check_room(source, out, features, options.making.compress)
+    make_features(out, features, options.making)
+
+
+def _copy_data_dir(source: DataDir, out: Path) -> None:
+    files = (source.path / name for name in (*DATA_FILES, _CHANNELS))
+    audio = (recording.entry() for recording in source.recordings.values())
+    inputs = {"the data dir": fingerprint(*files, *audio, source.case)}
+    output = Output(out, "make-encoder-feats", DeviceOptions(), inputs, (*PRODUCTS, _CHANNELS))
+    if not output.is_current():
+        with output.rebuilding():
+            replace(source, path=out).write(source.case, splitting.durations(source))
+            if (source.path / _CHANNELS).exists():
+                copy_file(source.path / _CHANNELS, out / _CHANNELS)
+
+
+def _check_room(source: DataDir, out: Path, features: EncoderOptions, compress: bool) -> None:
+    frames = sum(splitting.weights(source).values()) / features.seconds_per_frame
+    dim = features.extractor().dim
+    # A compressed matrix has a byte for each value, and eight more for each column.
+    needed = dim * (frames + 8 * len(source.utterances) if compress else 4 * frames)
+    log.info("The features of %s will take about %.0f MB.", out, needed / 1e6)
+    written = sum(path.stat().st_size for path in (out / ARCHIVE_FOLDER).rglob("*.ark"))
+    if needed - written > (free := shutil.disk_usage(out).free):
+        raise UserError(f"{out} has {free / 1e6:.0f} MB free. Make room, or name another place.")
