@@ -1,10 +1,11 @@
 """A model folder's VAD and scores, for audio that has no speaker statistics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from asrtrain.features.vad import EnergyVad
+from asrtrain.features.gain import amplified
+from asrtrain.features.vad import EnergyVad, Frames
 from asrtrain.model.model import Model
 
 _CMVN_WINDOW = 3.0  # seconds
@@ -20,6 +21,9 @@ class Acoustics:
         self._model, self._extractor = model, settings.features.extractor()
         self.vad = EnergyVad(self._extractor, settings.trained_on_digital_silence)
         _ = model.scorer  # so that a fault in it shows now, and not at the first file
+
+    def speech_frames(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
+        return self.vad.speech_frames(amplified(blocks, self.sample_rate))
 
     def score_phrase(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """Search scores, a block at a time, of frames normalised as a lone utterance is."""

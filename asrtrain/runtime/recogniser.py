@@ -70,7 +70,7 @@ class Recogniser:
     def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
         """A short recording whole, or a long one's phrases, found a window at a time."""
         window, held = self._frames(_WINDOW), self._acoustics.vad.no_frames()
-        for frames in self._acoustics.vad.speech_frames(blocks):
+        for frames in self._acoustics.speech_frames(blocks):
             held = Frames.joined([held, frames])
             while len(held) > window:
                 phrases, used = self._finished_phrases(held[:window])

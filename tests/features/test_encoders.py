@@ -120,7 +120,10 @@ def test_a_stopped_run_goes_on_and_any_jobs_give_the_same_bytes(whisper, data, m
     assert features.fingerprints == FeatureSet(data.parent / "other").fingerprints
     assert (set(features.num_frames.values()), features.frame_shift) == ({10}, 0.02)
     assert (out / "text").read_text() == (data / "text").read_text()
-    assert sorted(os.listdir(out / "feats")) == ["cmvn.ark", *(f"shard.{n}.ark" for n in (1, 2, 3))]
+    assert sorted(path.name for path in (out / "feats").iterdir()) == [
+        "cmvn.ark",
+        *(f"shard.{n}.ark" for n in (1, 2, 3)),
+    ]
 
 
 def test_features_that_would_not_fit_are_refused_at_once(whisper, data, monkeypatch):

@@ -165,3 +165,10 @@ def test_search_options_override_the_models(work, model, recogniser):
     path = work.held_out[0].path
     (line,) = asrtrain.transcribe(model, path, word_penalty=-50)
     assert len(line.split("\t")[1].split()) > len(recogniser.transcribe(path).words)
+
+
+def test_the_level_does_not_matter_even_after_a_click(work, recogniser):
+    said = joined(work.held_out[:6])
+    quiet = said.samples / 1000
+    quiet[100] = 0.05
+    assert recogniser.transcribe(quiet, RATE).text == recogniser.transcribe(said.samples, RATE).text
