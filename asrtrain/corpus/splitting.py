@@ -20,6 +20,8 @@ FEATURE_FILES = (*_BY_UTTERANCE, *_BY_SPEAKER, *_WHOLE)
 
 # Whole speakers may miss the amount that was asked for by this factor, either way.
 _TOLERANCE = 2.5
+# Of fewer speakers than this, one is too much of the variety to lose, however little they said.
+_FEW = 5
 
 
 def durations(data: DataDir) -> dict[str, float]:
@@ -57,7 +59,10 @@ def choose_held_out(data: DataDir, seconds: dict[str, float], target: float, see
         sizes = {name: sum(seconds[key] for key in keys) for name, keys in groups.items()}
         chosen = _choose_groups(sizes, target, seed)
         amount = sum(sizes[name] for name in chosen)
-        if chosen and target / _TOLERANCE <= amount <= target * _TOLERANCE:
+        too_many = len(groups) < _FEW and len(chosen) / len(groups) > 2 * target / sum(
+            sizes.values()
+        )
+        if chosen and not too_many and target / _TOLERANCE <= amount <= target * _TOLERANCE:
             break
     held_out = "utterances" if len(groups) == len(data.utterances) else f"{unit}s"
     if held_out != "speakers":

@@ -43,6 +43,15 @@ def test_utterances_stand_in_for_speakers(tmp_path, caplog, speakers, each, reas
     assert reason in caplog.text
 
 
+def test_one_of_three_voices_is_not_lost_even_if_it_says_little(tmp_path):
+    data = data_dir(tmp_path, 3, each=20)
+    keys = DataDir.load(data).utterances
+    (data / "utt2dur").write_text("".join(f"{key} {1 if 's001' in key else 5}\n" for key in keys))
+    for seed in range(5):
+        assert len(split(data, seed=seed)[0].speakers) == 3
+    assert len(split(data, fraction=0.3)[0].speakers) == 2
+
+
 def test_recordings_stay_whole_if_they_can(tmp_path, caplog):
     data = data_dir(tmp_path, 10, utt2spk="one", segments="{speaker} 0 5")
     assert len({each.recording for each in split(data)[1].utterances.values()}) == 1
