@@ -30,6 +30,13 @@ class ScheduleOptions:
     stop_improvement: float = option(
         0.001, "once it is decaying, newbob stops after a smaller gain", at_least=0
     )
+    min_decays: int = option(
+        0,
+        "newbob does not stop before this many decays; with another --stop-improvement the "
+        "default is 0",
+        at_least=0,
+        suits="stop_improvement",
+    )
     decay_factor: float = option(0.5, "what a decay multiplies the rate by", above=0, at_most=1)
     decay_period: int = option(
         1, "stepped decays before each epoch whose number is a multiple of this", at_least=1

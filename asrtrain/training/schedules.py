@@ -129,7 +129,8 @@ def _next_rate(options: ScheduleOptions, state: ScheduleState, epoch: float, gai
     if not options.follows_score or epoch <= hold:
         return state, None
     # Only newbob sets `decaying`: once it has begun, it decays after every epoch.
-    if state.decaying and gain < options.stop_improvement:
+    tried = state.rate <= 1.001 * options.learning_rate * options.decay_factor**options.min_decays
+    if state.decaying and tried and gain < options.stop_improvement:
         return state, f"the gain {gain:.3g} is below {options.stop_improvement:g}"
     if not state.decaying and gain >= options.decay_improvement:
         return state, None
