@@ -63,11 +63,18 @@ class InputPipeline:
         streams: Streams | None = None,
         own_stats: bool = False,
         augment: Transform | None = None,
+        corrupt: Transform | None = None,
     ) -> np.ndarray:
-        """The inputs of a data dir's utterance. With `own_stats` it is taken as a lone file is."""
+        """The inputs of a data dir's utterance. With `own_stats` it is taken as a lone file is.
+
+        `corrupt` changes the stored features, as if the speaker's others had been changed alike.
+        """
         features = data.read(key)
         if not len(features):
             return np.zeros((0, self.dim), np.float32)
+        if corrupt and (corrupted := corrupt(features)) is not features:
+            moved = (corrupted - features).mean(axis=0) if self.options.cmvn != "none" else 0
+            features = corrupted - moved
         by_speaker = self.options.cmvn == "speaker" and not own_stats
         normalised = self.normalise(features, data.speaker_stats(key) if by_speaker else None)
         extra = streams.columns(key, data.speaker_of(key), len(features)) if streams else []

@@ -14,6 +14,7 @@ from asrtrain.features.streams import MAX_FRAME_GAP, Streams
 from asrtrain.loading import augment
 from asrtrain.loading.labels import Labels, Targets
 from asrtrain.loading.options import AugmentOptions
+from asrtrain.loading.rooms import Rooms
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class Examples:
     ) -> None:
         self.data, self.pipeline, self.streams, self.labels = data, pipeline, streams, labels
         self.dim = pipeline.dim
+        self.rooms: Rooms | None = None  # a task may set these, for augmentation
         self.skipped: dict[str, str] = {}
         usable = {key: self._usable_frames(key) for key in data.keys}
         if fault is not None:
@@ -75,6 +77,8 @@ class Examples:
         if augmenting is None:
             return Example(read(augment=lambda inputs: inputs[:frames]), targets)
         own_stats = augmenting.rng.random() < augmenting.options.utterance_cmvn
+        if self.rooms is not None:
+            read = partial(read, corrupt=partial(self.rooms, rng=augmenting.rng))
         shape, spectral = (frames, self.pipeline.static_dim), options.feature_kind == "fbank"
         params = augment.draw(
             shape,

@@ -1,8 +1,29 @@
 """Options of the loader."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from asrtrain.base.options import option
+
+
+@dataclass(frozen=True)
+class RoomOptions:
+    """Simulated rooms and lines, for log filterbanks. --augment=false turns them off too."""
+
+    noise_chance: float = option(0.0, "of added noise, at 0 to 25 dB SNR", at_least=0, at_most=1)
+    reverb_chance: float = option(0.0, "of reverberation", at_least=0, at_most=1)
+    narrow_band_chance: float = option(0.0, "of a telephone's bandwidth", at_least=0, at_most=1)
+    # The content of these two is fingerprinted instead of their paths.
+    noises: Path | None = option(
+        None,
+        "a folder of noise recordings, which then give half of the noise",
+        affects_result=False,
+    )
+    room_responses: Path | None = option(
+        None,
+        "a folder of impulse responses, which then give half of the reverberation",
+        affects_result=False,
+    )
 
 
 @dataclass(frozen=True)

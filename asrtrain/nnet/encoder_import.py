@@ -33,7 +33,7 @@ class PublishedEncoder:
         # The Hub's cache names a folder after its commit, which keeps the other files in step.
         self._revision = None if is_local else config_file.parent.name
         model_type = transformers.PreTrainedConfig.get_config_dict(config_file)[0].get("model_type")
-        if (family := FAMILIES.get(model_type)) is None:
+        if (family := FAMILIES.get(str(model_type))) is None:
             raise UserError(
                 f"{source} is a model of the type {model_type}, not a speech encoder. Name one of "
                 f"the types {', '.join(FAMILIES)}, {_EXAMPLE}."

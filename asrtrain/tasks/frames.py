@@ -1,5 +1,6 @@
 """The frame-level task: features and alignments in, cross-entropy, a hybrid acoustic model out."""
 
+from asrtrain.loading.room_sounds import add_rooms
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -122,6 +123,7 @@ def frame_task(
     init = Model.load(options.init) if options.init else None
     if init is not None:
         init_network(model, init, _same_pdfs(init, labels))
+    sounds = add_rooms(train, options.rooms) if options.augmentation.augment else {}
     loader = ChunkLoader(
         train, options.batching, options.chunks, options.training.seed, options.augmentation
     )
@@ -134,6 +136,7 @@ def frame_task(
         inputs={
             **split.fingerprints,
             "the labels": labels.fingerprint,
+            **sounds,
             **network_fingerprints(model, init),
         },
         size=train.frames,
