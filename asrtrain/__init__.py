@@ -5,17 +5,15 @@ Each command is a function here: `asrtrain make-fbank --num-mel-bins=40 data/tra
 what is public.
 """
 
-import ast
 import importlib
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from asrtrain import steps
 from asrtrain.base.errors import UserError as UserError
 
 __version__ = "1.0.0"
 
-# At run time these imports are only read, and each is done on first use, so that
-# `import asrtrain` does not wait for torch.
+# At run time each is imported on first use, so that `import asrtrain` does not wait for torch.
 if TYPE_CHECKING:
     from asrtrain.decoder.word_times import TimedWord as TimedWord
     from asrtrain.runtime.recogniser import Recogniser as Recogniser
@@ -37,9 +35,9 @@ if TYPE_CHECKING:
     from asrtrain.steps.import_encoder import import_encoder as import_encoder
     from asrtrain.steps.import_nnet1 import import_nnet1 as import_nnet1
     from asrtrain.steps.init import init as init
+    from asrtrain.steps.make_feats import make_feats as make_feats
     from asrtrain.steps.make_features import make_fbank as make_fbank
     from asrtrain.steps.make_features import make_mfcc as make_mfcc
-    from asrtrain.steps.make_encoder_feats import make_encoder_feats as make_encoder_feats
     from asrtrain.steps.make_graph import make_graph as make_graph
     from asrtrain.steps.nbest import nbest as nbest
     from asrtrain.steps.prepare_lang import prepare_lang as prepare_lang
@@ -62,19 +60,29 @@ if TYPE_CHECKING:
     from asrtrain.training.api import fit as fit
     from asrtrain.training.status import TrainingResult as TrainingResult
 else:
-    _HOMES = {
-        alias.name: node.module
-        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-        if alias.asname
+    _MODULES = {
+        "decoder.word_times": ["TimedWord"],
+        "runtime.recogniser": ["Recogniser"],
+        "runtime.transcripts": ["Transcript"],
+        "scoring.errors": ["ErrorCounts"],
+        "scoring.scores": ["Comparison", "Score", "ScoredUtterance"],
+        "steps.evaluate": ["Evaluation"],
+        "steps.make_features": ["make_fbank", "make_mfcc"],
+        "steps.score": ["compare"],
+        "steps.train_gmm": ["train_mono", "train_tri"],
+        "steps.train_network": ["pretrain", "train_ctc", "train_dnn", "train_rnnlm"],
+        "training.api": ["fit"],
+        "training.status": ["TrainingResult"],
     }
-    __all__ = sorted(_HOMES)
+    # Any other command lies in the module of its own name.
+    _HOMES = {command.function: f"steps.{command.function}" for command in steps.COMMANDS.values()}
+    _HOMES |= {name: module for module, names in _MODULES.items() for name in names}
+    __all__ = sorted(["UserError", *_HOMES])
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'asrtrain' has no attribute {name!r}")
-        return getattr(importlib.import_module(_HOMES[name]), name)
+        return getattr(importlib.import_module(f"asrtrain.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -77,7 +77,9 @@ def make_features(data_dir: Path, features: ExtractorOptions, options: MakingOpt
     features = _with_settled_rate(features, data)
     dim = features.extractor().dim  # bad options fail here, while any old features are intact
     with output.rebuilding():
-        work = fingerprint(json.dumps([to_record(_Settings(features, options), True), inputs]))
+        work = fingerprint(
+            json.dumps([to_record(features, True), to_record(options, True), inputs])
+        )
         outcomes = _run_jobs(data, directory, features, options, f".partial.{work}")
         made = _report_dropped(outcomes, directory, options.max_dropped)
         _write_stats(directory, sorted({outcome.archive for outcome in outcomes}))

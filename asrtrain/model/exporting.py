@@ -6,6 +6,7 @@ import logging
 import shutil
 from pathlib import Path
 
+from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.files import atomic_write, copy_file
 from asrtrain.base.outputs import MODEL_FILE, Output, fingerprint
 from asrtrain.decoder.options import SearchOptions
@@ -46,6 +47,7 @@ def write_model(
         if path.is_file()
     }
     files |= settings.features.files()
+    MODEL_FOLDER.check(folder, files.values())
     if own_network := model.scorer_file == MODEL_FILE and _own_network_file(model.path):
         files[f"{NETWORK}/{OWN_NETWORK}"] = own_network
     inputs: dict[str, Path | str] = {

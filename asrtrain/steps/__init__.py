@@ -19,7 +19,7 @@ _SUMMARIES = {
         "make-fbank": "Compute filterbank features and CMVN statistics",
         "make-mfcc": "Compute MFCC features and CMVN statistics",
         "import-encoder": "Copy a pretrained speech encoder into a folder",
-        "make-encoder-feats": "Compute a pretrained encoder's states as features",
+        "make-feats": "Compute a pretrained encoder's states, or the features that a model takes",
         "copy-feats": "Copy features between tables",
     },
     "Language": {

@@ -27,7 +27,7 @@ def import_encoder(name: str, encoder: Path, options: ImportEncoderOptions) -> s
     """Copy a pretrained speech encoder, up to one layer, into a folder that works offline.
 
     NAME is a model of the Whisper or wav2vec2 family: its name on the Hugging Face Hub, such as
-    openai/whisper-small, or a folder. ENCODER is the folder to write, which make-encoder-feats
+    openai/whisper-small, or a folder. ENCODER is the folder to write, which make-feats
     takes. Only safetensors are loaded, and no code from the model is run.
     """
     folder = Path(name) if Path(name).is_dir() else None

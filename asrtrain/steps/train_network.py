@@ -24,7 +24,7 @@ from asrtrain.tasks.options import (
     with_held_epochs,
 )
 from asrtrain.training.options import TrainingOptions
-from asrtrain.training.status import TrainingResult
+from asrtrain.training.status import TrainingResult, as_begun
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ def train_dnn(
     from asrtrain.tasks.frames import frame_task
 
     run_task = _prepare(exp, options.training, options.init)
+    options = as_begun(options, exp)
     task = frame_task(train, cv, ali, options)
     assert task.size is not None
     seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)

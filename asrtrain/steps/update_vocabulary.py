@@ -14,6 +14,7 @@ from asrtrain.lang.texts import Spelling, check_not_pipes
 from asrtrain.lang.words import RESERVED, UNKNOWN
 from asrtrain.lm.arpa import read_arpa, write_arpa
 from asrtrain.lm.kneser_ney import estimate
+from asrtrain.lm.mixing import mixed
 from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.exporting import write_model
 from asrtrain.model.folder import GRAPH, LANG, LM
@@ -30,7 +31,7 @@ class UpdateVocabularyOptions:
     """New words and language."""
 
     lexicon: Path | None = option(
-        None, "pronunciations to add or replace; without --text or --lm, its words join the LM"
+        None, "pronunciations to add or replace; if nothing else changes the LM, its words join it"
     )
     vocabulary: tuple[Path, ...] = option(
         (), "a word list or plain text with words to add to the language model", repeated=True
@@ -38,7 +39,10 @@ class UpdateVocabularyOptions:
     text: tuple[Path, ...] = option(
         (), "plain text or a data dir, from which to estimate a new language model", repeated=True
     )
-    order: int = option(3, "the longest n-grams of that model", at_least=1, at_most=10)
+    add_text: tuple[Path, ...] = option(
+        (), "the same, but its model is mixed half and half with the other one", repeated=True
+    )
+    order: int = option(3, "the longest n-grams of a model of text", at_least=1, at_most=10)
     lm: Path | None = option(None, "an ARPA language model to use instead of the old one")
 
     def __post_init__(self) -> None:
@@ -47,7 +51,9 @@ class UpdateVocabularyOptions:
 
     @property
     def files(self) -> list[Path]:
-        return list(filter(None, [self.lexicon, *self.vocabulary, *self.text, self.lm]))
+        return list(
+            filter(None, [self.lexicon, *self.vocabulary, *self.text, *self.add_text, self.lm])
+        )
 
 
 @Step
@@ -64,11 +70,11 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
     spelling = Spelling(lang.case, lang.words)
     given = read_lexicon(options.lexicon, spelling) if options.lexicon else {}
     spelling = Spelling(lang.case, {*lang.words, *given})
-    spelling.check_has_words(*options.text, *options.vocabulary)
+    spelling.check_has_words(*options.text, *options.add_text, *options.vocabulary)
     lm = _language_model(model, spelling, options)
     listed = {spelling.word(word) for word in lm.vocabulary}
     asked = {word for source in options.vocabulary for word in spelling.count(source)}
-    if not options.text and not options.lm:
+    if not (options.text or options.add_text or options.lm):
         asked |= given.keys()
     words = (listed | asked).difference(RESERVED, [UNKNOWN])
     lexicon = extended_lexicon(lang, given, words)
@@ -89,7 +95,9 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
 
 def _check_arguments(model: Path, new_model: Path, options: UpdateVocabularyOptions) -> None:
     if not options.files:
-        raise UserError("There is nothing to change. Give --lexicon, --vocabulary, --text or --lm.")
+        raise UserError(
+            "There is nothing to change. Give --lexicon, --vocabulary, --text, --add-text or --lm."
+        )
     if new_model.resolve().is_relative_to(model.resolve()):
         raise UserError(f"{model} is never changed. Name a new folder outside it.")
     check_not_pipes(*options.files)
@@ -99,10 +107,14 @@ def _check_arguments(model: Path, new_model: Path, options: UpdateVocabularyOpti
 def _language_model(
     model: Path, spelling: Spelling, options: UpdateVocabularyOptions
 ) -> NgramModel:
-    if not options.text:
-        return read_arpa(options.lm or model / LM)
-    sentences = (sentence for source in options.text for sentence in spelling.sentences(source))
-    return estimate(sentences, options.order)
+    def model_of(texts: tuple[Path, ...]) -> NgramModel:
+        sentences = (sentence for source in texts for sentence in spelling.sentences(source))
+        return estimate(sentences, options.order)
+
+    lm = model_of(options.text) if options.text else read_arpa(options.lm or model / LM)
+    if not options.add_text:
+        return lm
+    return mixed(lm.renamed(list(map(spelling.word, lm.vocabulary))), model_of(options.add_text))
 
 
 def _check_pronounced(wanted: set[str], usable: set[str], model: Path, spells: bool) -> None:

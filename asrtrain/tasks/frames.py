@@ -1,6 +1,5 @@
 """The frame-level task: features and alignments in, cross-entropy, a hybrid acoustic model out."""
 
-from asrtrain.loading.room_sounds import add_rooms
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from asrtrain.loading.examples import Examples
 from asrtrain.loading.labels import Labels
 from asrtrain.loading.options import ChunkOptions
 from asrtrain.loading.plans import Batching
+from asrtrain.loading.room_sounds import add_rooms
 from asrtrain.loading.splits import TrainAndCv, open_sets
 from asrtrain.model.model import Model
 from asrtrain.nnet.device_chunks import DeviceChunk

@@ -8,7 +8,7 @@ from asrtrain.base.options import auto, option, with_values
 from asrtrain.features.options import PipelineOptions, StreamOptions
 from asrtrain.jobs.options import RunnerOptions
 from asrtrain.loading.labels import MAX_PDFS
-from asrtrain.loading.options import AugmentOptions, ChunkOptions
+from asrtrain.loading.options import AugmentOptions, ChunkOptions, RoomOptions
 from asrtrain.loading.plans import Batching
 from asrtrain.nnet.options import NetworkOptions
 from asrtrain.training.options import TrainingOptions
@@ -22,6 +22,7 @@ _FRAMES_DEFAULTS = with_values(
         "clip_norm": 2.0,
         "average_decay": 0.995,
         "stop_improvement": 0.002,
+        "min_decays": 3,
         "max_epochs": 100,
     },
 )
@@ -99,6 +100,7 @@ class FrameOptions:
     network: NetworkOptions = NetworkOptions()
     pipeline: PipelineOptions = PipelineOptions()
     augmentation: AugmentOptions = AugmentOptions()
+    rooms: RoomOptions = RoomOptions(noise_chance=0.5, reverb_chance=0.25, narrow_band_chance=0.15)
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _FRAMES_DEFAULTS
     runner: RunnerOptions = RunnerOptions()

@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json
+from asrtrain.base.options import declared, with_values
 from asrtrain.base.outputs import STATUS_FILE
 
 _KIND = "training status"
 _VERSION = 1
 _KEYS = ("state", "reason", "epoch", "options", "all_options", "inputs", "unit", "history")
 
+T = TypeVar("T")
 Row = dict[str, Any]
 
 
@@ -46,6 +48,22 @@ def read_status(exp: Path) -> dict[str, Any]:
     if missing := [key for key in _KEYS if key not in status]:
         raise UserError(f"{exp / STATUS_FILE} lacks {missing[0]!r}. Run the training again.")
     return status
+
+
+def as_begun(options: T, exp: Path) -> T:
+    """A stopped run that an earlier release began goes on without the options that came later."""
+    try:
+        status = read_status(exp)
+    except UserError:  # the run will say what is wrong, if there is one
+        return options
+    if status["state"] == "finished":
+        return options
+    defaults = {field.name: field.value for field in declared(type(options)())}
+    later = (field for field in declared(options) if field.key not in status["options"])
+    unset = (
+        field for field in later if field.affects_result and field.value == defaults[field.name]
+    )
+    return with_values(options, {field.name: field.declared_default for field in unset})
 
 
 def _with_nulls(value: Any) -> Any:

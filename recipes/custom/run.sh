@@ -3,6 +3,7 @@
 #
 # usage: run.sh --corpus PATH [flags]
 #   --corpus PATH           a folder of audio with transcripts, a manifest, or a Kaldi data dir
+#   --init MODEL            go on from this model folder: --corpus is then only the new speech
 #   --test PATH             a test set in any of those forms (default: part of the corpus)
 #   --lexicon FILE          pronunciations (default: words are spelled with letters)
 #   --lm ARPA               the test set's LM (default: a trigram of the transcripts)
@@ -15,19 +16,21 @@
 recipe=$(dirname -- "${BASH_SOURCE[0]}")
 root=$recipe/../..
 . "$root/utils/recipe.sh"
-corpus='' test='' lexicon='' lm='' extra_text=() vocabulary=()
+corpus='' init='' test='' lexicon='' lm='' extra_text=() vocabulary=()
 encoding='' allow_commands='' import_config=''
 . "$root/utils/parse_options.sh"
 start_recipe "$@"
-require_paths corpus test lexicon lm extra_text vocabulary import_config
+require_paths corpus init test lexicon lm extra_text vocabulary import_config
 
 # utils/recipe.sh declares the common flags, and describes the variables that the stages use.
 # ${array[@]+"${array[@]}"} is how bash 3.2 expands an array that may be empty.
 
+[ -z "$init" ] || . "$recipe/local/check_init.sh"
+
 if stage 0 "Data"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
   import=(${import_config:+--config "$import_config"} ${encoding:+--encoding "$encoding"}
-    ${allow_commands:+"--allow-commands=$allow_commands"})
+    ${allow_commands:+"--allow-commands=$allow_commands"} ${init:+--case "$init_case"})
   asrtrain import-corpus ${import[@]+"${import[@]}"} "$corpus" "$data/all"
   if [ -n "$test" ]; then
     asrtrain import-corpus ${import[@]+"${import[@]}"} --test-for "$data/all" "$test" "$data/test"
@@ -36,6 +39,11 @@ if stage 0 "Data"; then
     asrtrain split-data ${seed:+--seed "$seed"} "$data/all" "$data/train_and_cv" "$data/test"
     asrtrain split-data ${seed:+--seed "$seed"} "$data/train_and_cv" "$data/train" "$data/cv"
   fi
+fi
+
+if [ -n "$init" ]; then
+  . "$recipe/local/from_model.sh"
+  exit
 fi
 
 if stage 1 "Filterbank features"; then
@@ -97,7 +105,7 @@ if stage 6 "A pretrained encoder's states, or pretraining" encoder with-pretrain
   if [ -n "$encoder" ]; then
     asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
     for part in train cv test; do
-      asrtrain make-encoder-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
+      asrtrain make-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
     done
   fi
   if $with_pretrain; then

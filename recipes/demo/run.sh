@@ -62,7 +62,7 @@ if stage 6 "A pretrained encoder's states, or pretraining" encoder with-pretrain
   if [ -n "$encoder" ]; then
     asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
     for part in train cv test; do
-      asrtrain make-encoder-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
+      asrtrain make-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
     done
   fi
   if $with_pretrain; then

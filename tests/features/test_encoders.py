@@ -112,10 +112,10 @@ def test_a_stopped_run_goes_on_and_any_jobs_give_the_same_bytes(whisper, data, m
     with monkeypatch.context() as patch, caplog.at_level("INFO"):
         patch.setattr(EncoderStates, "__call__", counting)
         with pytest.raises(KeyboardInterrupt):
-            asrtrain.make_encoder_feats(whisper[0], data, out, nj=1)
-        asrtrain.make_encoder_feats(whisper[0], data, out, nj=1)
+            asrtrain.make_feats(whisper[0], data, out, nj=1)
+        asrtrain.make_feats(whisper[0], data, out, nj=1)
     assert len(encoded) == 35 + 15 and "will take about" in caplog.text
-    asrtrain.make_encoder_feats(whisper[0], data, data.parent / "other", nj=2)
+    asrtrain.make_feats(whisper[0], data, data.parent / "other", nj=2)
     features = FeatureSet(out)
     assert features.fingerprints == FeatureSet(data.parent / "other").fingerprints
     assert (set(features.num_frames.values()), features.frame_shift) == ({10}, 0.02)
@@ -129,7 +129,7 @@ def test_a_stopped_run_goes_on_and_any_jobs_give_the_same_bytes(whisper, data, m
 def test_features_that_would_not_fit_are_refused_at_once(whisper, data, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=30_000))
     with pytest.raises(UserError, match="Make room"):
-        asrtrain.make_encoder_feats(whisper[0], data, data.parent / "out")
+        asrtrain.make_feats(whisper[0], data, data.parent / "out")
 
 
 def test_what_is_no_safe_speech_encoder_is_refused_and_nothing_is_written(tmp_path):

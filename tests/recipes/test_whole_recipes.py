@@ -9,6 +9,7 @@ import asrtrain
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lm.arpa import read_arpa
 from tests.conftest import ROOT
+from tests.features.tiny_encoders import publish
 from tests.recipes.shell import error_rates, run_recipe, run_script, systems
 
 pytestmark = pytest.mark.slow
@@ -122,6 +123,38 @@ def test_custom_recipe_on_a_folder(recordings, tmp_path):
     assert {"moose", "sheen"} <= set(cv_lm.vocabulary) & set(test_lm.vocabulary)
     for sentence in read_transcripts(work / "data/cv/text").values():
         assert sum(cv_lm.log_probs(sentence)) < sum(test_lm.log_probs(sentence))
+
+
+def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings, cli, tmp_path):
+    publish("whisper", tmp_path / "whisper")
+    (tmp_path / "tiny.conf").write_text(TINY_NETWORK + "--subsampling=1\n--max-epochs=6")
+    (more := tmp_path / "more").mkdir()
+    for speaker in sorted(recordings.iterdir())[7:]:
+        for text in speaker.glob("*.txt"):
+            text.write_text(text.read_text().upper().replace("MOON", "MOONE"))
+        speaker.rename(more / speaker.name)
+    flags = ["--encoder", "whisper", "--encoder-layer=1", "--dnn-config", "tiny.conf"]
+    done = run_recipe("custom", "--corpus", recordings, *flags, "--work-dir=old", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert error_rates(tmp_path / "old")["exp/encoder/decode_test"] < 50
+
+    (tmp_path / "old/model").rename(tmp_path / "model")
+    for folder in ("old", "whisper"):
+        shutil.rmtree(tmp_path / folder)
+    done = run_recipe("custom", "--init", "model", "--corpus", more, "--work-dir=new", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    old, new = error_rates(tmp_path / "new").values()
+    assert new < old
+    words = read_arpa(tmp_path / "new/model/lm.arpa.gz").vocabulary
+    assert {"moon", "moone"} <= set(words)
+    assert transcribed_error_rate(cli, tmp_path / "new") < 50
+
+
+def test_a_wrong_encoder_stops_the_recipe_before_any_stage(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    done = run_recipe("demo", "--encoder", tmp_path, "--work-dir", tmp_path / "work")
+    assert done.returncode == 1 and "not a speech encoder" in done.stderr
+    assert "Stage" not in done.stderr
 
 
 def test_the_examples_of_the_page_on_writing_a_recipe(synthetic, recordings, tmp_path):

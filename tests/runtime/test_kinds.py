@@ -82,7 +82,7 @@ def encoder(work, tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoder")
     publish("whisper", folder / "whisper")
     asrtrain.import_encoder(folder / "whisper", folder / "imported", layer=1)
-    asrtrain.make_encoder_feats(folder / "imported", work.folder / "train", data := folder / "data")
+    asrtrain.make_feats(folder / "imported", work.folder / "train", data := folder / "data")
     options = SMALL_NETWORK | {"subsampling": 1, "minibatch_size": 256}
     asrtrain.train_dnn(data, None, work.folder / "mono", folder / "dnn", **options)
     model = exported(work, folder / "dnn", data, folder, lm_weight=6)

@@ -38,6 +38,11 @@ def test_newbob_stops_at_a_rejection_once_it_is_decaying():
     assert follow(10, [5, 4.99, 4, 4.1, 1])[:2] == ([1, 1, 0.5, 0.25], "SSSU")
 
 
+def test_newbob_tries_its_least_number_of_decays_before_it_stops():
+    rates, letters, last = follow(10, [5, 4.99, 5.1, 4.5, 4.6, 1], min_decays=3)
+    assert (rates, letters) == ([1, 1, 0.5, 0.25, 0.125], "SSUSU") and last.stop
+
+
 def test_held_epochs_keep_the_rate_and_a_worse_score_becomes_the_one_to_beat():
     assert follow(10, [5, 7, 6, 6.5, 7], hold_epochs=2)[:2] == ([1, 1, 1, 1, 0.5], "SSSUU")
 

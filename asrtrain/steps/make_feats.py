@@ -1,4 +1,4 @@
-"""make-encoder-feats: a copy of a data dir, with a pretrained encoder's states as its features."""
+"""make-feats: a copy of a data dir, with the features of a pretrained encoder or a model."""
 
 import logging
 import shutil
@@ -10,9 +10,10 @@ from asrtrain.base.files import copy_file
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus import splitting
 from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, claim_output
-from asrtrain.features.encoder import EncoderOptions
-from asrtrain.features.options import MakingOptions
+from asrtrain.features.encoder import CARD_FILE, EncoderOptions
+from asrtrain.features.extractor import ExtractorOptions
 from asrtrain.features.feature_type import ARCHIVE_FOLDER
+from asrtrain.features.options import MakingOptions
 from asrtrain.model.options import DeviceOptions
 from asrtrain.steps.step import Step
 
@@ -22,35 +23,42 @@ _CHANNELS = "reco2file_and_channel"
 
 
 @dataclass(frozen=True)
-class MakeEncoderFeatsOptions:
+class MakeFeatsOptions:
     hardware: DeviceOptions = DeviceOptions()
     making: MakingOptions = MakingOptions(compress=True)
 
 
 @Step
-def make_encoder_feats(
-    encoder: Path, data: Path, out: Path, options: MakeEncoderFeatsOptions
-) -> None:
-    """Compute a pretrained encoder's states as features. The same command again resumes.
+def make_feats(model: Path, data: Path, out: Path, options: MakeFeatsOptions) -> None:
+    """Compute an encoder's states, or a model's features. The same command again resumes.
 
-    ENCODER is a folder that import-encoder wrote. DATA is a data dir with audio, which keeps any
-    features of its own. OUT becomes a copy of it whose features are the states.
+    MODEL is a folder that import-encoder wrote, or a model folder. DATA is a data dir with audio,
+    which keeps any features of its own. OUT becomes a copy of it with the new features.
     """
     from asrtrain.features.making import make_features  # numba would slow --help
 
-    features, source = EncoderOptions.of(encoder, options.hardware.device), DataDir.load(data)
-    claim_output(out, [data])
+    features, source = _features_of(model.resolve(), options.hardware.device), DataDir.load(data)
+    claim_output(out, [data, model])
     _copy_data_dir(source, out)
     if not (out / "feats.scp").exists():
         _check_room(source, out, features, options.making.compress)
     make_features(out, features, options.making)
 
 
+def _features_of(model: Path, device: str) -> ExtractorOptions:
+    from asrtrain.model.model import Model
+
+    if (model / CARD_FILE).exists():
+        return EncoderOptions.of(model, device)
+    features = Model.load(model, device).folder.settings.features
+    return replace(features, allow_downsample=True, allow_upsample=True)
+
+
 def _copy_data_dir(source: DataDir, out: Path) -> None:
     files = (source.path / name for name in (*DATA_FILES, _CHANNELS))
     audio = (recording.entry() for recording in source.recordings.values())
     inputs = {"the data dir": fingerprint(*files, *audio, source.case)}
-    output = Output(out, "make-encoder-feats", DeviceOptions(), inputs, (*PRODUCTS, _CHANNELS))
+    output = Output(out, "make-feats", DeviceOptions(), inputs, (*PRODUCTS, _CHANNELS))
     if not output.is_current():
         with output.rebuilding():
             replace(source, path=out).write(source.case, splitting.durations(source))
@@ -58,7 +66,7 @@ def _copy_data_dir(source: DataDir, out: Path) -> None:
                 copy_file(source.path / _CHANNELS, out / _CHANNELS)
 
 
-def _check_room(source: DataDir, out: Path, features: EncoderOptions, compress: bool) -> None:
+def _check_room(source: DataDir, out: Path, features: ExtractorOptions, compress: bool) -> None:
     frames = sum(splitting.weights(source).values()) / features.seconds_per_frame
     dim = features.extractor().dim
     # A compressed matrix has a byte for each value, and eight more for each column.

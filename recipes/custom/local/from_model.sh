@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154  # variables pass between run.sh and the files that it sources
+# The stages of run.sh --init after stage 0. The model stands in for the GMMs.
+
+feats=$data/feats
+if [ "$dnn_config" = "$(default_conf dnn.conf)" ]; then
+  dnn_config=$(default_conf dnn_init.conf)
+fi
+
+if stage 1 "The features that the model takes"; then
+  for part in train cv test; do
+    asrtrain make-feats "${jobs[@]}" "$init" "$data/$part" "$feats/$part"
+  done
+fi
+
+if stage 2 "The model with the new words and text"; then
+  words=(${lexicon:+--lexicon "$lexicon"} --add-text "$data/train")
+  for file in ${extra_text[@]+"${extra_text[@]}"}; do words+=(--add-text "$file"); done
+  for file in ${vocabulary[@]+"${vocabulary[@]}"}; do words+=(--vocabulary "$file"); done
+  # The weights are tuned with an LM that has not seen the text of cv.
+  asrtrain update-vocabulary "${words[@]}" "$init" "$exp/words_cv"
+  asrtrain update-vocabulary "${words[@]}" --add-text "$data/cv" "$init" "$exp/words"
+fi
+
+if stage 4 "Alignment by the model"; then
+  asrtrain align "${jobs[@]}" "$exp/words/lang" "$init" "$feats/train" "$feats/cv" "$exp/init_ali"
+fi
+
+if stage 7 "The network, trained on"; then
+  asrtrain train-dnn --config "$dnn_config" "${training[@]}" --init "$init" \
+    "$feats/train" "$feats/cv" "$exp/init_ali" "$dnn"
+fi
+
+# decode_and_score MODEL CV_GRAPH TEST_GRAPH DIR
+decode_and_score() {
+  asrtrain decode --config "$decode_config" "${jobs[@]}" "$2" "$1" "$feats/cv" "$4/decode_cv"
+  asrtrain tune-weights "$4/decode_cv" "$data/cv/text"
+  asrtrain decode --config "$decode_config" --config "$4/decode_cv/weights.conf" "${jobs[@]}" \
+    "$3" "$1" "$feats/test" "$4/decode_test"
+  asrtrain score --details "$4/decode_test/scoring" "$data/test/text" "$4/decode_test/text"
+  record_result last "$4/decode_test"
+}
+
+if stage 9 "The old model and the new, on the same held-out speech"; then
+  decode_and_score "$init" "$init/graph" "$init/graph" "$exp/old_model"
+  decode_and_score "$dnn" "$exp/words_cv/graph" "$exp/words/graph" "$dnn"
+  asrtrain compare "$data/test/text" "$exp/old_model/decode_test" "$dnn/decode_test"
+fi
+
+if stage 12 "Model folder and report"; then
+  asrtrain export-model --config "$decode_config" --config "$dnn/decode_cv/weights.conf" "$dnn" \
+    "$exp/words/graph" "$exp/words/lang" "$exp/words/lm.arpa.gz" "$feats/train" "$work_dir/model"
+  find_scored_experiments
+  asrtrain report --output "$work_dir/report.html" --title "From $init" "${scored[@]}"
+fi
+
+finish_recipe "On the test set" "Correct more transcripts, and run again with --init $work_dir/model"
