@@ -61,6 +61,10 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
     priors = (
         0.0 if counts is None else options.prior_scale * log_priors(counts, options.prior_floor)
     )
+    if (ratio := 1 / model.spec.frames_per_label) >= 2:
+        log.info(
+            "The HMMs run %g times as fast. For Kaldi, use subsample-feats --n=-%g.", ratio, ratio
+        )
     if is_specifier(data):
         utterances = _from_table(model, data, options.cmvn_applied)
     else:

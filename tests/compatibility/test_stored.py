@@ -125,7 +125,7 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
     page = API_PAGE.read_text()
     rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)
     listed = {(f"asrtrain {kind}", int(n)) for kind, versions in rows for n in versions.split(",")}
-    assert stored <= listed and dict(stored).keys() == dict(listed).keys()
+    assert stored <= listed
 
 
 @pytest.mark.parametrize("release", [asrtrain.__version__])

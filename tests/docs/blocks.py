@@ -26,6 +26,11 @@ NOT_RUN = {
     ("language", "new graph cost"): NOTATION,
     ("recipes", "%WER"): NOTATION,
     ("recipes", "#!/usr/bin/env bash"): OWN_RECIPE,
+    (
+        "recipes",
+        "recipes/custom/run.sh --init",
+    ): "tests/recipes/test_whole_recipes.py runs the like",
+    ("results", "python benchmarks/rooms.py"): BENCHMARK,
     ("recipes", "with_nbest="): OWN_RECIPE,
     ("recipes", "if stage 13"): OWN_RECIPE,
     ("results", "recipes/custom/run.sh"): "needs speechocean762",
