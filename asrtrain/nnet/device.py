@@ -1,4 +1,4 @@
-"""The torch device that --device names."""
+"""The torch device that --device names, and what it is good at."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +20,17 @@ def choose_device(name: str) -> torch.device:
             "Use --device=auto, or install a build of torch for your GPU."
         )
     return device
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    amx, avx512 = (
+        getattr(torch.cpu, f"_is_{name}_supported", bool)() for name in ("amx_tile", "avx512_bf16")
+    )
+    # Only AMD's CPUs have SSE4a. On Intel's, AVX512-BF16 without AMX is slower than float32.
+    is_amd = getattr(torch.cpu, "get_capabilities", dict[str, bool])().get("sse4a", True)
+    return amx or (avx512 and is_amd)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-from asrtrain.nnet.device import choose_device, torch_threads
+from asrtrain.nnet.device import choose_device, has_fast_bfloat16, torch_threads
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -95,10 +95,12 @@ class Encoder:
         config = transformers.AutoConfig.from_pretrained(folder, **local)
         self._family = FAMILIES[config.model_type]
         self._preprocessor = transformers.AutoFeatureExtractor.from_pretrained(folder, **local)
+        place = choose_device(device)
+        dtype = torch.bfloat16 if has_fast_bfloat16(place) else torch.float32
         network = self._family.loader.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, **local
+            folder, dtype=dtype, use_safetensors=True, **local
         )
-        self._network = network.eval().to(choose_device(device))
+        self._network = network.eval().to(place)
 
     def __call__(self, samples: np.ndarray, threads: int | None = None) -> np.ndarray:
         """From floats within -1 and 1."""

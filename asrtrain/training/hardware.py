@@ -5,17 +5,15 @@ import sys
 
 import torch
 
+from asrtrain.nnet.device import has_fast_bfloat16
+
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
     if name != "auto":
         return getattr(torch, name)
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
-    # Elsewhere bfloat16 is emulated, and slower than float32. torch has no public test for it.
-    tests = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
-    native = any(getattr(torch.cpu, test, lambda: False)() for test in tests)
-    return torch.bfloat16 if native else torch.float32
+    if has_fast_bfloat16(device):
+        return torch.bfloat16
+    return torch.float16 if device.type == "cuda" else torch.float32
 
 
 def default_generator(device: torch.device) -> torch.Generator:
