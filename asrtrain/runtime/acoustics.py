@@ -1,15 +1,18 @@
 """A model folder's VAD and scores, for audio that has no speaker statistics."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
 
 import numpy as np
 
 from asrtrain.features.gain import amplified
+from asrtrain.features.silero import SileroVad
 from asrtrain.features.vad import EnergyVad, Frames
 from asrtrain.model.model import Model
 
 _CMVN_WINDOW = 3.0  # seconds
 
+Vad = Literal["silero", "energy"]
 Scoring = Callable[[np.ndarray], Iterator[np.ndarray]]
 
 
@@ -22,8 +25,15 @@ class Acoustics:
         self.vad = EnergyVad(self._extractor, settings.trained_on_digital_silence)
         _ = model.scorer  # so that a fault in it shows now, and not at the first file
 
-    def speech_frames(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
-        return self.vad.speech_frames(amplified(blocks, self.sample_rate))
+    def speech_frames(self, blocks: Iterable[np.ndarray], vad: Vad) -> Iterator[Frames]:
+        blocks = amplified(blocks, self.sample_rate)
+        if vad == "energy":
+            yield from self.vad.speech_frames(blocks)
+            return
+        silero = SileroVad(self.sample_rate)
+        # The energy VAD holds its frames back for longer than Silero's needs to look ahead.
+        for frames in self.vad.speech_frames(silero.listen(blocks)):
+            yield frames[silero.is_speech(frames.numbers * self.frame_shift)]
 
     def score_phrase(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """Search scores, a block at a time, of frames normalised as a lone utterance is."""

@@ -98,7 +98,8 @@ class ForcedAligner:
 
     def _speech_frames(self, blocks: CountedBlocks) -> Frames:
         parts = [self._acoustics.vad.no_frames()]
-        for frames in self._acoustics.speech_frames(blocks):
+        # The transcript says that there is speech, however little it sounds like it.
+        for frames in self._acoustics.speech_frames(blocks, "energy"):
             parts.append(frames)
             if blocks.samples > MAX_SECONDS * self.sample_rate:
                 raise AlignmentError(f"it is over {MAX_SECONDS // 3600} hours long; divide it")

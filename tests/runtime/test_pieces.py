@@ -2,9 +2,11 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import soxr
 
 from asrtrain.decoder.word_times import TimedWord
 from asrtrain.features.options import FbankOptions, MfccOptions
+from asrtrain.features.silero import SileroVad
 from asrtrain.features.vad import EnergyVad, Frames
 from asrtrain.runtime.audio_inputs import output_names
 from asrtrain.runtime.phrases import find_phrases, widest_gap
@@ -21,6 +23,20 @@ def test_only_the_surroundings_of_a_sound_are_kept_however_it_is_streamed(option
     streamed = Frames.joined(vad.speech_frames(np.array_split(samples, 77)))
     assert np.array_equal(whole.numbers, streamed.numbers)
     assert set(range(990, 1060)) <= set(whole.numbers) <= {*range(395, 425), *range(975, 1075)}
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+def test_silero_finds_the_same_speech_however_it_is_streamed(work, rate):
+    said = work.held_out[0]
+    samples = soxr.resample(np.pad(said.samples, 5 * 16000) * 32768, 16000, rate)
+    times, found = np.arange(0, len(samples) / rate, 0.01), []
+    for blocks in [samples], np.array_split(samples, 777):
+        vad = SileroVad(rate)
+        assert np.array_equal(np.concatenate(list(vad.listen(blocks))), samples)
+        found.append(times[vad.is_speech(times)] - 5)
+    assert np.array_equal(*found)
+    start, end = said.times[0][0], said.times[-1][1]
+    assert start - 0.7 < found[0][0] < start and end < found[0][-1] < end + 0.9
 
 
 def test_cuts_never_fall_in_a_word():

@@ -1,0 +1,70 @@
+"""Silero's neural VAD, which tells speech from music, tones and other changing sounds."""
+
+import functools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from importlib.metadata import distribution
+from itertools import chain
+
+import numpy as np
+import onnxruntime
+import soxr
+
+from asrtrain.corpus.audio import INT16_SCALE
+
+_RATE, _HOP, _CONTEXT = 16000, 512, 64  # as the network was trained
+_MOST_HOPS = 512  # in one call, which bounds its memory
+_SURE, _LEAST_HOPS = 0.5, 3  # speech is so many frames in a row with a chance above that
+_MARGIN = 0.5  # seconds to either side of speech that count as speech too
+
+
+class SileroVad:
+    """Listens to one recording on its way to the feature extractor."""
+
+    def __init__(self, sample_rate: int) -> None:
+        self._resampler = soxr.ResampleStream(sample_rate, _RATE, 1)
+        self._held = np.zeros(_CONTEXT, np.float32)
+        self._state = [np.zeros((1, 1, 128), np.float32)] * 2
+        self._times: deque[float] = deque()  # of the speech that has yet to be asked about
+
+    def listen(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Passes on mono samples on the int16 scale."""
+        hops = run = 0
+        for block in chain(blocks, [None]):
+            for chance in self._chances(block):
+                hops, run = hops + 1, run + 1 if chance > _SURE else 0
+                if run >= _LEAST_HOPS:
+                    self._times.append((hops - _LEAST_HOPS / 2) * _HOP / _RATE)
+            if block is not None:
+                yield block
+
+    def is_speech(self, times: np.ndarray) -> np.ndarray:
+        """The times rise from call to call, and stay a second behind a recording that goes on."""
+        while len(times) and self._times and self._times[0] < times[0] - _MARGIN:
+            self._times.popleft()
+        heard = np.array(self._times)
+        return heard.searchsorted(times - _MARGIN) < heard.searchsorted(times + _MARGIN)
+
+    def _chances(self, samples: np.ndarray | None) -> np.ndarray:
+        """Of speech, in each frame that these samples complete. None ends the recording."""
+        last = samples is None
+        samples = np.zeros(0) if samples is None else samples
+        scaled = self._resampler.resample_chunk((samples / INT16_SCALE).astype(np.float32), last)
+        held = np.concatenate([self._held, scaled, np.zeros(last * _HOP, np.float32)])
+        starts = np.arange(0, len(held) - _CONTEXT - _HOP + 1, _HOP)
+        self._held, chances = held[len(starts) * _HOP :], [np.zeros(0, np.float32)]
+        for first in range(0, len(starts), _MOST_HOPS):
+            frames = held[starts[first : first + _MOST_HOPS, None] + np.arange(_CONTEXT + _HOP)]
+            inputs = dict(zip(("input", "h", "c"), (frames, *self._state), strict=True))
+            found, *self._state = _network().run(["speech_probs", "hn", "cn"], inputs)
+            chances.append(found.ravel())
+        return np.concatenate(chances)
+
+
+@functools.cache
+def _network() -> onnxruntime.InferenceSession:
+    """Importing silero_vad would import torch, and leave it with one thread."""
+    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
