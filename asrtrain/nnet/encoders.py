@@ -9,14 +9,14 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor
-from torch.nn import functional as F
-from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
 from asrtrain.nnet.device import choose_device, has_fast_bfloat16, torch_threads
+from asrtrain.nnet.whisper import UnpaddedWhisper
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
+_TAIL = 0.4  # seconds of real padding, since what lies next to the speech does depend on it
 SAFELY: dict[str, Any] = {"trust_remote_code": False}
 
 
@@ -41,25 +41,22 @@ class Family(ABC):
 
 
 class Whisper(Family):
-    layers_key, usual_depth, loader = "encoder_layers", 1.0, WhisperEncoder
+    layers_key, usual_depth, loader = "encoder_layers", 1.0, UnpaddedWhisper
 
     def load_whole(self, source: str, **keywords: Any) -> tuple[Any, list[str]]:
-        return super().load_whole(source, key_mapping={r"^(model\.)?encoder\.": ""}, **keywords)
+        mapping = {r"^(model\.)?encoder\.": ""}
+        network, missing = super().load_whole(source, key_mapping=mapping, **keywords)
+        network.float().record_padding()
+        return network.to(keywords["dtype"]), [name for name in missing if name != "padding"]
 
     def shift_samples(self, config: Any, preprocessor: Any) -> int:
         return 2 * preprocessor.hop_length
 
     def states(self, network: Any, preprocessor: Any, samples: np.ndarray) -> Tensor:
-        """The stock `forward` takes only 30 s, so this runs its layers on the first positions."""
         frames, rate = len(samples) // (2 * preprocessor.hop_length), preprocessor.sampling_rate
-        samples = np.pad(samples, (0, max(0, preprocessor.n_fft - len(samples))))
+        samples = np.pad(samples, (0, round(_TAIL * rate)))  # the preprocessor keeps at most 30 s
         mel = preprocessor(samples, sampling_rate=rate, padding="longest", return_tensors="pt")
-        hidden = mel.input_features.to(network.device, network.dtype)
-        hidden = F.gelu(network.conv2(F.gelu(network.conv1(hidden)))).transpose(1, 2)
-        hidden = hidden + network.embed_positions.weight[: hidden.shape[1]]
-        for layer in network.layers:
-            hidden = layer(hidden, None)
-        return network.layer_norm(hidden)[0, :frames]
+        return network.states(mel.input_features.to(network.device, network.dtype))[:frames]
 
 
 class Wav2Vec2(Family):

@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,7 @@ from asrtrain.features.encoder import EncoderOptions, EncoderStates
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.nnet.encoders import Encoder
 from tests.features.tiny_encoders import WAV2VEC2_FAMILY, publish
+from tests.runtime.conftest import DEMO
 
 RATE = 16000
 
@@ -30,31 +32,45 @@ def whisper(tmp_path_factory):
     return folder / "encoder", model, preprocessor
 
 
-def assert_gives_the_stock_states(folder, model, preprocessor):
-    samples = noise(30)
+@pytest.fixture(autouse=True)
+def in_float32(monkeypatch):
+    monkeypatch.setattr("asrtrain.nnet.encoders.has_fast_bfloat16", lambda device: False)
+
+
+def stock_states(model, preprocessor, samples):
+    """The mean of the top two of four layers, with the audio padded to 30 s."""
     mel = preprocessor(samples, sampling_rate=RATE, return_tensors="pt").input_features
     with torch.no_grad():
-        expected = model.get_encoder()(mel).last_hidden_state[0]
-    np.testing.assert_allclose(Encoder(folder, "cpu")(samples), expected, atol=2e-3)
+        found = (encoder := model.get_encoder())(mel, output_hidden_states=True)
+        mean = (encoder.layer_norm(found.hidden_states[3]) + found.last_hidden_state) / 2
+    return mean[0, : len(samples) // 320].numpy()
 
 
 def test_unpadded_whisper_is_the_stock_encoder_on_a_full_window(whisper):
-    assert_gives_the_stock_states(*whisper)
+    expected = stock_states(*whisper[1:], noise(30))
+    np.testing.assert_allclose(Encoder(whisper[0], "cpu")(noise(30)), expected, atol=2e-3)
     card = json.loads((whisper[0] / "encoder.json").read_text())
-    assert (card["name"], card["licence"], card["layer"], card["dim"]) == ("tiny", "mit", 2, 64)
+    assert (card["name"], card["licence"], card["layer"], card["dim"]) == ("tiny", "mit", 4, 64)
 
 
 @pytest.mark.slow
-def test_a_model_from_the_hub_records_its_revision_and_licence(tmp_path):
+def test_a_model_from_the_hub_gains_from_the_recorded_padding(tmp_path, monkeypatch):
     import transformers
 
     name = "openai/whisper-tiny"
     assert "licence apache-2.0" in asrtrain.import_encoder(name, tmp_path)
     assert len(json.loads((tmp_path / "encoder.json").read_text())["revision"]) == 40
     model = transformers.WhisperModel.from_pretrained(name, dtype=torch.float32)
-    assert_gives_the_stock_states(
-        tmp_path, model, transformers.AutoFeatureExtractor.from_pretrained(name)
-    )
+    monkeypatch.syspath_prepend(DEMO)
+    runpy.run_path(str(DEMO / "prepare.py"))["make_data_dir"](range(40, 41), tmp_path / "speech")
+    samples = soundfile.read(min((tmp_path / "speech/wav").iterdir()), dtype="float32")[0]
+    samples = samples[: len(samples) // 320 * 320] * (0.05 / samples.std())
+    expected = stock_states(model, transformers.AutoFeatureExtractor.from_pretrained(name), samples)
+    states = (encoder := Encoder(tmp_path, "cpu"))(samples)
+    encoder._network.padding = encoder._network.padding[:, :, :0]
+    assert (states - expected).std() < 0.75 * (encoder(samples) - expected).std()
+    monkeypatch.setattr("asrtrain.nnet.encoders.has_fast_bfloat16", lambda device: True)
+    assert (Encoder(tmp_path, "cpu")(samples) - states).std() < 0.05 * states.std()
 
 
 @pytest.mark.parametrize("kind", WAV2VEC2_FAMILY)

@@ -21,7 +21,7 @@ def publish(kind, folder):
     if kind == "whisper":
         heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
         sizes = {"d_model": 64, "encoder_ffn_dim": 32, "decoder_ffn_dim": 8, "init_std": 0.1}
-        config = transformers.WhisperConfig(encoder_layers=2, decoder_layers=1, **heads, **sizes)
+        config = transformers.WhisperConfig(encoder_layers=4, decoder_layers=1, **heads, **sizes)
         model = transformers.WhisperForConditionalGeneration(config)
         preprocessor = transformers.WhisperFeatureExtractor()
     else:
