@@ -149,23 +149,21 @@ start_recipe() {
   fi
 }
 
-# if stage NUMBER TITLE [FLAG...]; then ...; fi. A stage with FLAGs runs only if one is given.
+# if stage NUMBER TITLE [FLAG]; then ...; fi. A stage with a FLAG runs only if that is given.
 stage() {
-  local flag variable wanted=true needs=''
+  local flag=${3:-} value=true
   current_stage=
-  [ $# -lt 3 ] || wanted=false
-  for flag in "${@:3}"; do
-    variable=${flag//-/_}
-    case ${!variable} in "" | false) ;; *) wanted=true ;; esac
-    case ${!variable} in true | false) flag="$flag true" ;; esac
-    needs="$needs${needs:+ or }--$flag"
-  done
+  if [ -n "$flag" ]; then
+    value=${flag//-/_}
+    value=${!value}
+    case $value in true | false) flag="$flag true" ;; esac
+  fi
   if $list; then
-    printf '%2d  %s\n' "$1" "$2${needs:+ (with $needs)}"
+    printf '%2d  %s\n' "$1" "$2${flag:+ (with --$flag)}"
     return 1
   fi
   [ "$stage" -le "$1" ] && [ "$1" -le "$stop_stage" ] || return 1
-  $wanted || return 1
+  case $value in "" | false) return 1 ;; esac
 
   log=$exp/log/stage$1.log
   if ! mkdir -p "$exp/log" || ! echo "# Stage $1, $2: $(date)" >>"$log"; then

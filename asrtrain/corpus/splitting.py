@@ -59,9 +59,8 @@ def choose_held_out(data: DataDir, seconds: dict[str, float], target: float, see
         sizes = {name: sum(seconds[key] for key in keys) for name, keys in groups.items()}
         chosen = _choose_groups(sizes, target, seed)
         amount = sum(sizes[name] for name in chosen)
-        too_many = len(groups) < _FEW and len(chosen) / len(groups) > 2 * target / sum(
-            sizes.values()
-        )
+        share = target / sum(sizes.values())
+        too_many = len(groups) < _FEW and len(chosen) > 2 * share * len(groups)
         if chosen and not too_many and target / _TOLERANCE <= amount <= target * _TOLERANCE:
             break
     held_out = "utterances" if len(groups) == len(data.utterances) else f"{unit}s"

@@ -38,6 +38,10 @@ class SileroVad:
             if block is not None:
                 yield block
 
+    def hears(self, blocks: Iterable[np.ndarray]) -> bool:
+        """Whether there is any speech in them."""
+        return any(self._times for _ in self.listen(blocks)) or bool(self._times)
+
     def is_speech(self, times: np.ndarray) -> np.ndarray:
         """The times rise from call to call, and stay a second behind a recording that goes on."""
         while len(times) and self._times and self._times[0] < times[0] - _MARGIN:

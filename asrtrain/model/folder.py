@@ -30,13 +30,17 @@ class ModelSettings:
     search: SearchOptions
     spells_words: bool
     trained_on_digital_silence: bool
+    silero_vad: bool
 
     def to_json(self) -> dict[str, Any]:
         options = {
             "features": to_record(self.features, result_only=True),
             "search": to_record(self.search),
         }
-        return {"feature_kind": self.features.kind, **vars(self), **options}
+        stored = {"feature_kind": self.features.kind, **vars(self), **options}
+        if not self.silero_vad:  # so that an export of release 1.0.0 is still current
+            del stored["silero_vad"]
+        return stored
 
     def write(self, folder: Path, files: Mapping[str, str]) -> None:
         """`files` has the fingerprints of the folder's other files."""
@@ -53,6 +57,7 @@ class ModelFolder:
                 from_record(SearchOptions, dict(stored["search"])),
                 bool(stored["spells_words"]),
                 bool(stored["trained_on_digital_silence"]),
+                bool(stored.get("silero_vad")),
             )
             # Version 1 lists no files, but the record of its export does.
             self._files = dict(stored.get("files") or recorded_products(path, "export-model"))

@@ -1,7 +1,6 @@
 """A model folder's VAD and scores, for audio that has no speaker statistics."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from asrtrain.model.model import Model
 
 _CMVN_WINDOW = 3.0  # seconds
 
-Vad = Literal["silero", "energy"]
 Scoring = Callable[[np.ndarray], Iterator[np.ndarray]]
 
 
@@ -25,9 +23,9 @@ class Acoustics:
         self.vad = EnergyVad(self._extractor, settings.trained_on_digital_silence)
         _ = model.scorer  # so that a fault in it shows now, and not at the first file
 
-    def speech_frames(self, blocks: Iterable[np.ndarray], vad: Vad) -> Iterator[Frames]:
+    def speech_frames(self, blocks: Iterable[np.ndarray], silero_vad: bool) -> Iterator[Frames]:
         blocks = amplified(blocks, self.sample_rate)
-        if vad == "energy":
+        if not silero_vad:
             yield from self.vad.speech_frames(blocks)
             return
         silero = SileroVad(self.sample_rate)

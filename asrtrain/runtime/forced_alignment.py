@@ -99,7 +99,7 @@ class ForcedAligner:
     def _speech_frames(self, blocks: CountedBlocks) -> Frames:
         parts = [self._acoustics.vad.no_frames()]
         # The transcript says that there is speech, however little it sounds like it.
-        for frames in self._acoustics.speech_frames(blocks, "energy"):
+        for frames in self._acoustics.speech_frames(blocks, silero_vad=False):
             parts.append(frames)
             if blocks.samples > MAX_SECONDS * self.sample_rate:
                 raise AlignmentError(f"it is over {MAX_SECONDS // 3600} hours long; divide it")

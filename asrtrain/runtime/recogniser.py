@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from asrtrain.features.vad import Frames, whole_rows
 from asrtrain.lang.words import is_pause
 from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
-from asrtrain.runtime.acoustics import Acoustics, Scoring, Vad
+from asrtrain.runtime.acoustics import Acoustics, Scoring
 from asrtrain.runtime.audio_inputs import CountedBlocks, mono_samples
 from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, widest_gap
 from asrtrain.runtime.transcripts import Transcript
@@ -39,21 +39,14 @@ class Recogniser:
     """
 
     def __init__(
-        self,
-        model: str | os.PathLike[str],
-        *,
-        device: str = "cpu",
-        vad: Vad = "silero",
-        **search: Any,
+        self, model: str | os.PathLike[str], *, device: str = "cpu", **search: Any
     ) -> None:
-        if vad not in get_args(Vad):
-            raise UserError(f"vad is {vad!r}. Make it 'silero' or 'energy'.")
-        self._vad = vad
         loaded = Model.load(Path(model), device)
         settings, graph = loaded.folder.settings, loaded.folder.graph
         options = resolve(settings.search, (), search)
         self.sample_rate = settings.features.sample_rate
         self._frame_shift = settings.features.seconds_per_frame
+        self._silero_vad = settings.silero_vad
         loaded.units.check_graph(graph)
         self._search = WordSearch(graph, loaded, options, self._frame_shift)
         # Last, because importing torch is slow and a mistake should show at once.
@@ -78,7 +71,7 @@ class Recogniser:
     def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
         """A short recording whole, or a long one's phrases, found a window at a time."""
         window, held = self._frames(_WINDOW), self._acoustics.vad.no_frames()
-        for frames in self._acoustics.speech_frames(blocks, self._vad):
+        for frames in self._acoustics.speech_frames(blocks, self._silero_vad):
             held = Frames.joined([held, frames])
             while len(held) > window:
                 phrases, used = self._finished_phrases(held[:window])

@@ -1,5 +1,6 @@
 """export-model: one movable folder with all that recognition needs."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,10 +8,14 @@ import numpy as np
 
 from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.errors import UserError
+from asrtrain.corpus.audio import read_audio
+from asrtrain.corpus.data_dir import DataDir
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.extractor import ExtractorOptions
 from asrtrain.features.feature_set import FeatureSet
+from asrtrain.features.gain import amplified
+from asrtrain.features.silero import SileroVad
 from asrtrain.features.vad import DigitalSilence
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import check_not_pipes
@@ -21,8 +26,11 @@ from asrtrain.model.model import Model
 from asrtrain.model.units import Units
 from asrtrain.steps.step import Step
 
+log = logging.getLogger(__name__)
+
 _SAMPLED_UTTERANCES = 200
 _MUCH_DIGITAL_SILENCE = 0.02
+_LISTENED_TO, _MOSTLY = 20, 0.9  # utterances, and a share of them
 
 
 @Step
@@ -55,7 +63,8 @@ def export_model(
     read_arpa(arpa)
     settled = replace(made_with, sample_frequency=float(made_with.sample_rate))
     silent = _has_digital_silence(features, settled)
-    settings = ModelSettings(settled, options, source.units.are_letters(tables), silent)
+    spells, heard = source.units.are_letters(tables), _silero_hears(data, settled.sample_rate)
+    settings = ModelSettings(settled, options, spells, silent, heard)
     write_model(model, settings, source, graph, lang, arpa)
 
 
@@ -75,3 +84,21 @@ def _has_digital_silence(features: FeatureSet, options: ExtractorOptions) -> boo
     sample = features.keys[:: max(1, len(features.keys) // _SAMPLED_UTTERANCES)]
     found = np.concatenate([silence.found_in(features.read(key)) for key in sample])
     return bool(found.mean() > _MUCH_DIGITAL_SILENCE)
+
+
+def _silero_hears(data: Path, rate: int) -> bool:
+    """Silero's VAD may not take song, whispers or whistled speech for speech."""
+    heard, otherwise = [], "so music and tones may come out as words"
+    try:
+        corpus = DataDir.load(data)
+        spoken = [utt for utt in corpus.utterances.values() if utt.words != ()]
+        for utt in spoken[:: max(1, len(spoken) // _LISTENED_TO)]:
+            source = corpus.recordings[utt.recording]
+            samples, _ = read_audio(source, rate, utt.start, utt.end, allow_commands=False)
+            heard.append(SileroVad(rate).hears(amplified([samples], rate)))
+    except (UserError, OSError, KeyError):
+        log.info("Without the audio of %s, Silero's VAD cannot be tried, %s.", data, otherwise)
+        return False
+    if not (mostly := sum(heard) > _MOSTLY * len(heard)):
+        log.info("Silero's VAD misses speech in %s and is left off, %s.", data, otherwise)
+    return mostly

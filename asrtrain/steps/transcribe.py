@@ -12,7 +12,6 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.options import auto, option
 from asrtrain.lattice.weights import RankingOptions
 from asrtrain.model.options import DeviceOptions
-from asrtrain.runtime.acoustics import Vad
 from asrtrain.runtime.audio_inputs import audio_files, output_names
 from asrtrain.runtime.recogniser import Recogniser
 from asrtrain.runtime.transcripts import Transcript, on_one_line
@@ -31,7 +30,6 @@ class TranscribeOptions:
     output_dir: Path | None = option(
         None, "write NAME.txt, .json, .ctm or .srt here for each file, and print only its text"
     )
-    vad: Vad = option("silero", "energy keeps every changing sound, such as singing or a whisper")
     ranking: RankingOptions = RankingOptions()
     beam: float | None = auto("as in decode; auto is the model's", above=0)
     hardware: DeviceOptions = DeviceOptions("cpu")
@@ -54,8 +52,7 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
         check_not_inputs(texts, (file.with_suffix(".txt") for file in files))  # a corpus's own
     given = {**vars(options.ranking), "beam": options.beam}
     search = {name: value for name, value in given.items() if value is not None}
-    recogniser = Recogniser(model, device=options.hardware.device, vad=options.vad, **search)
-    done = 0
+    recogniser, done = Recogniser(model, device=options.hardware.device, **search), 0
     for file, name in zip(files, names, strict=True):
         try:
             transcript = recogniser.transcribe(file)

@@ -68,17 +68,16 @@ if stage 5 "Decoding graphs"; then
   fi
 fi
 
-if stage 6 "A pretrained encoder's states, or pretraining" encoder with-pretrain; then
-  if [ -n "$encoder" ]; then
-    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
-    for part in train cv test; do
-      asrtrain make-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
-    done
-  fi
-  if $with_pretrain; then
-    asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
-      "$feats/train" "$feats/cv" "$exp/pretrain"
-  fi
+if stage 6 "States of a pretrained encoder" encoder; then
+  asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
+  for part in train cv test; do
+    asrtrain make-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
+  done
+fi
+
+if stage 6 "Pretraining by autoencoders" with-pretrain; then
+  asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
+    "$feats/train" "$feats/cv" "$exp/pretrain"
 fi
 
 if stage 7 "Network"; then

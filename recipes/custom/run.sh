@@ -25,7 +25,7 @@ require_paths corpus init test lexicon lm extra_text vocabulary import_config
 # utils/recipe.sh declares the common flags, and describes the variables that the stages use.
 # ${array[@]+"${array[@]}"} is how bash 3.2 expands an array that may be empty.
 
-[ -z "$init" ] || . "$recipe/local/check_init.sh"
+[ -z "$init" ] || $list || . "$recipe/local/check_init.sh"
 
 if stage 0 "Data"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
@@ -101,17 +101,16 @@ if stage 5 "Decoding graphs"; then
   fi
 fi
 
-if stage 6 "A pretrained encoder's states, or pretraining" encoder with-pretrain; then
-  if [ -n "$encoder" ]; then
-    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
-    for part in train cv test; do
-      asrtrain make-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
-    done
-  fi
-  if $with_pretrain; then
-    asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
-      "$feats/train" "$feats/cv" "$exp/pretrain"
-  fi
+if stage 6 "States of a pretrained encoder" encoder; then
+  asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
+  for part in train cv test; do
+    asrtrain make-feats "${jobs[@]}" "$feats/pretrained" "$data/$part" "$feats/$part"
+  done
+fi
+
+if stage 6 "Pretraining by autoencoders" with-pretrain; then
+  asrtrain pretrain --config "$pretrain_config" "${training[@]}" \
+    "$feats/train" "$feats/cv" "$exp/pretrain"
 fi
 
 if stage 7 "Network"; then

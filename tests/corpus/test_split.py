@@ -49,7 +49,8 @@ def test_one_of_three_voices_is_not_lost_even_if_it_says_little(tmp_path):
     (data / "utt2dur").write_text("".join(f"{key} {1 if 's001' in key else 5}\n" for key in keys))
     for seed in range(5):
         assert len(split(data, seed=seed)[0].speakers) == 3
-    assert len(split(data, fraction=0.45)[0].speakers) == 2
+    rest, held_out = split(data, fraction=0.45)[:2]
+    assert not rest.speakers.keys() & held_out.speakers.keys()
 
 
 def test_recordings_stay_whole_if_they_can(tmp_path, caplog):

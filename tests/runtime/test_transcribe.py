@@ -122,17 +122,19 @@ def test_no_speech_gives_no_text(work, model, tmp_path):
     assert asrtrain.transcribe(model, tmp_path) == [f"{tmp_path / name}.wav\t" for name in sounds]
 
 
-def test_a_ring_tone_gives_no_words_and_the_speech_around_it_is_kept(work, model, lone_rate):
+def test_a_ring_tone_gives_no_words_and_speech_beside_it_is_kept(
+    work, model, lone_rate, tmp_path
+):
     times = np.arange(6 * RATE) / RATE
     ring = 0.1 * (np.sin(2 * np.pi * 440 * times) + np.sin(2 * np.pi * 480 * times))
     ring = ring * (times % 1.5 < 1) + np.random.default_rng(0).normal(0, 0.001, len(times))
-    assert asrtrain.Recogniser(model, vad="energy").transcribe(ring, RATE).words
+    settings = shutil.copytree(model, tmp_path / "model") / "model.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"silero_vad": False}))
+    assert asrtrain.Recogniser(settings.parent).transcribe(ring, RATE).words
     recogniser = asrtrain.Recogniser(model)
     assert not recogniser.transcribe(ring, RATE).words
     said = joined(work.held_out, np.pad(ring, RATE))
     assert error_rate(said.words, recogniser.transcribe(said.samples, RATE)) <= lone_rate + 0.05
-    with pytest.raises(UserError, match="'silero' or 'energy'"):
-        asrtrain.Recogniser(model, vad="none")
 
 
 def test_a_bad_file_is_reported_and_names_stay_text(work, model, recogniser, cli, tmp_path):
