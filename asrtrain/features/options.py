@@ -138,6 +138,12 @@ class MakingOptions:
     )
     allow_commands: bool = option(True, "run the commands in wav.scp", affects_result=False)
     jobs: JobOptions = JobOptions()
+
+
+@dataclass(frozen=True)
+class KaldiMakingOptions(MakingOptions):
+    """Reading audio and storing features."""
+
     kaldi_only: KaldiOnlyOptions = KaldiOnlyOptions()
 
 

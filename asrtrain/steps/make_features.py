@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrtrain.features.making import make_features
-from asrtrain.features.options import FbankOptions, MakingOptions, MfccOptions
+from asrtrain.features.options import FbankOptions, KaldiMakingOptions, MfccOptions
 from asrtrain.steps.step import Step
 
 
 @dataclass(frozen=True)
 class MakeFbankOptions:
     features: FbankOptions = FbankOptions()
-    making: MakingOptions = MakingOptions()
+    making: KaldiMakingOptions = KaldiMakingOptions()
 
 
 @Step
@@ -27,7 +27,7 @@ def make_fbank(data: Path, options: MakeFbankOptions) -> None:
 @dataclass(frozen=True)
 class MakeMfccOptions:
     features: MfccOptions = MfccOptions()
-    making: MakingOptions = MakingOptions()
+    making: KaldiMakingOptions = KaldiMakingOptions()
 
 
 @Step

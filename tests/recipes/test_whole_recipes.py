@@ -127,11 +127,11 @@ def test_custom_recipe_on_a_folder(recordings, tmp_path):
 
 def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings, cli, tmp_path):
     publish("whisper", tmp_path / "whisper")
-    (tmp_path / "tiny.conf").write_text(TINY_NETWORK + "--subsampling=1\n--max-epochs=6")
+    (tmp_path / "tiny.conf").write_text(TINY_NETWORK + "--subsampling=1\n--max-epochs=25")
     (more := tmp_path / "more").mkdir()
     for speaker in sorted(recordings.iterdir())[7:]:
         for text in speaker.glob("*.txt"):
-            text.write_text(text.read_text().upper().replace("MOON", "MOONE"))
+            text.write_text(re.sub(r"\b(\w{4,})", r"\1E", text.read_text().upper()))
         speaker.rename(more / speaker.name)
     flags = ["--encoder", "whisper", "--encoder-layer=1", "--dnn-config", "tiny.conf"]
     done = run_recipe("custom", "--corpus", recordings, *flags, "--work-dir=old", cwd=tmp_path)
@@ -147,7 +147,7 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
     assert new < old
     words = read_arpa(tmp_path / "new/model/lm.arpa.gz").vocabulary
     assert {"moon", "moone"} <= set(words)
-    assert transcribed_error_rate(cli, tmp_path / "new") < 50
+    assert transcribed_error_rate(cli, tmp_path / "new") < old
 
 
 def test_a_wrong_encoder_stops_the_recipe_before_any_stage(tmp_path):

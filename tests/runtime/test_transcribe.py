@@ -122,9 +122,7 @@ def test_no_speech_gives_no_text(work, model, tmp_path):
     assert asrtrain.transcribe(model, tmp_path) == [f"{tmp_path / name}.wav\t" for name in sounds]
 
 
-def test_a_ring_tone_gives_no_words_and_speech_beside_it_is_kept(
-    work, model, lone_rate, tmp_path
-):
+def test_a_ring_tone_gives_no_words_and_speech_beside_it_is_kept(work, model, lone_rate, tmp_path):
     times = np.arange(6 * RATE) / RATE
     ring = 0.1 * (np.sin(2 * np.pi * 440 * times) + np.sin(2 * np.pi * 480 * times))
     ring = ring * (times % 1.5 < 1) + np.random.default_rng(0).normal(0, 0.001, len(times))
