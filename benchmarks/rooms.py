@@ -74,6 +74,7 @@ def main() -> None:
         **({"Real noises at 10 dB": recorded_noise(arguments.noises)} if arguments.noises else {}),
         "Reverberation of 0.3 s": reverberation,
         "From 8 kHz": lambda x, _: soxr.resample(soxr.resample(x, RATE, 8000), 8000, RATE),
+        "After a ring tone": lambda speech, _: np.append(next(tones()) * INT16_SCALE, speech),
         "40 dB quieter, in 16 bits": lambda speech, _: np.round(speech / 100),
     }
     data = DataDir.load(arguments.data)

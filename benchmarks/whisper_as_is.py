@@ -35,7 +35,7 @@ def main() -> None:
     digits = [n for token, n in vocabulary.items() if set(token) & set("0123456789")]
     suppressed = [*model.generation_config.suppress_tokens, *digits]
 
-    data, total, started = DataDir.load(arguments.data), ErrorCounts(), time.monotonic()
+    data, total, started = DataDir.load(arguments.data), ErrorCounts(), time.process_time()
     utterances = list(data.utterances.values())
     for first in range(0, len(utterances), BATCH):
         batch = utterances[first : first + BATCH]
@@ -52,7 +52,7 @@ def main() -> None:
         texts = processor.batch_decode(tokens, skip_special_tokens=True)
         for utt, text in zip(batch, texts, strict=True):
             total += count_errors(utt.words or (), normalise(text, data.case).split())
-    print(f"WER {100 * total.rate:.2f}% in {time.monotonic() - started:.0f} s")
+    print(f"WER {100 * total.rate:.2f}% in {time.process_time() - started:.0f} CPU seconds")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ NOT_RUN = {
     ("results", "python -m benchmarks.speed --an4 AN4 --recipe"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 scaling"): BENCHMARK,
     ("results", "python benchmarks/rooms.py"): BENCHMARK,
+    ("results", "python benchmarks/whisper_as_is.py"): BENCHMARK,
     ("results", "python benchmarks/large_vocabulary.py"): BENCHMARK,
     ("tutorial", "modèle français/data/all:"): OUTPUT,
     ("tutorial", "nouveau.mp3\t"): OUTPUT,
