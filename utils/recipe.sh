@@ -98,6 +98,7 @@ check_flags() {
   done
   [[ $nj =~ ^([1-9][0-9]*|auto)$ ]] || die "--nj must be 1 or more, not '$nj'."
   [ "$stage" -le "$stop_stage" ] || die "--stage $stage is after --stop-stage $stop_stage."
+  [ -n "$encoder" ] || [ "$encoder_layer" = auto ] || die "--encoder-layer needs --encoder. Add it."
   [ -n "$work_dir" ] || die "--work-dir is empty. Check the variable that was passed to it."
   for name in {fbank,mono,tri,pretrain,dnn,decode,ctc,rnnlm}_config; do
     [ -f "${!name}" ] || die "--${name//_/-}: there is no file '${!name}'. Check the path."
@@ -117,7 +118,10 @@ start_recipe() {
   fi
   dnn_name=${dnn_config##*/}
   dnn_name=${dnn_name%.conf}
-  [ -z "$encoder" ] || dnn_name=encoder
+  if [ -n "$encoder" ]; then
+    dnn_name=encoder_$dnn_name
+    dnn_name=${dnn_name%_dnn_encoder}
+  fi
   check_flags "$@"
 
   case $work_dir in -*) work_dir=./$work_dir ;; esac
@@ -143,10 +147,6 @@ start_recipe() {
   trap on_exit EXIT
   trap 'exit 130' INT
   trap 'exit 143' TERM
-  # Stage 6 does this too. Here a wrong name or a lack of network shows before any long work.
-  if [ -n "$encoder" ] && [ "$stage" -lt 6 ] && [ "$stop_stage" -ge 6 ]; then
-    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained" >/dev/null
-  fi
 }
 
 # if stage NUMBER TITLE [FLAG]; then ...; fi. A stage with a FLAG runs only if that is given.
@@ -213,7 +213,7 @@ copy_lm() {
 record_result() {
   local file paths=()
   for file in "$2" "$2/text" "${2%/*}"/{model.safetensors,final.mdl} \
-    "$data"/test/{text,.features.json} "${@:3}"; do
+    "$data/test/text" "$feats/test/.features.json" "${@:3}"; do
     paths+=("${file#"$work_dir"/}")
   done
   update_results "$1" "${paths[@]}"

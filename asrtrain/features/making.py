@@ -6,7 +6,7 @@ import logging
 import math
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import reduce
 from operator import add
@@ -62,7 +62,12 @@ class _AllOptions:
     making: MakingOptions
 
 
-def make_features(data_dir: Path, features: ExtractorOptions, options: MakingOptions) -> None:
+def make_features(
+    data_dir: Path,
+    features: ExtractorOptions,
+    options: MakingOptions,
+    before_work: Callable[[], None] = lambda: None,
+) -> None:
     data = DataDir.load(data_dir)
     directory = data_dir.resolve()
     _check_usable(data, options)
@@ -71,11 +76,14 @@ def make_features(data_dir: Path, features: ExtractorOptions, options: MakingOpt
         "the kind of features": features.kind,
         "the directory's location": str(directory),  # the indexes hold absolute paths
     }
+    if files := features.files():  # export-model finds them through the record
+        inputs["the extractor's location"] = str(min(files.values()))
     output = Output(data_dir, "features", _AllOptions(features, options), inputs, _PRODUCTS)
     if output.is_current():
         return
     features = _with_settled_rate(features, data)
     dim = features.extractor().dim  # bad options fail here, while any old features are intact
+    before_work()
     with output.rebuilding():
         work = fingerprint(
             json.dumps([to_record(features, True), to_record(options, True), inputs])

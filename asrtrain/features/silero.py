@@ -15,6 +15,7 @@ from asrtrain.corpus.audio import INT16_SCALE
 _RATE, _HOP, _CONTEXT = 16000, 512, 64  # as the network was trained
 _MOST_HOPS = 512  # in one call, which bounds its memory
 _SURE, _LEAST_HOPS = 0.5, 3  # speech is so many frames in a row with a chance above that
+_SOFT, _MOST_GAIN, _RECOVERY = -36, 40, 10  # in dB of full scale, dB, and dB a second
 _MARGIN = 0.5  # seconds to either side of speech that count as speech too
 
 
@@ -25,6 +26,7 @@ class SileroVad:
         self._resampler = soxr.ResampleStream(sample_rate, _RATE, 1)
         self._held = np.zeros(_CONTEXT, np.float32)
         self._state = [np.zeros((1, 1, 128), np.float32)] * 2
+        self._peak = -np.inf
         self._times: deque[float] = deque()  # of the speech that has yet to be asked about
 
     def listen(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -59,10 +61,19 @@ class SileroVad:
         self._held, chances = held[len(starts) * _HOP :], [np.zeros(0, np.float32)]
         for first in range(0, len(starts), _MOST_HOPS):
             frames = held[starts[first : first + _MOST_HOPS, None] + np.arange(_CONTEXT + _HOP)]
-            inputs = dict(zip(("input", "h", "c"), (frames, *self._state), strict=True))
+            inputs = {"input": self._amplified(frames), "h": self._state[0], "c": self._state[1]}
             found, *self._state = _network().run(["speech_probs", "hn", "cn"], inputs)
             chances.append(found.ravel())
         return np.concatenate(chances)
+
+    def _amplified(self, frames: np.ndarray) -> np.ndarray:
+        """The network misses very soft speech. The gain drops at once, and recovers slowly."""
+        fall = _RECOVERY * _HOP / _RATE * np.arange(1, len(frames) + 1)
+        levels = 20 * np.log10(frames.std(axis=1) + 1e-10) + fall
+        peaks = np.maximum.accumulate(np.maximum(levels, self._peak)) - fall
+        self._peak = float(peaks[-1])
+        gains = 10 ** (np.clip(_SOFT - peaks, 0, _MOST_GAIN) / 20)
+        return frames * gains[:, None].astype(np.float32)
 
 
 @functools.cache

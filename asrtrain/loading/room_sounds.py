@@ -44,7 +44,8 @@ def add_rooms(examples: Examples, options: RoomOptions) -> dict[str, str]:
         fbank = from_record(FbankOptions, made_with | _AS_POWER)
         noises = [_noise(path, fbank, _MOST_NOISE / len(noise_files)) for path in noise_files]
         responses = [_response(path, fbank) for path in response_files]
-    examples.rooms = Rooms(options, data.frame_shift, speech, noises, responses)
+    rate = data.type.options.sample_rate if data.type.options else 16000
+    examples.rooms = Rooms(options, data.frame_shift, speech, noises, responses, rate)
     named = {"the noises": noise_files, "the room responses": response_files}
     return {name: fingerprint(*files) for name, files in named.items() if files}
 

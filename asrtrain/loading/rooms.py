@@ -16,7 +16,7 @@ _NATS_PER_DB = math.log(10) / 10
 _SNR_DB = (0, 25)
 _RT60 = (0.15, 0.8)  # seconds
 _DIRECT_TO_REVERBERANT_DB = (-6, 10)
-_TOP_BIN = (0.62, 0.85)  # as a share of the bins. 4 kHz lies at 0.76 in 16 kHz audio
+_TOP_BIN = (0.62, 0.85)  # as a share of the mel scale up to 8 kHz, on which 4 kHz lies at 0.76
 
 Rng = np.random.Generator
 
@@ -31,9 +31,11 @@ class Rooms:
         speech: Callable[[Rng], np.ndarray],
         noises: Sequence[np.ndarray] = (),
         responses: Sequence[np.ndarray] = (),
+        sample_rate: float = 16000,
     ) -> None:
         self._options, self._shift, self._speech = options, frame_shift, speech
         self._noises, self._responses = noises, responses
+        self._mel_ratio = math.log1p(8000 / 700) / math.log1p(sample_rate / 2 / 700)
 
     def __call__(self, features: np.ndarray, rng: Rng) -> np.ndarray:
         options = self._options
@@ -84,7 +86,7 @@ class Rooms:
     def _narrow_band(self, power: np.ndarray, rng: Rng) -> np.ndarray:
         """What is cut off falls to a floor, as it does to the dither in upsampled audio."""
         bins = power.shape[1]
-        past_edge = np.arange(bins) - rng.uniform(*_TOP_BIN) * bins
+        past_edge = np.arange(bins) - rng.uniform(*_TOP_BIN) * self._mel_ratio * bins
         gain = np.exp(-rng.uniform(3, 12) * past_edge.clip(min=0))
         floor = np.quantile(power, 0.1, axis=0) * math.exp(-rng.uniform(0, 4))
         return power * gain + floor * (1 - gain) * _flutter(power.shape, rng)

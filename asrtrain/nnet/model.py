@@ -98,7 +98,10 @@ class NetworkModel(nn.Module):
     def start_from(self, directory: Path, keep_output: bool = True) -> None:
         """Take another model's transform, and those of its layers that fit."""
         tensors, description = read_weights(directory, KIND, VERSION)
-        del tensors["counts"]
+        counts = tensors.pop("counts")
+        if keep_output and counts.shape == self.counts.shape and counts.any():
+            # The output layer still knows pdfs that the new data lacks, so both give the priors.
+            self.counts.lerp_(counts * (self.counts.sum() / counts.sum()), 0.5)
         if not keep_output:
             # In a user's own network, these are whatever has as many rows as there are outputs.
             owned = (self.output_layer() or self).parameters()

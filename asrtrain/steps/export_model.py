@@ -14,7 +14,6 @@ from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.extractor import ExtractorOptions
 from asrtrain.features.feature_set import FeatureSet
-from asrtrain.features.gain import amplified
 from asrtrain.features.silero import SileroVad
 from asrtrain.features.vad import DigitalSilence
 from asrtrain.lang.lang_dir import LangDir
@@ -88,17 +87,18 @@ def _has_digital_silence(features: FeatureSet, options: ExtractorOptions) -> boo
 
 def _silero_hears(data: Path, rate: int) -> bool:
     """Silero's VAD may not take song, whispers or whistled speech for speech."""
-    heard, otherwise = [], "so music and tones may come out as words"
+    heard = []
+    otherwise = 'Music may come out as words, unless you add "silero_vad": true to model.json.'
     try:
         corpus = DataDir.load(data)
         spoken = [utt for utt in corpus.utterances.values() if utt.words != ()]
         for utt in spoken[:: max(1, len(spoken) // _LISTENED_TO)]:
             source = corpus.recordings[utt.recording]
             samples, _ = read_audio(source, rate, utt.start, utt.end, allow_commands=False)
-            heard.append(SileroVad(rate).hears(amplified([samples], rate)))
+            heard.append(SileroVad(rate).hears([samples]))
     except (UserError, OSError, KeyError):
-        log.info("Without the audio of %s, Silero's VAD cannot be tried, %s.", data, otherwise)
+        log.info("%s has no audio files to try Silero's VAD on. %s", data, otherwise)
         return False
     if not (mostly := sum(heard) > _MOSTLY * len(heard)):
-        log.info("Silero's VAD misses speech in %s and is left off, %s.", data, otherwise)
+        log.info("Silero's VAD misses speech in %s and is left off. %s", data, otherwise)
     return mostly

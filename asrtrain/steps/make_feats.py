@@ -3,6 +3,7 @@
 import logging
 import shutil
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
@@ -40,9 +41,8 @@ def make_feats(model: Path, data: Path, out: Path, options: MakeFeatsOptions) ->
     features, source = _features_of(model.resolve(), options.hardware.device), DataDir.load(data)
     claim_output(out, [data, model])
     _copy_data_dir(source, out)
-    if not (out / "feats.scp").exists():
-        _check_room(source, out, features, options.making.compress)
-    make_features(out, features, options.making)
+    check_room = partial(_check_room, source, out, features, options.making.compress)
+    make_features(out, features, options.making, check_room)
 
 
 def _features_of(model: Path, device: str) -> ExtractorOptions:

@@ -45,11 +45,11 @@ def train_dnn(
     from asrtrain.tasks.frames import frame_task
 
     run_task = _prepare(exp, options.training, options.init)
-    options = as_begun(options, exp)
+    options, later = as_begun(options, exp)
     task = frame_task(train, cv, ali, options)
     assert task.size is not None
     seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)
-    return run_task(task, options, with_held_epochs(options.training, seconds))
+    return run_task(task, options, with_held_epochs(options.training, seconds), later)
 
 
 @Step
@@ -124,8 +124,8 @@ def _prepare(exp: Path, training: TrainingOptions, init: Path | None = None) -> 
     ranks = join(training.hardware.device)
     NETWORK_DIR.check(exp, [init])
     run.prepare(training)
-    return lambda task, options, training=training: run.train(
-        task, training, exp, to_record(options, result_only=True), ranks
+    return lambda task, options, training=training, unrecorded=(): run.train(
+        task, training, exp, to_record(options, result_only=True), ranks, unrecorded
     )
 
 

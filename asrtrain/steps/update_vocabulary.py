@@ -85,7 +85,8 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
         write_lang(new_lang, lexicon, lang)
         tables = units.pronounceable(LangDir.load(new_lang))
         usable = set(filter(tables.find, words))
-        _check_pronounced(asked & words or words, usable, model, settings.spells_words)
+        wanted = words if options.add_text else asked & words or words
+        _check_pronounced(wanted, usable, model, settings.spells_words)
         write_arpa(with_words(lm, usable - listed), arpa)
         lm = read_arpa(arpa)  # rounded as the folder keeps it
         write_graph(graph, units.build_graph(tables, lm), tables, lm, units)

@@ -3,7 +3,7 @@
 import logging
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -51,10 +51,12 @@ def train(
     exp: Path,
     record: Mapping[str, Any],
     ranks: Ranks = SINGLE_PROCESS,
+    unrecorded: Collection[str] = (),
 ) -> TrainingResult:
     """Train a task in `exp`, or resume it. `record` has the options that affect the result."""
+    record = {**to_record(options, result_only=True), **record}
     provenance = {
-        "options": {**to_record(options, result_only=True), **record},
+        "options": {key: value for key, value in record.items() if key not in unrecorded},
         "inputs": dict(task.inputs),
     }
     if options.schedule_options.schedule == "cosine":

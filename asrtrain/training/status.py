@@ -50,20 +50,24 @@ def read_status(exp: Path) -> dict[str, Any]:
     return status
 
 
-def as_begun(options: T, exp: Path) -> T:
-    """A stopped run that an earlier release began goes on without the options that came later."""
+def as_begun(options: T, exp: Path) -> tuple[T, set[str]]:
+    """A stopped run that an earlier release began goes on without the options that came later.
+
+    Also returns their keys, which must stay out of its record for the next time.
+    """
     try:
         status = read_status(exp)
     except UserError:  # the run will say what is wrong, if there is one
-        return options
+        return options, set()
     if status["state"] == "finished":
-        return options
+        return options, set()
     defaults = {field.name: field.value for field in declared(type(options)())}
     later = (field for field in declared(options) if field.key not in status["options"])
-    unset = (
+    unset = [
         field for field in later if field.affects_result and field.value == defaults[field.name]
-    )
-    return with_values(options, {field.name: field.declared_default for field in unset})
+    ]
+    values = {field.name: field.declared_default for field in unset}
+    return with_values(options, values), {field.key for field in unset}
 
 
 def _with_nulls(value: Any) -> Any:

@@ -47,6 +47,9 @@ if [ -n "$init" ]; then
 fi
 
 if stage 1 "Filterbank features"; then
+  if [ -n "$encoder" ]; then # for stage 6, but a wrong name should show before any long work
+    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
+  fi
   asrtrain make-fbank --config "$fbank_config" "${jobs[@]}" ${seed:+--seed "$seed"} "$data/train"
   for part in cv test; do # at the sample rate of the training set
     asrtrain make-fbank --config "$data/train/feats.conf" "${jobs[@]}" ${seed:+--seed "$seed"} \

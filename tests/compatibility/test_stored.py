@@ -83,6 +83,8 @@ def test_a_stopped_run_goes_on_to_the_same_end(plan, task):
     run(plan["stopped"][task])
     after = history(f"stopped/{task}")
     assert len(before) < len(after) == len(unbroken)
+    run(plan["stopped"][task])
+    assert history(f"stopped/{task}") == after
     # A run that started again would not take the same times.
     assert [row["seconds"] for row in after[: len(before)]] == [row["seconds"] for row in before]
     for row, expected in zip(after, unbroken, strict=True):

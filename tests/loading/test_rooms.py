@@ -43,6 +43,13 @@ def test_a_narrow_band_keeps_the_low_bins_and_empties_the_high():
         assert features[:45, -1].mean() < CLEAN[:45, -1].mean() - 6
 
 
+def test_the_band_is_as_narrow_in_hertz_at_any_sample_rate():
+    rooms = Rooms(RoomOptions(narrow_band_chance=1), 0.01, lambda rng: CLEAN, sample_rate=8000)
+    below = round(0.8 * CLEAN.shape[1])  # 2.5 kHz, on the mel scale up to 4 kHz
+    for features in draws(rooms):
+        np.testing.assert_allclose(features[:, :below], CLEAN[:, :below], atol=1e-4)
+
+
 def test_the_chance_decides_how_many_utterances_change():
     assert 10 < sum(x is not CLEAN for x in simulated(reverb_chance=0.3)) < 26
 

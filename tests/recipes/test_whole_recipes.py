@@ -136,7 +136,7 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
     flags = ["--encoder", "whisper", "--encoder-layer=1", "--dnn-config", "tiny.conf"]
     done = run_recipe("custom", "--corpus", recordings, *flags, "--work-dir=old", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert error_rates(tmp_path / "old")["exp/encoder/decode_test"] < 50
+    assert error_rates(tmp_path / "old")["exp/encoder_tiny/decode_test"] < 50
 
     (tmp_path / "old/model").rename(tmp_path / "model")
     for folder in ("old", "whisper"):
@@ -150,11 +150,11 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
     assert transcribed_error_rate(cli, tmp_path / "new") < old
 
 
-def test_a_wrong_encoder_stops_the_recipe_before_any_stage(tmp_path):
+def test_a_wrong_encoder_stops_the_recipe_before_any_training(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
     done = run_recipe("demo", "--encoder", tmp_path, "--work-dir", tmp_path / "work")
     assert done.returncode == 1 and "not a speech encoder" in done.stderr
-    assert "Stage" not in done.stderr
+    assert "Stage 2" not in done.stderr
 
 
 def test_the_examples_of_the_page_on_writing_a_recipe(synthetic, recordings, tmp_path):

@@ -39,6 +39,13 @@ def test_silero_finds_the_same_speech_however_it_is_streamed(work, rate):
     assert start - 0.7 < found[0][0] < start and end < found[0][-1] < end + 0.9
 
 
+def test_silero_hears_a_very_soft_voice_after_a_loud_one(work):
+    loud, soft = (np.pad(each.samples, 16000) * 32768 for each in work.held_out[:2])
+    list((vad := SileroVad(16000)).listen([loud, np.zeros(4 * 16000), soft / 1000]))
+    middles = np.mean(work.held_out[1].times, axis=1) + len(loud) / 16000 + 5
+    assert vad.is_speech(middles).all()
+
+
 def test_cuts_never_fall_in_a_word():
     rng = np.random.default_rng(0)
     for _ in range(200):

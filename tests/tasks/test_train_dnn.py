@@ -223,3 +223,12 @@ def test_the_nnet1_conf_resolves_to_kaldis_set_up():
     assert {key: to_record(options)[key] for key in pinned} == pinned
     assert options.network.context == (5, 5)
     assert (options.batching.window, options.batching.frames) == (1, 256)
+
+
+def test_a_pdf_that_new_data_lacks_keeps_half_of_its_prior(corpus, exp, tmp_path):
+    write_table(
+        ali := f"ark:{tmp_path}/ali", INT_VECTOR, {k: v % 2 for k, v in corpus.labels.items()}
+    )
+    train(corpus._replace(ali=ali), tmp_path / "exp", init=exp, num_pdfs=PDFS, max_epochs=1)
+    old, new = (NetworkModel.load(path).counts for path in (exp, tmp_path / "exp"))
+    torch.testing.assert_close(new[2:] / new.sum(), old[2:] / old.sum() / 2)

@@ -2,13 +2,19 @@
 # shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
 # What run.sh --init refuses before any work. It also sets $init_case, that of the model's words.
 
-[ -f "$init/model.json" ] && [ -f "$init/lang/lang.json" ] ||
-  die "--init: $init is not a whole model folder. Name the folder model in a recipe's work dir."
+for name in model.json lang/lang.json graph/HCLG.fst lm.arpa.gz; do
+  [ -f "$init/$name" ] || die "--init: $init has no $name. Name the folder model of a recipe."
+done
 [ -f "$init/network/model.safetensors" ] && [ -f "$init/network/tree" ] ||
   die "--init takes a frame-level network, and $init is a GMM or a CTC model. See train-ctc --init."
 ! [ "$init" -ef "$work_dir/model" ] ||
   die "This run would replace $init, which it starts from. Name a new --work-dir."
 for name in encoder lm with_gmm_decode with_pretrain with_realign with_ctc with_rnnlm; do
   case ${!name} in "" | false) ;; *) die "--${name//_/-} does not go with --init. Leave it out." ;; esac
+done
+for name in fbank mono tri; do
+  variable=${name}_config
+  [ "${!variable}" = "$(default_conf $name.conf)" ] ||
+    die "--$name-config does not go with --init. Leave it out."
 done
 init_case=$(sed -n 's/^ *"case": "\(.*\)".*/\1/p' "$init/lang/lang.json")

@@ -38,7 +38,7 @@ decode_and_score() {
   asrtrain decode --config "$decode_config" --config "$4/decode_cv/weights.conf" "${jobs[@]}" \
     "$3" "$1" "$feats/test" "$4/decode_test"
   asrtrain score --details "$4/decode_test/scoring" "$data/test/text" "$4/decode_test/text"
-  record_result last "$4/decode_test"
+  record_result last "$4/decode_test" "$exp/words/graph/HCLG.fst"
 }
 
 if stage 9 "The old model and the new, on the same held-out speech"; then
@@ -54,4 +54,5 @@ if stage 12 "Model folder and report"; then
   asrtrain report --output "$work_dir/report.html" --title "From $init" "${scored[@]}"
 fi
 
-finish_recipe "On the test set" "Correct more transcripts, and run again with --init $work_dir/model"
+finish_recipe "On the test set" \
+  "Correct more transcripts, and run with --init $work_dir/model and a new --work-dir"
