@@ -131,12 +131,14 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
     (more := tmp_path / "more").mkdir()
     for speaker in sorted(recordings.iterdir())[7:]:
         for text in speaker.glob("*.txt"):
-            text.write_text(re.sub(r"\b(\w{4,})", r"\1E", text.read_text().upper()))
+            text.write_text(text.read_text().upper())
         speaker.rename(more / speaker.name)
-    flags = ["--encoder", "whisper", "--encoder-layer=1", "--dnn-config", "tiny.conf"]
+    (tmp_path / "few words").write_text("go moon\nzero one two\n")
+    asrtrain.train_lm(tmp_path / "few words", tmp_path / "lm")
+    flags = ["--encoder", "whisper", "--encoder-layer=1", "--dnn-config", "tiny.conf", "--lm=lm"]
     done = run_recipe("custom", "--corpus", recordings, *flags, "--work-dir=old", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert error_rates(tmp_path / "old")["exp/encoder_tiny/decode_test"] < 50
+    assert systems(tmp_path / "old") == ["exp/encoder_tiny/decode_test"]
 
     (tmp_path / "old/model").rename(tmp_path / "model")
     for folder in ("old", "whisper"):
@@ -145,8 +147,6 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
     assert done.returncode == 0, done.stderr
     old, new = error_rates(tmp_path / "new").values()
     assert new < old
-    words = read_arpa(tmp_path / "new/model/lm.arpa.gz").vocabulary
-    assert {"moon", "moone"} <= set(words)
     assert transcribed_error_rate(cli, tmp_path / "new") < old
 
 

@@ -146,5 +146,6 @@ def test_a_ctc_model_transcribes_and_takes_new_words(work, tmp_path):
     (tmp_path / "text").write_text("moone\n")
     asrtrain.update_vocabulary(model, new, text=tmp_path / "text")
     assert set(heard(new, with_moon(work))) == {"MOONE"}
-    with pytest.raises(UserError, match="CTC model"):
-        asrtrain.force_align(model, work.folder / "test", tmp_path / "out")
+    asrtrain.force_align(model, work.folder / "test", tmp_path / "out")
+    aligned = (tmp_path / "out/words.ctm").read_text().splitlines()
+    assert [line.split()[4] for line in aligned] == said
