@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import torch
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
 from asrtrain.corpus.audio import INT16_SCALE, read_audio
 from asrtrain.corpus.data_dir import DataDir
@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--model", default="openai/whisper-small")
     parser.add_argument("--language", default="english")
     arguments = parser.parse_args()
+    logging.set_verbosity_error()
     dtype = torch.bfloat16 if has_fast_bfloat16(torch.device("cpu")) else torch.float32
     processor = WhisperProcessor.from_pretrained(arguments.model)
     model = WhisperForConditionalGeneration.from_pretrained(arguments.model, dtype=dtype)

@@ -49,7 +49,7 @@ def transcribed_error_rate(cli, work):
 
 
 def test_accuracy_on_real_speech(shared, cli, tmp_path):
-    """Expect 4.4% from decode and 6.2% from transcribe. Seeds differ by about half a point."""
+    """Expect about 5% from decode and from transcribe. Seeds differ by about half a point."""
     flags = ["--corpus", shared / "corpora/an4", "--dnn-config", ROOT / "conf/dnn_fast.conf"]
     done = run_recipe("an4", *flags, "--with-trigram", "true", "--work-dir", tmp_path)
     assert done.returncode == 0, done.stderr
