@@ -12,7 +12,7 @@ class MelBank:
     def __init__(self, options: SpectralOptions, fft_size: int, use_power: bool) -> None:
         edges = _edges(options)[:, None]
         left, centre, right = edges[:-2], edges[1:-1], edges[2:]
-        mels = _mel(np.arange(fft_size // 2) * options.sample_rate / fft_size)
+        mels = mel_scale(np.arange(fft_size // 2) * options.sample_rate / fft_size)
         weights = np.minimum((mels - left) / (centre - left), (right - mels) / (right - centre))
         covered = weights > 0
         if not covered.any(axis=1).all():
@@ -31,7 +31,7 @@ class MelBank:
         return _filter(parts, self._weights, self._starts, self._ends, self._use_power)
 
 
-def _mel(hertz: ArrayLike) -> np.ndarray:
+def mel_scale(hertz: ArrayLike) -> np.ndarray:
     return 1127 * np.log1p(np.asarray(hertz) / 700)
 
 
@@ -44,10 +44,10 @@ def _edges(options: SpectralOptions) -> np.ndarray:
             f"The mel filters cannot span {low:g} to {high:g} Hz in {options.sample_rate} Hz "
             f"audio. Keep --low-freq below --high-freq, and that at most {nyquist:g}."
         )
-    edges = np.linspace(_mel(low), _mel(high), options.num_mel_bins + 2)
+    edges = np.linspace(mel_scale(low), mel_scale(high), options.num_mel_bins + 2)
     if options.vtln_warp == 1:
         return edges
-    return _mel(_warped(700 * np.expm1(edges / 1127), low, high, options))
+    return mel_scale(_warped(700 * np.expm1(edges / 1127), low, high, options))
 
 
 def _warped(hertz: np.ndarray, low: float, high: float, options: SpectralOptions) -> np.ndarray:

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from importlib.metadata import distribution
 from itertools import chain
+from typing import Any
 
 import numpy as np
-import onnxruntime
 import soxr
 
 from asrtrain.corpus.audio import INT16_SCALE
@@ -77,8 +77,10 @@ class SileroVad:
 
 
 @functools.cache
-def _network() -> onnxruntime.InferenceSession:
+def _network() -> Any:
     """Importing silero_vad would import torch, and leave it with one thread."""
+    import onnxruntime  # force-align, and a model without this VAD, need not wait for it
+
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1

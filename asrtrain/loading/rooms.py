@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.signal import fftconvolve
 
+from asrtrain.features.mel import mel_scale
 from asrtrain.loading.options import RoomOptions
 
 _NATS_PER_DB = math.log(10) / 10
@@ -35,7 +36,7 @@ class Rooms:
     ) -> None:
         self._options, self._shift, self._speech = options, frame_shift, speech
         self._noises, self._responses = noises, responses
-        self._mel_ratio = math.log1p(8000 / 700) / math.log1p(sample_rate / 2 / 700)
+        self._mel_ratio = float(mel_scale(8000) / mel_scale(sample_rate / 2))
 
     def __call__(self, features: np.ndarray, rng: Rng) -> np.ndarray:
         options = self._options
@@ -68,7 +69,8 @@ class Rooms:
 
     def _noisy(self, power: np.ndarray, rng: Rng) -> np.ndarray:
         kinds = [_steady, _steady, _gusts, _bursts, _tones, self._babble]
-        kind = self._own_noise if self._noises and rng.random() < 0.5 else kinds[rng.integers(6)]
+        own = self._noises and rng.random() < 0.5
+        kind = self._own_noise if own else kinds[rng.integers(len(kinds))]
         noise = kind(power.shape, self._shift, rng)
         snr = math.exp(_NATS_PER_DB * rng.uniform(*_SNR_DB))
         return power + noise * (power.mean() / max(noise.mean(), 1e-30) / snr)

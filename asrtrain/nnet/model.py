@@ -99,9 +99,6 @@ class NetworkModel(nn.Module):
         """Take another model's transform, and those of its layers that fit."""
         tensors, description = read_weights(directory, KIND, VERSION)
         counts = tensors.pop("counts")
-        if keep_output and counts.shape == self.counts.shape and counts.any():
-            # The output layer still knows pdfs that the new data lacks, so both give the priors.
-            self.counts.lerp_(counts * (self.counts.sum() / counts.sum()), 0.5)
         if not keep_output:
             # In a user's own network, these are whatever has as many rows as there are outputs.
             owned = (self.output_layer() or self).parameters()
@@ -109,6 +106,9 @@ class NetworkModel(nn.Module):
             for name, tensor in self.named_parameters():
                 if id(tensor) in fresh:
                     tensors.pop(name, None)
+        elif counts.shape == self.counts.shape and counts.any():
+            # The output layer still knows pdfs that the new data lacks, so both give the priors.
+            self.counts.lerp_(counts * (self.counts.sum() / counts.sum()), 0.5)
         load_matching(self, tensors, directory)
         # These change no tensor's shape, so the layers fit and yet mean something else.
         before, now = (
