@@ -128,6 +128,7 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
     rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)
     listed = {(f"asrtrain {kind}", int(n)) for kind, versions in rows for n in versions.split(",")}
     assert stored <= listed
+    assert dict(listed).keys() - dict(stored).keys() == {"asrtrain encoder"}  # not yet released
 
 
 @pytest.mark.parametrize("release", [asrtrain.__version__])

@@ -134,4 +134,5 @@ def test_the_lists_match_the_pages():
     for name in NOT_RUN:
         assert sum(block.is_named_by(*name) for block in blocks) == 1, name
     for long in SHORTER:
-        assert any(long in block.text for block in blocks), long
+        expected = 2 if long == "openai/whisper-small" else 1
+        assert sum(long in block.text for block in blocks) == expected, long
