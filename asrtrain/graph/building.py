@@ -29,7 +29,14 @@ def build_graph(
     lang: LangDir, lm: NgramModel, tree: Tree, transitions: TransitionModel
 ) -> ArrayFst:
     lg = build_lg(read_fst(lang.path / "L_disambig.fst"), lang.disambiguation_phones, lang, lm)
-    clg, windows = _add_context(lg, lang, tree)
+    return build_hclg(lg, lang.disambiguation_phones, tree, transitions)
+
+
+def build_hclg(
+    lg: ArrayFst, disambiguation: Sequence[int], tree: Tree, transitions: TransitionModel
+) -> ArrayFst:
+    """From any LG that is deterministic on its phones and `disambiguation` symbols."""
+    clg, windows = _add_context(lg, disambiguation, tree)
     del lg
     h_transducer = HTransducer(windows, tree, transitions)
     # Many contexts have the same HMM, and merge when the graph is determinised over HMMs.
@@ -100,10 +107,12 @@ def _break_ties(lg: ArrayFst, disambiguation: Sequence[int], lang: LangDir) -> N
     lg.arcs["weight"][positions[order[1:][is_tied]]] += TIE_PENALTY
 
 
-def _add_context(lg: ArrayFst, lang: LangDir, tree: Tree) -> tuple[ArrayFst, list[list[int]]]:
+def _add_context(
+    lg: ArrayFst, disambiguation: Sequence[int], tree: Tree
+) -> tuple[ArrayFst, list[list[int]]]:
     """CLG, and the window of phones that each of its input labels stands for."""
     clg, windows = kaldifst.compose_context(
-        lang.disambiguation_phones, tree.context_width, tree.central_position, _to_kaldifst(lg)
+        list(disambiguation), tree.context_width, tree.central_position, _to_kaldifst(lg)
     )
     return _from_kaldifst(clg), windows
 
