@@ -1,0 +1,1 @@
+"""Pronunciations learned from a lexicon: joint-sequence n-grams (Bisani and Ney, 2008)."""
