@@ -15,11 +15,12 @@ from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import raise_if_harmful
 from asrtrain.corpus.kaldi_dir import KaldiDir, Utterance
 from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.corpus.orthography import Orthography
 
 DATA_FILES = ("wav.scp", "segments", "text", "utt2spk", "spk2utt", "utt2dur")
 # What a command that writes a data dir clears first, whichever command wrote it before.
 PRODUCTS = (*DATA_FILES, "dropped.txt", "repaired.txt", "original_ids")
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class DataDir:
     utterances: dict[str, Utterance]
     recordings: dict[str, AudioSource]
     without_audio: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    orthography: Orthography = field(default_factory=Orthography)
 
     @classmethod
     def load(cls, path: Path) -> "DataDir":
@@ -47,7 +49,7 @@ class DataDir:
             raise UserError(f"{path} has no utterances. Check how it was made.")
         used = {utterance.recording for utterance in found.utterances.values()}
         recordings = {key: source for key, source in found.recordings.items() if key in used}
-        return cls(path, found.utterances, recordings, found.without_audio)
+        return cls(path, found.utterances, recordings, found.without_audio, orthography_of(path))
 
     @functools.cached_property
     def case(self) -> Case:
@@ -82,7 +84,8 @@ class DataDir:
     def subset(self, path: Path, keys: Collection[str]) -> "DataDir":
         utterances = {key: self.utterances[key] for key in sorted(keys)}
         used = {utterance.recording for utterance in utterances.values()}
-        return DataDir(path, utterances, {k: v for k, v in self.recordings.items() if k in used})
+        recordings = {key: source for key, source in self.recordings.items() if key in used}
+        return DataDir(path, utterances, recordings, orthography=self.orthography)
 
     def write(self, case: Case, seconds: dict[str, float]) -> None:
         """Write those of DATA_FILES that have something to hold."""
@@ -102,7 +105,8 @@ class DataDir:
         for name, lines in files.items():
             if lines:
                 write_lines(self.path / name, lines)
-        _write_record(self.path, {"case": case, "without_audio": sorted(self.without_audio)})
+        record = {"case": case, "without_audio": sorted(self.without_audio)}
+        _write_record(self.path, record | self.orthography.to_record())
 
     def _text_lines(self) -> list[str]:
         words = {key: utt.words for key, utt in self.utterances.items() if utt.words is not None}
@@ -118,6 +122,10 @@ def read_kaldi_dir(path: Path) -> KaldiDir:
     return found
 
 
+def orthography_of(path: Path) -> Orthography:
+    return Orthography.from_record(_read_record(path), path / "corpus.json")
+
+
 def claim_output(path: Path, inputs: list[Path]) -> None:
     """Mark a directory as ours to write a data dir in, unless the user has one there."""
     DATA_DIR.check(path, inputs)
@@ -131,4 +139,5 @@ def _read_record(directory: Path) -> dict[str, Any]:
 
 
 def _write_record(directory: Path, content: dict[str, Any]) -> None:
-    write_json(directory / "corpus.json", "corpus record", _VERSION, content)
+    version = _VERSION if "orthography" in content else 1
+    write_json(directory / "corpus.json", "corpus record", version, content)

@@ -9,7 +9,8 @@ from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing, Problem
 from asrtrain.corpus.data_dir import DataDir, Utterance
 from asrtrain.corpus.ids import assign_ids, safe_id, unique
-from asrtrain.corpus.normalise import Case, is_reserved, normalise
+from asrtrain.corpus.normalise import Case, is_reserved
+from asrtrain.corpus.orthography import Orthography
 
 
 @dataclass
@@ -23,13 +24,17 @@ class ImportedCorpus:
     without_audio: dict[str, tuple[str, ...]] = field(default_factory=dict)
     original_ids: dict[str, str] = field(default_factory=dict)
 
-    def data_dir(self, path: Path) -> DataDir:
+    def data_dir(self, path: Path, orthography: Orthography) -> DataDir:
         utterances, recordings = sorted(self.utterances.items()), sorted(self.recordings.items())
-        return DataDir(path, dict(utterances), dict(recordings), self.without_audio)
+        return DataDir(path, dict(utterances), dict(recordings), self.without_audio, orthography)
 
 
 def import_listing(
-    listing: Listing, case: Case | None, is_test: bool, allow_commands: bool
+    listing: Listing,
+    case: Case | None,
+    orthography: Orthography,
+    is_test: bool,
+    allow_commands: bool,
 ) -> ImportedCorpus:
     """Check and fix a listing, as fix_data_dir.sh does. With no `case`, text is not normalised.
 
@@ -42,7 +47,7 @@ def import_listing(
     for cand, (key, speaker) in zip(
         candidates, assign_ids(candidates, listing.has_ids), strict=True
     ):
-        words = None if cand.text is None else _words(cand.text, case)
+        words = None if cand.text is None else _words(cand.text, case, orthography)
         problem = cand.fault or (cand.source and audio_problem(cand, facts[cand.source]))
         if words == () and not is_test and (not problem or problem.harmless):
             problem = Problem("empty transcript", f"{cand.place}: the transcript has no words.")
@@ -58,9 +63,9 @@ def import_listing(
     return result
 
 
-def _words(text: str, case: Case | None) -> tuple[str, ...]:
+def _words(text: str, case: Case | None, orthography: Orthography) -> tuple[str, ...]:
     spoken = " ".join(word for word in text.split() if not is_reserved(word))
-    words = (spoken if case is None else normalise(spoken, case)).split()
+    words = spoken.split() if case is None else orthography.split(spoken, case)
     return tuple(word for word in words if not is_reserved(word))
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 Case = Literal["upper", "lower", "turkish-upper", "turkish-lower", "keep"]
 
 # Names of noises and other non-words, which keep their punctuation and their case.
-_TAG = re.compile(
+TAG = re.compile(
     r"(</?\w[\w:+-]*/?>|\[\w[\w:+-]*\]|\{\w[\w-]*\}|\+\+\w+\+\+"
     r"|(?<!\S)(?:!(?:sil|[A-Z]{2,})|%[A-Z]{2,})(?!\S))"
 )
@@ -21,10 +21,6 @@ _SPACED_TAG = re.compile(r"\[[^\W\d]+(?: [^\W\d]+){1,2}\]")
 # Punctuation that belongs to a word only inside it: apostrophe, hyphen, underscore, Catalan's
 # middle dot, Hebrew's geresh and gershayim, and the zero-width joiners of Persian and Indic text.
 _JOINERS = "'_\u00b7\u05f3\u05f4\u200c\u200d-"
-_LETTER = rf"[^\s.,:{_JOINERS}]"
-_IN_NUMBER = r"(?<=\d)[.,:](?=\d)"
-_IN_INITIALS = rf"(?<={_LETTER})(?<!{_LETTER}{{2}})\.(?={_LETTER}(?!{_LETTER}))"
-_WORD = re.compile(rf"{_LETTER}+(?:(?:[{_JOINERS}]|{_IN_NUMBER}|{_IN_INITIALS}){_LETTER}+)*")
 
 _SPOKEN_SYMBOLS = "%&@+=\u00b0\u2103\u2109\u2116"  # with the signs for degrees and for number
 _REPLACEMENTS = {
@@ -37,31 +33,39 @@ _REPLACEMENTS = {
 _DOTTED_I, _DOTLESS_I = "\u0130", "\u0131"
 
 
-def normalise(text: str, case: Case = "keep") -> str:
-    """Words in NFC and in one case, without punctuation, and with single spaces between them."""
+def normalise(text: str, case: Case = "keep", letters: str = "") -> str:
+    """Words in NFC and in one case, without punctuation, and with single spaces between them.
+
+    `letters` is punctuation that counts as letters.
+    """
     text = _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), _COLOUR_CODE.sub("", text))
     text = _SPACED_TAG.sub(lambda tag: tag[0].replace(" ", "_"), _nfc(text))
     words = []
-    for position, part in enumerate(_TAG.split(text)):
+    for position, part in enumerate(TAG.split(text)):
         if position % 2:
             words.append(part)
         else:
-            cleaned = _fold("".join(map(_clean, part)), case)
-            words += [_fold(word, case) for word in _WORD.findall(cleaned)]
+            cleaned = fold("".join(c if c in letters else _clean(c) for c in part), case)
+            words += [fold(word, case) for word in _word_pattern(letters).findall(cleaned)]
     return " ".join(words)
 
 
-def normalise_word(word: str, case: Case = "keep") -> str:
+def normalise_word(word: str, case: Case = "keep", letters: str = "") -> str:
     """As `normalise`, for an entry of a lexicon or an LM, which has to stay one word."""
     if word.isascii() and word.isalnum():
-        return _fold(word, case)
-    normal = normalise(word, case)
-    return normal if normal and " " not in normal else _fold(word, case)
+        return fold(word, case)
+    normal = normalise(word, case, letters)
+    return normal if normal and " " not in normal else fold(word, case)
+
+
+def plain_punctuation(text: str) -> str:
+    """With one kind of apostrophe and one of hyphen, as `normalise` leaves them."""
+    return "".join(_REPLACEMENTS.get(character, character) for character in text)
 
 
 def is_tag(word: str) -> bool:
     """Whether this is a name such as <unk>, !SIL or [noise], whose letters are not spoken."""
-    return _TAG.fullmatch(word) is not None
+    return TAG.fullmatch(word) is not None
 
 
 def is_reserved(word: str) -> bool:
@@ -82,7 +86,7 @@ def case_of(words: Iterable[str]) -> Case:
     return "upper" if upper > lower else "lower"
 
 
-def _fold(text: str, case: Case) -> str:
+def fold(text: str, case: Case) -> str:
     text = _nfc(text)
     if case == "keep":
         return text
@@ -92,6 +96,15 @@ def _fold(text: str, case: Case) -> str:
         text = text.replace("I", _DOTLESS_I)
     # Python lowers a dotted capital I to an i with a second dot.
     return _nfc(text.upper() if case.endswith("upper") else text.replace(_DOTTED_I, "i").lower())
+
+
+@functools.cache
+def _word_pattern(letters: str) -> re.Pattern[str]:
+    marks = "".join(mark for mark in f".,:{_JOINERS}" if mark not in letters)
+    letter = rf"[^\s{re.escape(marks)}]"
+    in_number = r"(?<=\d)[.,:](?=\d)"
+    in_initials = rf"(?<={letter})(?<!{letter}{{2}})\.(?={letter}(?!{letter}))"
+    return re.compile(rf"{letter}+(?:(?:[{_JOINERS}]|{in_number}|{in_initials}){letter}+)*")
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """Reading a lang dir, made by prepare-lang or by Kaldi."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -10,13 +10,15 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, read_lines
 from asrtrain.base.outputs import fingerprint
 from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.corpus.orthography import Orthography
 from asrtrain.lang.phone_set import is_disambiguation
 from asrtrain.lang.texts import Spelling
 from asrtrain.tables.symbols import SymbolTable
 
 T = TypeVar("T")
 
-LANG_VERSION = 1
+LANG_VERSION = 2
+G2P_FILE = "g2p.npz"
 SILENCE_PROBABILITY = 0.5
 
 Pronunciations = dict[int, list[tuple[float, tuple[int, ...]]]]
@@ -39,6 +41,7 @@ class LangDir:
     word_boundary: dict[int, str]
     case: Case
     word_counts: dict[int, int]  # in the training text; Kaldi records none
+    orthography: Orthography = field(default_factory=Orthography)
 
     @classmethod
     def load(cls, path: Path) -> "LangDir":
@@ -72,11 +75,16 @@ class LangDir:
             ),
             case=facts.get("case") or case_of(words),
             word_counts=dict(counts),
+            orthography=Orthography.from_record(facts, path / "lang.json"),
         )
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.case, self.words, self.orthography)
 
     def find(self, word: str) -> int | None:
         """The id of a word that has a pronunciation, as it is written or else normalised."""
-        for spelling in (str, Spelling(self.case).word):
+        for spelling in (str, Spelling(self.case, (), self.orthography).word):
             if (symbol := spelling(word)) in self.words:
                 word_id = self.words.id_of(symbol)
                 if word_id in self.pronunciations:

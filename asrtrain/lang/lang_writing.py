@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from asrtrain.base.files import write_json, write_lines
-from asrtrain.corpus.normalise import Case
 from asrtrain.lang.lang_dir import LANG_VERSION, SILENCE_PROBABILITY
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet, with_positions
+from asrtrain.lang.texts import Spelling
 from asrtrain.lang.words import BACKOFF, EPSILON, SENTENCE_END, SENTENCE_START, UNKNOWN
 from asrtrain.tables.symbols import SymbolTable
 
@@ -22,7 +22,11 @@ _SILENCE_HMM = [
 
 
 def write_lang_tables(
-    path: Path, lexicon: Lexicon, phone_set: PhoneSet, word_counts: Mapping[str, int], case: Case
+    path: Path,
+    lexicon: Lexicon,
+    phone_set: PhoneSet,
+    word_counts: Mapping[str, int],
+    spelling: Spelling,
 ) -> None:
     """All of a lang dir but its FSTs. The lexicon includes the unknown word."""
     homophones = Counter(phones for variants in lexicon.values() for phones in variants)
@@ -42,8 +46,9 @@ def write_lang_tables(
     write_lines(
         path / "word_counts.int", (f"{words.id_of(word)} {word_counts[word]}" for word in counted)
     )
-    facts = {"silence_probability": SILENCE_PROBABILITY, "case": case}
-    write_json(path / "lang.json", "lang dir", LANG_VERSION, facts)
+    facts = {"silence_probability": SILENCE_PROBABILITY, "case": spelling.case}
+    more = spelling.orthography.to_record()
+    write_json(path / "lang.json", "lang dir", LANG_VERSION if more else 1, facts | more)
 
 
 def _topology(phone_set: PhoneSet, phones: SymbolTable) -> Iterator[str]:

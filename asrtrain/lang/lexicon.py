@@ -54,16 +54,20 @@ def read_lexicon(path: Path, spelling: Spelling) -> Lexicon:
     return lexicon
 
 
-def _read_entries(path: Path) -> list[_Entry]:
+def read_rows(path: Path) -> dict[int, list[str]]:
+    """The fields of each line that is no comment, by its number."""
     stripped = ((number, _COMMENT.sub("", line).strip()) for number, line in read_lines(path))
-    lines = {number: line for number, line in stripped if line}
-    lines = _csv_as_tabs(lines)
+    lines = _csv_as_tabs({number: line for number, line in stripped if line})
     # Only where tabs are the rule can a space be part of the word.
     tabbed = sum(bool(re.match(r"\S+ *\t", line)) for line in lines.values()) > len(lines) / 2
-    rows = {number: _split(line, tabbed) for number, line in lines.items()}
+    return {number: _split(line, tabbed) for number, line in lines.items()}
+
+
+def _read_entries(path: Path) -> list[_Entry]:
+    rows = read_rows(path)
     for number in _title_lines(rows):
-        log.warning("%s:%d: left out as a title: %r.", path, number, lines[number][:80])
-        del rows[number]
+        title = " ".join(rows.pop(number))
+        log.warning("%s:%d: left out as a title: %r.", path, number, title[:80])
     # Digits are phones in SAMPA, so a column of probabilities has to show itself as one.
     numbers = [row[1] for row in rows.values() if len(row) > 1 and _NUMBER.fullmatch(row[1])]
     weighted = len(numbers) == len(rows) > 1 or not all(map(str.isdigit, numbers))

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_lines
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.keyed_files import read_transcripts
-from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise, normalise_word
+from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise_word
+from asrtrain.corpus.orthography import Orthography
+from asrtrain.corpus.unspaced import is_unspaced
 from asrtrain.lang.words import RESERVED, lower_if_special
 
-_CASE_SAMPLE_LINES = 10_000
+_SAMPLE_LINES = 10_000
 _LETTERS = re.compile(r"[^\W_]+")
 
 
@@ -24,18 +26,25 @@ class Spelling:
     """Normalises words to the corpus's case, except those that the corpus already has."""
 
     case: Case = "keep"
-    known: Container[str] = frozenset()
+    known: Collection[str] = frozenset()
+    orthography: Orthography = field(default_factory=Orthography)
 
     @classmethod
     def of(cls, sources: Sequence[Path]) -> "Spelling":
-        """The spelling of the data dirs among `sources`, or else the case of the first text."""
-        texts = [text_file(source) for source in sources if is_data(source)]
-        if not texts:
-            lines = islice(read_lines(sources[0]), _CASE_SAMPLE_LINES)
-            return cls(case_of(word for _, line in lines for word in line.split()))
-        transcripts = (words for text in texts for words in read_transcripts(text).values())
-        known = {lower_if_special(word) for words in transcripts for word in words}
-        return cls(DataDir.load(texts[0].parent).case, known)
+        """The spelling of the data dirs among `sources`, or else that of the first text."""
+        if data_dirs := [text_file(source).parent for source in sources if is_data(source)]:
+            return cls.of_data(data_dirs)
+        lines = _sample(sources[0])
+        case = case_of(word for line in lines for word in line.split())
+        return cls(case, orthography=Orthography(unspaced=is_unspaced(lines)))
+
+    @classmethod
+    def of_data(cls, data_dirs: Sequence[Path]) -> "Spelling":
+        """The first one's case and orthography, and the words of all."""
+        first = DataDir.load(data_dirs[0])
+        texts = (read_transcripts(path / "text") for path in data_dirs if (path / "text").exists())
+        known = {lower_if_special(w) for text in texts for words in text.values() for w in words}
+        return cls(first.case, known, first.orthography)
 
     def word(self, word: str) -> str:
         if word in self.known:
@@ -45,7 +54,7 @@ class Spelling:
             return word
         if (folded := self.fold(word)) in self.known:
             return folded
-        return normalise_word(word, self.case)
+        return normalise_word(word, self.case, self.orthography.letters)
 
     def fold(self, word: str) -> str:
         """The word in the corpus's case, with its punctuation."""
@@ -54,13 +63,17 @@ class Spelling:
         composed = unicodedata.normalize("NFC", word)
         return _LETTERS.sub(lambda run: normalise_word(run[0], self.case), composed)
 
+    def split(self, text: str) -> list[str]:
+        return self.orthography.split(text, self.case)
+
     def sentences(self, source: Path) -> Iterator[list[str]]:
         """The words of each transcript in a data dir, or of each line in a plain text."""
         lines: Iterable[Sequence[str]]
         if is_data(source):
             lines = read_transcripts(text_file(source)).values()
         else:
-            lines = (self._split(line) for _, line in read_lines(source))
+            spelling = self._for_text(source)
+            lines = (spelling._as_known_or_split(line) for _, line in read_lines(source))
         return sentences_of(lines)
 
     def check_has_words(self, *sources: Path | None) -> None:
@@ -77,11 +90,19 @@ class Spelling:
             respelt[self.word(word)] += count
         return respelt
 
-    def _split(self, line: str) -> list[str]:
+    def _for_text(self, source: Path) -> "Spelling":
+        """A plain text may lack the spaces that the transcripts were given."""
+        if self.orthography.unspaced or not is_unspaced(_sample(source)):
+            return self
+        return replace(self, orthography=self.orthography.cutting_into(self.known))
+
+    def _as_known_or_split(self, line: str) -> list[str]:
         words = line.split()
-        if all(word in self.known for word in words):
-            return words
-        return normalise(line, self.case).split()
+        return words if all(word in self.known for word in words) else self.split(line)
+
+
+def _sample(text: Path) -> list[str]:
+    return [line for _, line in islice(read_lines(text), _SAMPLE_LINES)]
 
 
 def sentences_of(lines: Iterable[Sequence[str]]) -> Iterator[list[str]]:

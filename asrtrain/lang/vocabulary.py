@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
-from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise_word
+from asrtrain.corpus.normalise import Case, case_of, is_tag
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.letters import spell, spell_with
+from asrtrain.lang.letters import Speller
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import POSITIONS, SILENCE, SPOKEN_NOISE, PhoneSet
+from asrtrain.lang.pronouncer import Pronouncer
+from asrtrain.lang.texts import Spelling
 from asrtrain.lang.words import UNKNOWN, Coverage, is_pause
 
 log = logging.getLogger(__name__)
@@ -21,9 +23,13 @@ _HIGH_OOV_RATE = 0.1
 _MANY_LETTERS = 300
 
 
-def letter_set_of(words: Iterable[str], case: Case) -> PhoneSet:
-    spoken = (normalise_word(word, case) for word in words if not is_tag(word))
-    letters = PhoneSet.of(unit for word in spoken for unit in spell(word))
+def letter_pronouncer(spelling: Spelling, case: Case, known: Collection[str] = ()) -> Pronouncer:
+    """`case` and `known` are those of the units."""
+    return Pronouncer({}, spelling, Speller(spelling.orthography.rules, case, known), spells=True)
+
+
+def letter_set_of(words: Iterable[str], spelling: Spelling) -> PhoneSet:
+    letters = phone_set_of(letter_pronouncer(spelling, spelling.case).pronounce(words))
     if len(letters.speech) > _MANY_LETTERS:
         log.warning(
             "The transcripts use %d different letters, and few of them will have enough "
@@ -45,11 +51,7 @@ def phone_set_of(lexicon: Lexicon) -> PhoneSet:
 
 
 def spelt_lexicon(words: Iterable[str], letters: PhoneSet, case: Case) -> Lexicon:
-    known = set(letters.speech)
-    spellings = (
-        (word, spell_with(normalise_word(word, case), known)) for word in words if not is_tag(word)
-    )
-    return {word: {units: 1.0} for word, units in spellings if units and word.split() == [word]}
+    return letter_pronouncer(Spelling(case), case, letters.speech).pronounce(words)
 
 
 def restricted(lexicon: Lexicon, phone_set: PhoneSet) -> Lexicon:
@@ -83,14 +85,9 @@ def with_tags(lexicon: Lexicon, words: Iterable[str], phone_set: PhoneSet) -> Le
     return tags | lexicon
 
 
-def check_coverage(
-    counts: Counter[str], known: Collection[str], text: Path, lexicon: Path | None
-) -> None:
+def check_coverage(counts: Counter[str], known: Collection[str], text: Path, hint: str) -> None:
     """Stop if the pronunciations belong to another language, script or spelling than the text."""
     coverage = Coverage.of(counts, known)
-    hint = f"Add the missing words to {lexicon}, or leave out --lexicon to use letters as units."
-    if lexicon is None:
-        hint = "Write the words in the letters that the model is trained on."
     if not coverage.tokens:
         raise UserError(f"{text} has no words. Check that its transcripts are filled in.")
     if coverage.oov_rate > _MAX_OOV_RATE:
@@ -98,11 +95,19 @@ def check_coverage(
             f"Hardly any word of {text} has a pronunciation. {coverage}. The words that have one "
             f"are: {first_few(sorted(known)) or 'none'}. {hint}"
         )
-    if coverage.oov_rate > _HIGH_OOV_RATE:
-        log.warning(
-            "%.0f%% of the words in %s have no pronunciation, and are trained as noise. %s",
-            100 * coverage.oov_rate, text, hint,
-        )  # fmt: skip
+
+
+def warn_of_gaps(
+    counts: Counter[str], known: Collection[str], guessed: Collection[str], text: Path, hint: str
+) -> None:
+    missing = Coverage.of(counts, {*known, *guessed})
+    shares = {
+        "have only a guess for a pronunciation": sum(counts[w] for w in guessed) / missing.tokens,
+        "have no pronunciation, and are trained as noise": missing.oov_rate,
+    }
+    for fate, share in shares.items():
+        if share > _HIGH_OOV_RATE:
+            log.warning("%.0f%% of the words in %s %s. %s", 100 * share, text, fate, hint)
 
 
 def base_phone(lang: LangDir, phone: int) -> str:
@@ -124,5 +129,6 @@ def lexicon_of(lang: LangDir) -> Lexicon:
 def is_spelt(lang: LangDir) -> bool:
     """Whether the units are letters, so that any word has a pronunciation."""
     lexicon = lexicon_of(lang)
-    spelt = spelt_lexicon(lexicon, PhoneSet.read(lang.path / "phones.txt"), lang.case)
+    letters = PhoneSet.read(lang.path / "phones.txt").speech
+    spelt = letter_pronouncer(lang.spelling, lang.case, letters).pronounce(lexicon)
     return 2 * sum(lexicon[word].keys() == spelt[word].keys() for word in spelt) > len(spelt)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asrtrain.base.files import atomic_write, write_lines
+from asrtrain.corpus.unspaced import joined
 from asrtrain.decoder.word_times import TimedWord
 from asrtrain.runtime.forced_alignment import AlignedUtterance
 from asrtrain.runtime.text_grid import write_text_grid
@@ -23,10 +24,11 @@ class Misfit(NamedTuple):
     words: str
 
     @classmethod
-    def of(cls, place: str, aligned: AlignedUtterance) -> "Misfit":
+    def of(cls, place: str, aligned: AlignedUtterance, unspaced: bool) -> "Misfit":
         begun = sum(word.start <= aligned.worst_time for word in aligned.words)
         nearby = aligned.words[max(0, begun - 1 - _NEARBY_WORDS) : begun + _NEARBY_WORDS]
-        return cls(aligned.misfit, place, aligned.worst_time, " ".join(w.word for w in nearby))
+        words = joined((word.word for word in nearby), unspaced)
+        return cls(aligned.misfit, place, aligned.worst_time, words)
 
     def __str__(self) -> str:
         return f"{self.misfit:5.1f}  {on_one_line(self.place)}  at {self.time:.2f} s: {self.words}"
@@ -35,8 +37,8 @@ class Misfit(NamedTuple):
 class AlignmentFiles:
     """Takes a recording at a time. The lists are complete when `stack` closes."""
 
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, stack: ExitStack, unspaced: bool) -> None:
+        self._folder, self._unspaced = folder, unspaced
         self._words = stack.enter_context(atomic_write(folder / "words.ctm"))
         self._phones = stack.enter_context(atomic_write(folder / "phones.ctm"))
         self.misfits: list[Misfit] = []
@@ -54,7 +56,7 @@ class AlignmentFiles:
                 line = label.ctm_line(as_field(name), "1")
                 stream.write(f"{line}\n".encode(errors="surrogateescape"))
         write_text_grid(self._folder / f"{name}.TextGrid", dict(_tiers(utterances)), seconds)
-        self.misfits += (Misfit.of(place, utt) for place, utt in parts)
+        self.misfits += (Misfit.of(place, utt, self._unspaced) for place, utt in parts)
         self.unknown.update(word for utt in utterances for word in utt.unknown)
 
     def _write_lists(self) -> None:

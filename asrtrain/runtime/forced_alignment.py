@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +12,11 @@ from asrtrain.decoder.word_times import TimedWord
 from asrtrain.features.transforms import resample, steps_in
 from asrtrain.features.vad import Frames, whole_rows
 from asrtrain.graph.training_graphs import StateGraph
-from asrtrain.lang.lang_dir import LangDir
-from asrtrain.model.folder import LANG
 from asrtrain.model.model import Model
 from asrtrain.runtime.acoustics import Acoustics, Scoring
 from asrtrain.runtime.audio_inputs import CountedBlocks
 from asrtrain.runtime.phrases import find_phrases, is_one_phrase
-from asrtrain.runtime.pronouncing import Pronouncer
+from asrtrain.runtime.pronouncing import TranscriptWords
 
 MAX_SECONDS = 2 * 3600
 
@@ -52,23 +49,22 @@ class _Path(NamedTuple):
 
 
 class ForcedAligner:
-    def __init__(self, path: Path, device: str) -> None:
-        model = Model.load(path, device)
-        settings, lang = model.folder.settings, LangDir.load(model.folder.path / LANG)
+    """For the transcripts whose `words` it is given."""
+
+    def __init__(self, model: Model, words: TranscriptWords) -> None:
+        settings, self._words = model.folder.settings, words
         self.sample_rate = settings.features.sample_rate
         self._frame_shift = settings.features.seconds_per_frame
         self._frames_per_step, self._scale = model.frames_per_step, model.units.scale
         self._aligner = model.units.aligner(
-            lang, _SEARCH, self._frame_shift * self._frames_per_step
+            words.lang, _SEARCH, self._frame_shift * self._frames_per_step
         )
-        speller = model.units.speller(lang) if settings.spells_words else None
-        self._pronouncer = Pronouncer(self._aligner.lang, speller)
         # Last, because importing torch is slow and a mistake should show at once.
         self._acoustics = Acoustics(model)
 
     def align(self, blocks: Iterable[np.ndarray], text: str, start: float) -> AlignedUtterance:
         """`start` is the time of the first sample. Raises AlignmentError if there is no way."""
-        tokens, counted = self._pronouncer.tokens(text), CountedBlocks(blocks)
+        tokens, counted = self._words.tokens(text, self._aligner.lang), CountedBlocks(blocks)
         if not tokens:
             raise AlignmentError("the transcript has no words")
         frames = self._speech_frames(counted)
@@ -90,7 +86,7 @@ class ForcedAligner:
         return AlignedUtterance(
             words,
             [timed(*phone) for phone in path.phones],
-            [token.written for token in tokens if self._pronouncer.is_unknown(token)],
+            [token.written for token in tokens if self._words.is_unknown(token)],
             seconds,
             misfit,
             start + int(frames.numbers[row]) * self._frame_shift,

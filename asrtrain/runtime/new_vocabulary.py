@@ -8,28 +8,19 @@ import numpy as np
 
 from asrtrain.graph.fst_arrays import write_fst
 from asrtrain.graph.lexicon_fst import build_lexicon_fst
-from asrtrain.lang import vocabulary
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lang_writing import write_lang_tables
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet
-from asrtrain.lang.vocabulary import lexicon_of
 from asrtrain.lm.ngrams import NgramModel, NgramTable
 
 _MOST_FOR_NEW_WORDS = 0.25
 
 
-def extended_lexicon(lang: LangDir, given: Lexicon, words: Collection[str]) -> Lexicon:
-    """The lang dir's pronunciations, which `given` overrides, and the noises among `words`."""
-    phone_set = PhoneSet.read(lang.path / "phones.txt")
-    lexicon = lexicon_of(lang) | vocabulary.restricted(given, phone_set)
-    return vocabulary.with_tags(lexicon, words, phone_set)
-
-
 def write_lang(path: Path, lexicon: Lexicon, old: LangDir) -> None:
-    """A lang dir with the phones and phone ids of `old`."""
+    """A lang dir with the phones, phone ids and spelling of `old`."""
     counts = {old.words.symbol_of(word): count for word, count in old.word_counts.items()}
-    write_lang_tables(path, lexicon, PhoneSet.read(old.path / "phones.txt"), counts, old.case)
+    write_lang_tables(path, lexicon, PhoneSet.read(old.path / "phones.txt"), counts, old.spelling)
     write_fst(build_lexicon_fst(LangDir.load(path), disambiguate=True), path / "L_disambig.fst")
 
 

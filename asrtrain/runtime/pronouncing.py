@@ -1,11 +1,55 @@
-"""Pronunciations for the words of a user's transcript."""
+"""A model folder's pronouncer, and the words of a user's transcripts."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from asrtrain.corpus.normalise import is_tag, normalise
-from asrtrain.lang.lang_dir import LangDir
+from asrtrain.corpus.normalise import is_tag
+from asrtrain.corpus.unspaced import cut, has_unspaced, is_unspaced
+from asrtrain.g2p.guesser import Guesser
+from asrtrain.lang import vocabulary
+from asrtrain.lang.lang_dir import G2P_FILE, LangDir
+from asrtrain.lang.letters import Speller
+from asrtrain.lang.lexicon import Lexicon, read_lexicon
+from asrtrain.lang.numbers import language_code
+from asrtrain.lang.phone_set import PhoneSet, with_positions
+from asrtrain.lang.pronouncer import Guess, Pronouncer
+from asrtrain.lang.texts import Spelling
 from asrtrain.lang.words import RESERVED, is_pause
-from asrtrain.model.units import Speller
+from asrtrain.model.folder import LANG
+from asrtrain.model.model import Model
+from asrtrain.tables.symbols import SymbolTable
+
+
+class ModelPronouncer(Pronouncer):
+    """A model folder's. The entries of `lexicon` replace its own, and so does `language`."""
+
+    def __init__(self, model: Model, lexicon: Path | None, language: str | None) -> None:
+        lang = LangDir.load(model.folder.path / LANG)
+        self.phones = phones = PhoneSet.read(lang.path / "phones.txt")
+        self.asked = read_lexicon(lexicon, lang.spelling) if lexicon else {}
+        self.given = vocabulary.restricted(self.asked, phones)
+        self.lexicon = vocabulary.lexicon_of(lang) | self.given
+        orthography = lang.orthography
+        if language is not None:
+            orthography = replace(orthography, language=language_code(language))
+        if orthography.unspaced:
+            orthography = orthography.cutting_into(self.given)
+        self.lang = replace(lang, orthography=orthography)
+        self.guesser = Guesser(self.lexicon, lang.path / G2P_FILE)
+        self.by_name = model.folder.settings.spells_words and model.units.greedy is not None
+        spells = model.folder.settings.spells_words
+        guess: Guess = self.guesser
+        if self.by_name:
+            guess = lambda word: phones.speech[:1]  # noqa: E731 (any phone will do)
+        elif spells:
+            guess = Speller(lang.orthography.rules, lang.case, phones.speech)
+        spelling = Spelling(lang.case, self.lexicon, orthography)
+        super().__init__(self.lexicon, spelling, guess, spells)
+
+    def pronounce(self, words: Iterable[str]) -> Lexicon:
+        return vocabulary.restricted(super().pronounce(words), self.phones)
 
 
 class WrittenWord(NamedTuple):
@@ -15,35 +59,61 @@ class WrittenWord(NamedTuple):
     word_ids: list[int]
 
 
-class Pronouncer:
-    """Adds to `lang` an id and a pronunciation for each word that it spells."""
+class TranscriptWords:
+    """`lang` is the model's lang dir with all that can be pronounced of the words in `texts`."""
 
-    def __init__(self, lang: LangDir, speller: Speller | None) -> None:
-        self.lang, self._speller = lang, speller
-        self._spelt: dict[str, int] = {}
-        self._first_new_id = max(map(lang.words.id_of, lang.words)) + 1
+    def __init__(self, pronouncer: ModelPronouncer, texts: list[str]) -> None:
+        self._pronouncer = pronouncer
+        orthography = pronouncer.lang.orthography
+        # Where the user has put spaces between words, those are the words to be timed.
+        one_stretch = all(sum(map(has_unspaced, text.split())) < 2 for text in texts)
+        self.unspaced = is_unspaced(texts) or (orthography.unspaced and one_stretch)
+        if self.unspaced and not orthography.unspaced:
+            orthography = orthography.cutting_into(pronouncer.lexicon)
+        self._spelling = replace(pronouncer.spelling, orthography=orthography)
+        written = dict.fromkeys(word for text in texts for word in self._written(text))
+        self._words = {word: self._spoken(word) for word in written}
+        spoken = [word for words in self._words.values() for word in words]
+        pronouncer.warn_of_numbers(spoken, "--language")
+        self.added = pronouncer.pronounce(spoken)
+        self.lang = _extended(pronouncer.lang, pronouncer.given | self.added)
 
-    def tokens(self, text: str) -> list[WrittenWord]:
-        """Without what takes no time: lone punctuation, and marks such as <s> and <sil>."""
-        spoken = (word for word in text.split() if word not in RESERVED and not is_pause(word))
-        return [WrittenWord(word, ids) for word in spoken if (ids := self._word_ids(word))]
+    def tokens(self, text: str, lang: LangDir) -> list[WrittenWord]:
+        """For one of the texts. `lang` is `self.lang` as an aligner has it."""
+        spoken = (word for word in self._written(text) if self._words[word])
+        return [WrittenWord(word, lang.word_ids(self._words[word])) for word in spoken]
 
     def is_unknown(self, token: WrittenWord) -> bool:
         return self.lang.oov_id in token.word_ids and not is_tag(token.written)
 
-    def _word_ids(self, written: str) -> list[int]:
-        if found := self.lang.find(written):
-            return [found]
-        return [i for word in normalise(written, self.lang.case).split() for i in self._of(word)]
+    def _written(self, text: str) -> list[str]:
+        """Without what takes no time, such as <s> and <sil>."""
+        words = text.split()
+        if self.unspaced:
+            words = [part for word in words for part in cut(word, self._spelling.orthography.words)]
+        return [word for word in words if word not in RESERVED and not is_pause(word)]
 
-    def _of(self, word: str) -> list[int]:
-        if found := self.lang.find(word) or self._spell(word):
-            return [found]
-        parts = [self.lang.find(part) or 0 for part in word.split("-")]
-        return parts if all(parts) else [self.lang.oov_id]
+    def _spoken(self, written: str) -> list[str]:
+        """Empty for lone punctuation."""
+        word = self._spelling.word(written)
+        words = [word] if word in self._spelling.known else self._spelling.split(written)
+        if not self._pronouncer.by_name:
+            return words
+        forms = (self._pronouncer.spoken_forms(word) or [[word]] for word in words)
+        return [part for likeliest, *_ in forms for part in likeliest]
 
-    def _spell(self, word: str) -> int | None:
-        if self._speller and word not in self._spelt and (units := self._speller(word)):
-            self._spelt[word] = self._first_new_id + len(self._spelt)
-            self.lang.pronunciations[self._spelt[word]] = [(1.0, units)]
-        return self._spelt.get(word)
+
+def _extended(lang: LangDir, entries: Lexicon) -> LangDir:
+    ids = {word: lang.words.id_of(word) for word in lang.words}
+    new = (word for word in entries if word not in ids)
+    ids |= {word: number for number, word in enumerate(new, max(ids.values()) + 1)}
+    pronunciations = {
+        ids[word]: [
+            (probability, tuple(map(lang.phones.id_of, with_positions(phones))))
+            for phones, probability in variants.items()
+        ]
+        for word, variants in entries.items()
+    }
+    return replace(
+        lang, words=SymbolTable(ids), pronunciations=lang.pronunciations | pronunciations
+    )

@@ -3,9 +3,11 @@
 import html
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from asrtrain.corpus.unspaced import joined
 from asrtrain.decoder.word_times import TimedWord
 
 _CUE_CHARACTERS = 42
@@ -19,10 +21,11 @@ class Transcript:
 
     words: tuple[TimedWord, ...]
     duration: float
+    unspaced: bool = False  # whether its script has no spaces between words
 
     @property
     def text(self) -> str:
-        return " ".join(word.word for word in self.words)
+        return _line(self.words, self.unspaced)
 
     def __str__(self) -> str:
         return self.text
@@ -49,8 +52,8 @@ class Transcript:
     def to_srt(self) -> str:
         return "\n".join(
             f"{number}\n{_clock(cue[0].start)} --> {_clock(end_of(cue[-1]))}\n"
-            f"{_as_subtitle(' '.join(word.word for word in cue))}\n"
-            for number, cue in enumerate(_cues(self.words), 1)
+            f"{_as_subtitle(_line(cue, self.unspaced))}\n"
+            for number, cue in enumerate(_cues(self.words, self.unspaced), 1)
         )
 
 
@@ -64,13 +67,23 @@ def on_one_line(name: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: repr(found[0])[1:-1], name)
 
 
-def _cues(words: Sequence[TimedWord]) -> Iterator[list[TimedWord]]:
+def _line(words: Sequence[TimedWord], unspaced: bool) -> str:
+    return joined((word.word for word in words), unspaced)
+
+
+def _width(words: Sequence[TimedWord], unspaced: bool) -> int:
+    """A Chinese or Japanese character takes the room of two letters."""
+    line = _line(words, unspaced)
+    return len(line) + unspaced * sum(unicodedata.east_asian_width(c) == "W" for c in line)
+
+
+def _cues(words: Sequence[TimedWord], unspaced: bool) -> Iterator[list[TimedWord]]:
     cue: list[TimedWord] = []
     for word in words:
         if cue and (
             word.start - end_of(cue[-1]) > _CUE_PAUSE
             or end_of(word) - cue[0].start > _CUE_SECONDS
-            or sum(len(earlier.word) + 1 for earlier in cue) + len(word.word) > _CUE_CHARACTERS
+            or _width([*cue, word], unspaced) > _CUE_CHARACTERS
         ):
             yield cue
             cue = []

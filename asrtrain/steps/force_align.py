@@ -18,10 +18,13 @@ from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_a
 from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
 from asrtrain.corpus.ids import safe_id
 from asrtrain.corpus.sources import list_source
+from asrtrain.lang.guesses import list_guesses
+from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
 from asrtrain.runtime.audio_inputs import output_names
 from asrtrain.runtime.forced_alignment import AlignedUtterance, ForcedAligner
+from asrtrain.runtime.pronouncing import ModelPronouncer, TranscriptWords
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -38,6 +41,10 @@ class ForceAlignOptions:
     )
     encoding: str = option("utf-8", "of the transcripts or the manifest, such as cp1252")
     allow_commands: bool = option(True, "run the commands in a Kaldi data dir's wav.scp")
+    lexicon: Path | None = option(None, "pronunciations to add to the model's, or to replace them")
+    language: str | None = option(
+        None, "in which numbers in digits are spoken, such as en, if the model does not know"
+    )
     hardware: DeviceOptions = DeviceOptions("cpu")
 
 
@@ -47,14 +54,20 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
 
     MODEL is a model folder. SOURCE is one audio file, or any corpus that import-corpus takes.
     OUT receives words.ctm, phones.ctm and a Praat TextGrid for each recording. Its fit.txt lists
-    every utterance, worst fit first, unknown_words.txt the words with no pronunciation, and
-    failed.txt what could not be aligned. If anything is in that, the command fails at the end.
+    every utterance, worst fit first, guessed_lexicon.txt the pronunciations that were guessed,
+    unknown_words.txt the words with none, and failed.txt what could not be aligned. If anything
+    is in that, the command fails at the end.
     """
     listing = _listing(source, options)
     TEXT_GRID_DIR.check(out)
-    aligner = ForcedAligner(model, options.hardware.device)
+    loaded = Model.load(model, options.hardware.device)
+    pronouncer = ModelPronouncer(loaded, options.lexicon, options.language)
+    words = TranscriptWords(pronouncer, [utt.text for utt in listing.candidates if utt.text])
+    aligner = ForcedAligner(loaded, words)
     with locked(out), ExitStack() as stack:
-        files = AlignmentFiles(out, stack)
+        files = AlignmentFiles(out, stack, words.unspaced)
+        guessed = {} if pronouncer.spells else words.added
+        list_guesses(out, guessed, options.lexicon, "give it as --lexicon")
         files.failures += (fault.message for fault in listing.problems if not fault.harmless)
         files.failures += (utt.fault.message for utt in listing.candidates if utt.fault)
         recordings = _by_recording(utt for utt in listing.candidates if not utt.fault)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +11,19 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.options import auto, option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.candidates import Listing, Problem
-from asrtrain.corpus.data_dir import PRODUCTS, DataDir, claim_output
+from asrtrain.corpus.data_dir import PRODUCTS, claim_output, orthography_of
 from asrtrain.corpus.importing import ImportedCorpus, import_listing
+from asrtrain.corpus.lost_letters import warn_of_lost_letters
 from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.corpus.orthography import Orthography
 from asrtrain.corpus.sources import list_source
+from asrtrain.corpus.unspaced import is_unspaced
+from asrtrain.lang.lang_dir import LangDir
+from asrtrain.lang.lexicon import read_lexicon
+from asrtrain.lang.numbers import language_code
+from asrtrain.lang.spelling_rules import read_spelling_rules, warn_of_unused_rules
+from asrtrain.lang.texts import Spelling
+from asrtrain.model.folder import LANG
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -31,10 +40,26 @@ class ImportOptions:
     )
     test_for: Path | None = option(
         None,
-        "import a test set for this training data dir: it takes that dir's case, and a transcript "
-        "whose audio is bad stays in `text`, to be scored as deletions",
+        "import a test set for this training data dir: it is spelt as that dir is, and a "
+        "transcript whose audio is bad stays in `text`, to be scored as deletions",
         affects_result=False,  # Where that dir is does not matter. Its case is an input.
     )
+    # Of these four, only what they do to the text counts, and that is an input.
+    model: Path | None = option(
+        None, "import more speech for this model folder, spelt as its words are",
+        affects_result=False,
+    )  # fmt: skip
+    spelling_rules: Path | None = option(
+        None, "digraphs, marks to ignore, and punctuation that is a letter: `ch`, `c k`, `h -`",
+        affects_result=False,
+    )  # fmt: skip
+    language: str | None = option(
+        None, "in which numbers in digits are spoken, such as en or pt-BR", affects_result=False
+    )
+    lexicon: Path | None = option(
+        None, "cut text that has no spaces into this lexicon's words, and not into characters",
+        affects_result=False,
+    )  # fmt: skip
     max_dropped: float = option(
         0.3, "fail if a greater fraction of the utterances is dropped", at_least=0, at_most=1
     )
@@ -51,17 +76,20 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     """
     listing = list_source(source, options.encoding)
     _check_commands_allowed(listing, options)
-    case, is_test = _case(listing, options), options.test_for is not None
+    texts = [entry.text for entry in listing.candidates if entry.text]
+    like, is_test = _spelt_like(options), options.test_for is not None
+    case = options.case or (like.case if like else _own_case(texts, options))
+    orthography = _orthography(texts, case, like, source, options)
     claim_output(data, inputs=[source.parent if source.name == "wav.scp" else source])
     inputs = {"the corpus": _fingerprint(listing), "the case or --test-for": f"{case} {is_test}"}
-    output = Output(data, "import-corpus", options, inputs, PRODUCTS)
+    output = Output(data, "import-corpus", options, inputs | orthography.as_input(), PRODUCTS)
     if output.is_current():
         return
     with output.rebuilding():
         folding = case if options.normalise else None
-        result = import_listing(listing, folding, is_test, options.allow_commands)
+        result = import_listing(listing, folding, orthography, is_test, options.allow_commands)
         _report_problems(result, data, options.max_dropped)
-        imported = result.data_dir(data)
+        imported = result.data_dir(data, orthography)
         imported.write(case, result.seconds)
         if renamed := sorted(result.original_ids.items()):
             write_lines(data / "original_ids", map(" ".join, renamed))
@@ -69,6 +97,8 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
             log.warning("Kaldi's rules changed %s: see %s.", ids, data / "original_ids")
     if all(utt.words is None for utt in result.utterances.values()):
         log.warning("%s has no transcripts, so it can be decoded but not trained on.", source)
+    if not is_test:
+        _report_spelling(texts, orthography, options)
     log.info("%s; case: %s.", imported.describe(result.seconds), case)
 
 
@@ -81,14 +111,49 @@ def _check_commands_allowed(listing: Listing, options: ImportOptions) -> None:
         )
 
 
-def _case(listing: Listing, options: ImportOptions) -> Case:
-    if options.case is not None:
-        return options.case
+def _spelt_like(options: ImportOptions) -> Spelling | None:
     if options.test_for is not None:
-        return DataDir.load(options.test_for).case
-    if not options.normalise:
-        return "keep"
-    return case_of(word for entry in listing.candidates for word in (entry.text or "").split())
+        return Spelling.of_data([options.test_for])
+    if options.model is None:
+        return None
+    if not (options.model / LANG).is_dir():
+        raise UserError(f"--model: {options.model} has no {LANG}/. Name a whole model folder.")
+    return LangDir.load(options.model / LANG).spelling
+
+
+def _own_case(texts: list[str], options: ImportOptions) -> Case:
+    return case_of(word for text in texts for word in text.split()) if options.normalise else "keep"
+
+
+def _orthography(
+    texts: list[str], case: Case, like: Spelling | None, source: Path, options: ImportOptions
+) -> Orthography:
+    found = like.orthography if like else orthography_of(source)
+    if options.spelling_rules is not None:
+        rules = read_spelling_rules(options.spelling_rules)
+        if like and rules != found.rules:
+            raise UserError(
+                f"{options.test_for or options.model} was made with other spelling rules than "
+                f"{options.spelling_rules}, and its own apply. Leave out --spelling-rules."
+            )
+        found = replace(found, rules=rules)
+    if options.language is not None:
+        found = replace(found, language=language_code(options.language))
+    if options.normalise and not found.unspaced and is_unspaced(texts):
+        found = found.cutting_into(like.known if like else ())
+    if found.unspaced and options.lexicon is not None:
+        found = found.cutting_into(read_lexicon(options.lexicon, Spelling(case, (), found)))
+    return found
+
+
+def _report_spelling(texts: list[str], orthography: Orthography, options: ImportOptions) -> None:
+    if options.normalise:
+        warn_of_lost_letters(texts, orthography.letters)
+    if options.spelling_rules is not None:
+        warn_of_unused_rules(orthography.rules, texts, options.spelling_rules)
+    if orthography.unspaced:
+        words = "known words" if orthography.words else "characters"
+        log.info("The text has no spaces between its words, so it is cut into %s.", words)
 
 
 def _fingerprint(listing: Listing) -> str:

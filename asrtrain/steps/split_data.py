@@ -44,6 +44,7 @@ def split_data(data: Path, rest: Path, held_out: Path, options: SplitOptions) ->
         "the audio's place": fingerprint(*(audio.entry() for audio in whole.recordings.values())),
         "the features": fingerprint(*(data / name for name in splitting.FEATURE_FILES)),
         "the speaker list": options.speakers or "",
+        **whole.orthography.as_input(),
     }
     # Features are not among the products: make-fbank may replace them, and they are then its own.
     outputs = []

@@ -8,9 +8,10 @@ from pathlib import Path
 from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.options import option
-from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.lexicon import read_lexicon
+from asrtrain.lang.guesses import list_guesses
+from asrtrain.lang.lang_dir import G2P_FILE, LangDir
 from asrtrain.lang.texts import Spelling, check_not_pipes
+from asrtrain.lang.vocabulary import with_tags
 from asrtrain.lang.words import RESERVED, UNKNOWN
 from asrtrain.lm.arpa import read_arpa, write_arpa
 from asrtrain.lm.kneser_ney import estimate
@@ -19,7 +20,8 @@ from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.exporting import write_model
 from asrtrain.model.folder import GRAPH, LANG, LM
 from asrtrain.model.model import Model
-from asrtrain.runtime.new_vocabulary import extended_lexicon, with_words, write_lang
+from asrtrain.runtime.new_vocabulary import with_words, write_lang
+from asrtrain.runtime.pronouncing import ModelPronouncer
 from asrtrain.steps.make_graph import write_graph
 from asrtrain.steps.step import Step
 
@@ -44,6 +46,9 @@ class UpdateVocabularyOptions:
     )
     order: int = option(3, "the longest n-grams of a model of text", at_least=1, at_most=10)
     lm: Path | None = option(None, "an ARPA language model to use instead of the old one")
+    language: str | None = option(
+        None, "in which numbers in digits are spoken, such as en, if the model does not know"
+    )
 
     def __post_init__(self) -> None:
         if self.text and self.lm:
@@ -61,28 +66,29 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
     """Give a model new words or a new language model, without training.
 
     MODEL is a model folder, which is not changed. NEW_MODEL is the folder to write. A model of
-    letters spells new words itself. One of phones needs them in a --lexicon, in its own phones.
+    letters spells new words itself. One of phones guesses those that no --lexicon gives, and lists
+    its guesses in the new folder's guessed_lexicon.txt.
     """
     loaded = Model.load(model)
     settings, units = loaded.folder.settings, loaded.units
     _check_arguments(model, new_model, options)
-    lang = LangDir.load(model / LANG)
-    spelling = Spelling(lang.case, lang.words)
-    given = read_lexicon(options.lexicon, spelling) if options.lexicon else {}
-    spelling = Spelling(lang.case, {*lang.words, *given})
+    pronouncer = ModelPronouncer(loaded, options.lexicon, options.language)
+    spelling = pronouncer.spelling
     spelling.check_has_words(*options.text, *options.add_text, *options.vocabulary)
     lm = _language_model(model, spelling, options)
     listed = {spelling.word(word) for word in lm.vocabulary}
     asked = {word for source in options.vocabulary for word in spelling.count(source)}
     if not (options.text or options.add_text or options.lm):
-        asked |= given.keys()
+        asked |= pronouncer.asked.keys()
     words = (listed | asked).difference(RESERVED, [UNKNOWN])
-    lexicon = extended_lexicon(lang, given, words)
-    if settings.spells_words:
-        lexicon |= units.spelt_lexicon(lang, words.difference(lexicon))
+    pronouncer.warn_of_numbers(words, "--language")
+    added = pronouncer.pronounce(words)
+    lexicon = with_tags(pronouncer.lexicon | added, words, pronouncer.phones)
     with tempfile.TemporaryDirectory() as scratch:
         new_lang, arpa, graph = (Path(scratch, name) for name in (LANG, LM, GRAPH))
-        write_lang(new_lang, lexicon, lang)
+        write_lang(new_lang, lexicon, pronouncer.lang)
+        if not pronouncer.spells:
+            pronouncer.guesser.save(new_lang / G2P_FILE)
         tables = units.pronounceable(LangDir.load(new_lang))
         usable = set(filter(tables.find, words))
         wanted = words if options.add_text else asked & words or words
@@ -91,6 +97,8 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
         lm = read_arpa(arpa)  # rounded as the folder keeps it
         write_graph(graph, units.build_graph(tables, lm), tables, lm, units)
         write_model(new_model, settings, loaded, graph, new_lang, arpa)
+    guessed = {} if pronouncer.spells else added
+    list_guesses(new_model, guessed, None, "give it as --lexicon, naming another new folder")
     return f"{new_model} recognises {counted(len(usable), 'word')}."
 
 
