@@ -10,6 +10,7 @@ from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.files import atomic_write, copy_file
 from asrtrain.base.outputs import MODEL_FILE, Output, fingerprint
 from asrtrain.decoder.options import SearchOptions
+from asrtrain.lang.lang_dir import G2P_FILE
 from asrtrain.model.folder import (
     GRAPH,
     LANG,
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _TABLES = ("words.txt", "phones.txt", "phones/*")
 _GRAPH_FILES = (*_TABLES, "HCLG.fst", "graph.json")
-_LANG_FILES = (*_TABLES, "topo", "oov.*", "lexiconp.txt", "word_counts.int", "lang.json")
+_LANG_FILES = (*_TABLES, "topo", "oov.*", "lexiconp.txt", "word_counts.int", "lang.json", G2P_FILE)
 _PRODUCTS = (SETTINGS_FILE, LM, *(f"{part}/**/*" for part in (NETWORK, GRAPH, LANG, "encoder")))
 _UNFINISHED = ".unfinished"
 

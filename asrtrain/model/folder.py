@@ -31,6 +31,7 @@ class ModelSettings:
     spells_words: bool
     trained_on_digital_silence: bool
     silero_vad: bool
+    unspaced: bool = False  # whether its script has no spaces between words
 
     def to_json(self) -> dict[str, Any]:
         options = {
@@ -38,8 +39,9 @@ class ModelSettings:
             "search": to_record(self.search),
         }
         stored = {"feature_kind": self.features.kind, **vars(self), **options}
-        if not self.silero_vad:  # so that an export of release 1.0.0 is still current
-            del stored["silero_vad"]
+        for name in ("silero_vad", "unspaced"):
+            if not stored[name]:  # so that an export of release 1.0.0 is still current
+                del stored[name]
         return stored
 
     def write(self, folder: Path, files: Mapping[str, str]) -> None:
@@ -58,6 +60,7 @@ class ModelFolder:
                 bool(stored["spells_words"]),
                 bool(stored["trained_on_digital_silence"]),
                 bool(stored.get("silero_vad")),
+                bool(stored.get("unspaced")),
             )
             # Version 1 lists no files, but the record of its export does.
             self._files = dict(stored.get("files") or recorded_products(path, "export-model"))

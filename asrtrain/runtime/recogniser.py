@@ -46,7 +46,7 @@ class Recogniser:
         options = resolve(settings.search, (), search)
         self.sample_rate = settings.features.sample_rate
         self._frame_shift = settings.features.seconds_per_frame
-        self._silero_vad = settings.silero_vad
+        self._silero_vad, self._unspaced = settings.silero_vad, settings.unspaced
         loaded.units.check_graph(graph)
         self._search = WordSearch(graph, loaded, options, self._frame_shift)
         # Last, because importing torch is slow and a mistake should show at once.
@@ -66,7 +66,7 @@ class Recogniser:
         counted = CountedBlocks(blocks)
         phrases = self._phrases(counted)
         words = tuple(word for phrase in phrases for word in self._words_in(phrase))
-        return Transcript(words, counted.samples / self.sample_rate)
+        return Transcript(words, counted.samples / self.sample_rate, self._unspaced)
 
     def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
         """A short recording whole, or a long one's phrases, found a window at a time."""

@@ -63,7 +63,7 @@ def export_model(
     settled = replace(made_with, sample_frequency=float(made_with.sample_rate))
     silent = _has_digital_silence(features, settled)
     spells, heard = source.units.are_letters(tables), _silero_hears(data, settled.sample_rate)
-    settings = ModelSettings(settled, options, spells, silent, heard)
+    settings = ModelSettings(settled, options, spells, silent, heard, tables.orthography.unspaced)
     write_model(model, settings, source, graph, lang, arpa)
 
 

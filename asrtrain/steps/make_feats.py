@@ -58,6 +58,7 @@ def _copy_data_dir(source: DataDir, out: Path) -> None:
     files = (source.path / name for name in (*DATA_FILES, _CHANNELS))
     audio = (recording.entry() for recording in source.recordings.values())
     inputs = {"the data dir": fingerprint(*files, *audio, source.case)}
+    inputs |= source.orthography.as_input()
     output = Output(out, "make-feats", DeviceOptions(), inputs, (*PRODUCTS, _CHANNELS))
     if not output.is_current():
         with output.rebuilding():
