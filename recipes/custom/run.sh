@@ -6,6 +6,8 @@
 #   --init MODEL            go on from this model folder: --corpus is then only the new speech
 #   --test PATH             a test set in any of those forms (default: part of the corpus)
 #   --lexicon FILE          pronunciations (default: words are spelled with letters)
+#   --spelling-rules FILE   digraphs, marks to ignore, and punctuation that is a letter
+#   --language CODE         the language in which numbers in digits are spoken, such as en
 #   --lm ARPA               the test set's LM (default: a trigram of the transcripts)
 #   --extra-text FILE       more text for the LM, a sentence a line; may be repeated
 #   --vocabulary FILE       more words to recognise; may be repeated
@@ -17,10 +19,10 @@ recipe=$(dirname -- "${BASH_SOURCE[0]}")
 root=$recipe/../..
 . "$root/utils/recipe.sh"
 corpus='' init='' test='' lexicon='' lm='' extra_text=() vocabulary=()
-encoding='' allow_commands='' import_config=''
+spelling_rules='' language='' encoding='' allow_commands='' import_config=''
 . "$root/utils/parse_options.sh"
 start_recipe "$@"
-require_paths corpus init test lexicon lm extra_text vocabulary import_config
+require_paths corpus init test lexicon spelling_rules lm extra_text vocabulary import_config
 
 # utils/recipe.sh declares the common flags, and describes the variables that the stages use.
 # ${array[@]+"${array[@]}"} is how bash 3.2 expands an array that may be empty.
@@ -30,7 +32,9 @@ require_paths corpus init test lexicon lm extra_text vocabulary import_config
 if stage 0 "Data"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
   import=(${import_config:+--config "$import_config"} ${encoding:+--encoding "$encoding"}
-    ${allow_commands:+"--allow-commands=$allow_commands"} ${init:+--case "$init_case"})
+    ${allow_commands:+"--allow-commands=$allow_commands"} ${init:+--model "$init"}
+    ${spelling_rules:+--spelling-rules "$spelling_rules"} ${language:+--language "$language"}
+    ${lexicon:+--lexicon "$lexicon"})
   asrtrain import-corpus ${import[@]+"${import[@]}"} "$corpus" "$data/all"
   if [ -n "$test" ]; then
     asrtrain import-corpus ${import[@]+"${import[@]}"} --test-for "$data/all" "$test" "$data/test"

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
-# What run.sh --init refuses before any work. It also sets $init_case, that of the model's words.
+# What run.sh --init refuses before any work.
 
 for name in model.json lang/lang.json graph/HCLG.fst lm.arpa.gz; do
   [ -f "$init/$name" ] || die "--init: $init has no $name. Name the folder model of a recipe."
@@ -17,4 +17,3 @@ for name in fbank mono tri; do
   [ "${!variable}" = "$(default_conf $name.conf)" ] ||
     die "--$name-config does not go with --init. Leave it out."
 done
-init_case=$(sed -n 's/^ *"case": "\(.*\)".*/\1/p' "$init/lang/lang.json")

@@ -14,7 +14,7 @@ if stage 1 "The features that the model takes"; then
 fi
 
 if stage 2 "The model with the new words and text"; then
-  words=(${lexicon:+--lexicon "$lexicon"} --add-text "$data/train")
+  words=(${lexicon:+--lexicon "$lexicon"} ${language:+--language "$language"} --add-text "$data/train")
   for file in ${extra_text[@]+"${extra_text[@]}"}; do words+=(--add-text "$file"); done
   for file in ${vocabulary[@]+"${vocabulary[@]}"}; do words+=(--vocabulary "$file"); done
   # The weights are tuned with an LM that has not seen the text of cv.
