@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -53,6 +53,19 @@ def fingerprint(*inputs: Path | str) -> str:
             digest.update(os.urandom(16))
         digest.update(b"\0")
     return digest.hexdigest()[:16]
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """A digest that is quick to take, and that changes when a file is written, copied or moved."""
+
+    def times(path: Path) -> str:
+        try:
+            status = path.stat()
+        except (OSError, ValueError):
+            return "missing"
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+    return fingerprint(*map(times, paths))
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

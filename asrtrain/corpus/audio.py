@@ -1,72 +1,34 @@
-"""Audio in any format, as mono float32 samples on the int16 scale."""
+"""Audio in any format. soundfile reads it in place if it can, and the rest is decoded to a copy."""
 
+import functools
+import itertools
 import logging
-import math
 import os
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 import soundfile
-import soxr
 
 from asrtrain.base.errors import UserError
-from asrtrain.corpus import audio_copies as copies
-from asrtrain.corpus.audio_headers import HeaderCheck, PatchedFile, check_header, mp3_states_length
+from asrtrain.base.outputs import stamp
+from asrtrain.corpus.audio_bytes import ByteRange, output_of, split_at_joins, temporary_copy
+from asrtrain.corpus.audio_file import INT16_SCALE, AudioFile, Faults, resampled
+from asrtrain.corpus.audio_headers import check_header, mp3_states_length
 from asrtrain.corpus.audio_source import AudioSource
 
 log = logging.getLogger(__name__)
 
-INT16_SCALE = 32768
-MAX_OVERSHOOT = 0.5  # Seconds by which a segment may pass the end of its recording, as in Kaldi.
-MAX_SECONDS_IN_MEMORY = 4 * 3600
 MIN_RATE, MAX_RATE = 1000, 768_000
-_BLOCK_SAMPLES = 1 << 18
 _UNKNOWN_LENGTH = 2**63 - 1
-_MP3_PREROLL = 2  # Seconds. A frame borrows bits from those before it.
+_RAW_SUBTYPES = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # which need nothing from a header
 
-Copier = Callable[[AudioSource], BinaryIO]
+_Opener = Callable[[], AudioFile | None]
 
-_last_copy = threading.local()
-
-
-class AudioFile(copies.SequentialFile):
-    """An open recording."""
-
-    def __init__(self, file: bytes | PatchedFile, source: AudioSource, header: HeaderCheck) -> None:
-        super().__init__(file)
-        self.source = source
-        self.header = header
-
-    @property
-    def seconds(self) -> float:
-        return self.frames / self.samplerate
-
-    def mono_blocks(self, first: int = 0, count: float = math.inf) -> Iterator[np.ndarray]:
-        """The mean of the channels, from sample `first`, at the recording's own rate."""
-        size = _BLOCK_SAMPLES // self.channels
-        try:
-            if first:
-                preroll = min(first, _MP3_PREROLL * self.samplerate) if self.format == "MP3" else 0
-                self.seek(first - preroll)
-                self.read(preroll)
-            while count and len(block := self._scaled_block(int(min(size, count)))):
-                count -= len(block)
-                yield block[:, 0] if block.shape[1] == 1 else block.mean(axis=1)
-        except soundfile.LibsndfileError as error:
-            raise copies.decode_error(self.source, error) from None
-
-    def _scaled_block(self, size: int) -> np.ndarray:
-        if self.subtype == "PCM_16":  # libsndfile is several times slower to give floats
-            return self.read(size, "int16", always_2d=True).astype(np.float32)
-        block = self.read(size, "float32", always_2d=True)
-        if not np.abs(block).max(initial=0) < 2.0**31:
-            raise UserError(f"{self.source} has NaN or infinite samples. Export it again.")
-        return block * INT16_SCALE
+_said_upsampled: set[tuple[Path | None, int, int]] = set()
 
 
 def read_audio(
@@ -78,25 +40,10 @@ def read_audio(
 ) -> tuple[np.ndarray, int]:
     """The samples from `start` to `end` seconds, and their rate: `rate`, or the source's own."""
     with open_audio(source, allow_commands, for_segment=start is not None) as sound:
-        first = int((start or 0) * sound.samplerate + 0.5)
-        last = sound.frames if end is None else int(end * sound.samplerate + 0.5)
-        if (first and first >= sound.frames) or (end or 0) > sound.seconds + MAX_OVERSHOOT:
-            raise UserError(
-                f"{source} lasts {sound.seconds:.2f} s, so it has no segment from {start} to "
-                f"{'the end' if end is None else end}. Correct the times."
-            )
-        if start is None:
-            _warn_if_truncated(sound)
+        if rate:
+            _warn_if_upsampled(sound, rate)
         rate = rate or source.wav_rate or sound.samplerate
-        blocks, length = [np.zeros(0, np.float32)], 0
-        for block in _resampled(sound.mono_blocks(first, last - first), sound.samplerate, rate):
-            blocks.append(block)
-            if (length := length + len(block)) > MAX_SECONDS_IN_MEMORY * rate:
-                raise UserError(
-                    f"{source} is longer than {MAX_SECONDS_IN_MEMORY // 3600} hours, the limit "
-                    "for one utterance. Cut it into segments."
-                )
-        return blocks[1] if len(blocks) == 2 else np.concatenate(blocks), rate
+        return sound.samples(rate, start, end), rate
 
 
 def stream_audio(
@@ -104,12 +51,13 @@ def stream_audio(
 ) -> Iterator[np.ndarray]:
     """Consecutive blocks of a recording of any length."""
     with open_audio(source, allow_commands) as sound:
-        _warn_if_truncated(sound)
-        yield from _resampled(sound.mono_blocks(), sound.samplerate, rate)
+        _warn_if_upsampled(sound, rate)
+        yield from resampled(sound.mono_blocks(), sound.samplerate, rate)
+        sound.warn_of_faults()
 
 
 def probe_audio(source: AudioSource) -> tuple[int, float]:
-    """The sample rate and the length in seconds, from the header."""
+    """The sample rate and the length in seconds, from the header if that is reliable."""
     with open_audio(source) as sound:
         return source.wav_rate or sound.samplerate, sound.seconds
 
@@ -125,63 +73,126 @@ def open_audio(
             "Allow commands if you trust this file."
         )
     with ExitStack() as stack:
-        found = _open_file(source, source.path, stack) if source.path else copies.copy_by_command
-        if isinstance(found, AudioFile):
-            sound = found
-        elif for_segment:
-            sound = _open_copy(source, _cached_copy(found, source))
-        else:
-            sound = _open_copy(source, stack.enter_context(found(source)))
+        sound = _last.open(source) if for_segment else _open(source, stack)[0]
         with sound:
-            if not MIN_RATE <= sound.samplerate <= MAX_RATE:
-                raise UserError(
-                    f"{source} claims a sample rate of {sound.samplerate} Hz. Export it again."
-                )
+            _check_rate(source, sound.samplerate)
             yield sound
 
 
-def _open_file(source: AudioSource, path: Path, stack: ExitStack) -> AudioFile | Copier:
-    """The open file, or the way to make a copy that can be opened."""
+class _LastRecording(threading.local):
+    """Each thread keeps one recording ready, as its segments mostly follow each other."""
+
+    def __init__(self) -> None:
+        self._files = ExitStack()
+        self._key: tuple[AudioSource, str] | None = None
+        self._reopen: _Opener = lambda: None
+
+    def open(self, source: AudioSource) -> AudioFile:
+        key = source, stamp(filter(None, [source.path]))
+        if key == self._key and (sound := self._reopen()) is not None:
+            return sound
+        self._key = None
+        self._files.close()
+        sound, self._reopen = _open(source, self._files)
+        self._key = key
+        return sound
+
+
+_last = _LastRecording()
+
+
+def _open(source: AudioSource, files: ExitStack) -> tuple[AudioFile, _Opener]:
+    """The recording, and a quick way to open it again while `files` stay open."""
+    whole = ByteRange(files.enter_context(_bytes_of(source)))
+    _check_magic(source, whole.at(0, 1024))
+    parts = split_at_joins(whole)
+    if len(parts) == 1:
+        reopen = functools.partial(_open_in_place, parts[0], source, source.path)
+        if (sound := reopen()) is not None:
+            if sound.has_random_access:
+                return sound, reopen
+            sound.close()
+    open_copy = _copy(parts, source, files)
+    return open_copy(), open_copy
+
+
+def _bytes_of(source: AudioSource) -> IO[bytes]:
+    if (path := source.path) is None:
+        return output_of(str(source.command))
     try:
         if not path.is_file() and path.exists():
             raise UserError(f"{path} is not a file. Check the path.")
-        stream = stack.enter_context(path.open("rb", buffering=0))
+        return path.open("rb", buffering=0)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeEncodeError:
         raise UserError(f"This locale cannot spell the name {path}. Set LC_ALL=C.UTF-8.") from None
-    start = stream.read(1024)
-    _check_magic(source, start)
-    header = check_header(stream)
+
+
+def _open_in_place(part: ByteRange, source: AudioSource, path: Path | None) -> AudioFile | None:
+    """Nothing, unless soundfile reads all of it. `path` is the file, if `part` is the whole."""
+    header, is_whole_mp3 = check_header(part), mp3_states_length(part)
+    if is_whole_mp3 is False:  # Opened, it would have libmpg123 print a complaint.
+        return None
     # soundfile takes a name that ends in .raw at its word, whatever the content.
-    by_name = not header.patches and path.suffix.lower() != ".raw"
-    file = os.fsencode(path) if by_name else PatchedFile(stream, header.patches)
+    name = os.fsencode(path) if path and path.suffix.lower() != ".raw" else None
     try:
-        sound = AudioFile(file, source, header)
-    except soundfile.LibsndfileError as error:
-        if shutil.which("ffmpeg") is None:
-            raise UserError(
-                f"Cannot read {path} as audio ({copies.reason(error)}). If it is m4a, video or "
-                "another such format, install ffmpeg; if not, copy it again."
-            ) from None
-        return copies.copy_by_ffmpeg
-    guessed = sound.subtype.startswith("MPEG") and not mp3_states_length(stream)
-    if guessed or sound.frames == _UNKNOWN_LENGTH:
+        sound = AudioFile(name or part.cut(), source)
+    except soundfile.LibsndfileError:
+        return None
+    if header.samples is not None:
         sound.close()
-        return copies.copy_to_measure
+        if not sound.subtype.startswith(_RAW_SUBTYPES):
+            return None
+        endian = "BIG" if part.at(0, 4) == b"RIFX" else "LITTLE"
+        form = {"samplerate": sound.samplerate, "channels": sound.channels, "endian": endian}
+        sound = AudioFile(header.samples, source, format="RAW", subtype=sound.subtype, **form)
+    elif sound.frames == _UNKNOWN_LENGTH or (sound.subtype.startswith("MPEG") and not is_whole_mp3):
+        sound.close()
+        return None
+    if source.path:  # A program that writes to a pipe can only guess at the length.
+        sound.faults.missing_seconds = header.missing * max(sound.seconds, 1e-3)
     return sound
 
 
-def _open_copy(source: AudioSource, output: BinaryIO) -> AudioFile:
-    _check_magic(source, os.pread(output.fileno(), 1024, 0))
-    # A program that writes to a pipe can only guess at the length, so nothing is truncated.
-    header = HeaderCheck(check_header(output).patches)
-    try:
-        return AudioFile(PatchedFile(output, header.patches), source, header)
-    except soundfile.LibsndfileError as error:
-        raise UserError(
-            f"{source} gave no audio ({copies.reason(error)}). It must print WAV."
-        ) from None
+def _copy(parts: list[ByteRange], source: AudioSource, files: ExitStack) -> Callable[[], AudioFile]:
+    """Decode the parts into one temporary file, at the rate that they begin with."""
+    faults, rate = Faults(), 0
+    blocks = (block for part in parts for block in _decode(part, source, faults))
+    with temporary_copy() as copy:
+        for own_rate, group in itertools.groupby(blocks, lambda block: block[0]):
+            _check_rate(source, own_rate)
+            rate = rate or own_rate
+            copy.writelines(map(bytes, resampled((block for _, block in group), own_rate, rate)))
+    files.enter_context(copy)
+    if not rate:
+        raise UserError(f"{source} is empty or damaged: it gave no samples. Copy it again.")
+
+    def open_copy() -> AudioFile:
+        form = {"samplerate": rate, "channels": 1, "format": "RAW", "subtype": "FLOAT"}
+        sound = AudioFile(ByteRange(copy), source, **form)
+        sound.faults = faults
+        return sound
+
+    return open_copy
+
+
+def _decode(
+    part: ByteRange, source: AudioSource, faults: Faults
+) -> Iterator[tuple[int, np.ndarray]]:
+    if (sound := _open_in_place(part, source, None)) is not None:
+        with sound:
+            yield from ((sound.samplerate, block / INT16_SCALE) for block in sound.mono_blocks())
+        faults.missing_seconds = max(faults.missing_seconds, sound.faults.missing_seconds)
+        return
+    from asrtrain.corpus.audio_containers import decode_container  # PyAV is slow to import
+
+    header, seconds = check_header(part), 0.0
+    for rate, block in decode_container(part, source, faults, header.samples is not None):
+        seconds += len(block) / max(rate, 1)
+        yield rate, block
+    if source.path and seconds:
+        faults.missing_seconds += header.missing * seconds
 
 
 def _check_magic(source: AudioSource, start: bytes) -> None:
@@ -194,24 +205,18 @@ def _check_magic(source: AudioSource, start: bytes) -> None:
         )
 
 
-def _cached_copy(copier: Copier, source: AudioSource) -> BinaryIO:
-    """A decoded copy. Each thread keeps one, as a recording's segments mostly follow each other."""
-    key = (source, source.path and source.path.stat().st_mtime_ns)
-    if getattr(_last_copy, "key", None) != key:
-        _last_copy.file, _last_copy.key = copier(source), key
-    return _last_copy.file
+def _check_rate(source: AudioSource, rate: int) -> None:
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise UserError(f"{source} claims a sample rate of {rate} Hz. Export it again.")
 
 
-def _resampled(blocks: Iterator[np.ndarray], old_rate: int, rate: int) -> Iterator[np.ndarray]:
-    if old_rate == rate:
-        yield from blocks
-        return
-    resampler = soxr.ResampleStream(old_rate, rate, 1)
-    for block in blocks:
-        yield resampler.resample_chunk(block)
-    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-
-
-def _warn_if_truncated(sound: AudioFile) -> None:
-    if sound.header.truncated:
-        log.warning("%s is truncated: only %.2f s of it are there.", sound.source, sound.seconds)
+def _warn_if_upsampled(sound: AudioFile, rate: int) -> None:
+    """Once for each folder, which may hold thousands of such files."""
+    key = sound.source.path and sound.source.path.parent, sound.samplerate, rate
+    if sound.samplerate < rate and key not in _said_upsampled:
+        _said_upsampled.add(key)
+        log.warning(
+            "%s is at %d Hz. It is resampled up to %d Hz, as are any like it in its folder, and "
+            "has nothing above %d Hz.",
+            sound.source, sound.samplerate, rate, sound.samplerate // 2,
+        )  # fmt: skip

@@ -1,17 +1,22 @@
 """Decoding every recording once, so that no later stage meets a bad one."""
 
 import functools
+import logging
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.logs import progress
-from asrtrain.corpus.audio import MAX_OVERSHOOT, AudioFile, AudioSource, open_audio
+from asrtrain.corpus.audio import open_audio
+from asrtrain.corpus.audio_file import MAX_OVERSHOOT, AudioFile, Faults
+from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Problem
 from asrtrain.corpus.paths import is_file
+
+log = logging.getLogger(__name__)
 
 MIN_SECONDS = 0.1  # Kaldi's extract-segments skips anything shorter.
 MAX_SECONDS = 3600
@@ -21,11 +26,13 @@ _MAX_THREADS = 8
 
 @dataclass(frozen=True, slots=True)
 class AudioInfo:
-    rate: int = 0
+    rate: int = 0  # as wav.scp gives it
+    recorded_rate: int = 0
     seconds: float = 0.0
     truncated: bool = False
     silent: bool = False
     kaldi_reads: bool = False
+    note: str = ""
     error: str = ""
 
 
@@ -43,7 +50,7 @@ def inspect_all(
 
 
 def audio_problem(candidate: Candidate, facts: AudioInfo) -> Problem | None:
-    """What is wrong with the candidate's audio. Only a slight overshoot is harmless."""
+    """What is wrong with the candidate's audio. Slight faults are harmless."""
     source, start, end = candidate.source, candidate.start or 0.0, candidate.end
     place = "" if candidate.place == str(source) else f"{candidate.place}: "
     length = f"{facts.seconds:.2f} s"
@@ -69,9 +76,22 @@ def audio_problem(candidate: Candidate, facts: AudioInfo) -> Problem | None:
     elif overshoot > 0.01:
         message = f"{place}{source} ends at {length}, and the segment is clipped there."
         return Problem("segment clipped", message, harmless=True)
+    elif facts.note:
+        return Problem("flawed audio", f"{place}{source} {facts.note}.", harmless=True)
     else:
         return None
     return Problem(kind, f"{place}{source} {fault}")
+
+
+def report_resampling(rates: Sequence[tuple[str, int]], rate: int, noun: str) -> None:
+    """`rates` pairs each name with the rate that it was recorded at."""
+    if down := sum(own > rate for _, own in rates):
+        log.info("Resampled %s down to %d Hz.", counted(down, noun), rate)
+    if up := [f"{name} ({own} Hz)" for name, own in rates if own < rate]:
+        log.warning(
+            "Resampled %s up to %d Hz, which leaves the high frequencies empty: %s.",
+            counted(len(up), noun), rate, first_few(up, 3),
+        )  # fmt: skip
 
 
 def _inspect(source: AudioSource, allow_commands: bool) -> AudioInfo:
@@ -83,13 +103,22 @@ def _inspect(source: AudioSource, allow_commands: bool) -> AudioInfo:
                 low, high = min(low, block.min()), max(high, block.max())
             return AudioInfo(
                 rate=source.wav_rate or sound.samplerate,
+                recorded_rate=sound.samplerate,
                 seconds=count / sound.samplerate,
-                truncated=sound.header.truncated or count < sound.frames,
+                truncated=sound.faults.truncated,
                 silent=bool(high - low <= _SILENT_RANGE),
                 kaldi_reads=_kaldi_reads(sound),
+                note=_note(sound.faults),
             )
     except UserError as error:
         return AudioInfo(error=str(error))
+
+
+def _note(faults: Faults) -> str:
+    notes = faults.notes
+    if faults.missing_seconds and not faults.truncated:
+        notes = [*notes, f"is {1000 * faults.missing_seconds:.0f} ms shorter than its header says"]
+    return ", and ".join(notes)
 
 
 def _kaldi_reads(sound: AudioFile) -> bool:

@@ -10,6 +10,8 @@ AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".w64", ".rf64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".sph", ".nist"),
     *(".aif", ".aiff", ".aifc", ".au", ".caf", ".m4a", ".m4b", ".aac", ".wma", ".amr", ".3gp"),
     *(".mp4", ".m4v", ".mov", ".mkv", ".mka", ".webm", ".avi", ".mpg", ".mpeg", ".wmv"),
+    *(".mts", ".m2ts", ".m2t", ".ts", ".mod", ".tod", ".dv", ".vob", ".mxf", ".flv", ".ogv"),
+    *(".3g2", ".3gpp", ".3ga", ".asf", ".ac3", ".mp2", ".mpga", ".awb", ".spx", ".wv", ".weba"),
 )
 
 

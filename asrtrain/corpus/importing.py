@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from asrtrain.corpus.audio_checks import AudioInfo, audio_problem, inspect_all
+from asrtrain.corpus.audio_checks import AudioInfo, audio_problem, inspect_all, report_resampling
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing, Problem
 from asrtrain.corpus.data_dir import DataDir, Utterance
@@ -98,6 +98,8 @@ def _entries(facts: dict[AudioSource, AudioInfo]) -> dict[AudioSource, AudioSour
     for info in facts.values():
         seconds_at[info.rate] += round(1000 * info.seconds)
     rate = max(sorted(seconds_at), key=seconds_at.__getitem__, default=None)
+    files = [(str(source), info.recorded_rate) for source, info in facts.items() if source.path]
+    report_resampling(files, rate or 0, "recording")
     return {
         source: source
         if source.path is None or (info.kaldi_reads and info.rate == rate)

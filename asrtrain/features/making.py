@@ -19,6 +19,7 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.options import declared, to_record
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.audio import probe_audio
+from asrtrain.corpus.audio_checks import report_resampling
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.extractor import ExtractorOptions
@@ -95,8 +96,8 @@ def make_features(
         write_lines(directory / "utt2num_frames", (f"{utt.key} {utt.frames}" for utt in made))
         locations = (f"{utt.key} {utt.archive}:{utt.offset}" for utt in made)
         write_lines(directory / "feats.scp", locations)  # last: it says that the rest is there
-    if resampled := sum(utt.resampled for utt in made):
-        log.info("Resampled %s to %d Hz.", counted(resampled, "utterance"), features.sample_rate)
+    rates = [(utt.key, utt.recorded_rate) for utt in made]
+    report_resampling(rates, features.sample_rate, "utterance")
     log.info(
         "%s: %d-dimensional %s features at %d Hz for %s, %d frames in all.",
         *(data_dir, dim, features.kind, features.sample_rate),

@@ -11,7 +11,7 @@ import soxr
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
-from asrtrain.corpus.audio import AudioSource, read_audio
+from asrtrain.corpus.audio import AudioSource, open_audio
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.extractor import Extractor, ExtractorOptions, extractor_options
 from asrtrain.jobs.arrays import cancellable
@@ -37,7 +37,7 @@ class Written(NamedTuple):
     archive: str = ""
     offset: int = 0
     frames: int = 0
-    resampled: bool = False
+    recorded_rate: int = 0
     failure: str = ""
 
 
@@ -59,7 +59,7 @@ def write_shards(
     codec = MatrixCodec(compression_method=1 if compress else None)
     written = []
     for archive in progress(shards, "Features", "archives") if show_bar else shards:
-        done = Path(archive).with_suffix(".json")
+        done = Path(archive).with_suffix(".done")
         if all(path.exists() for path in (done, Path(archive), stats_path(archive))):
             written += [Written(*row) for row in json.loads(done.read_bytes())]
             continue
@@ -79,16 +79,17 @@ def write_shards(
 def _write_features(
     segment: Segment, extractor: Extractor, writer: ArchiveWriter[np.ndarray], min_duration: float
 ) -> Written:
+    source = AudioSource.parse(segment.source)
     try:
-        samples, rate = read_audio(
-            AudioSource.parse(segment.source), None, segment.start, segment.end
-        )
+        with open_audio(source, for_segment=segment.start is not None) as sound:
+            rate = source.wav_rate or sound.samplerate
+            samples = sound.samples(rate, segment.start, segment.end)
     except UserError as error:
         return Written(segment.key, failure=" ".join(str(error).splitlines()))
     seconds = len(samples) / rate
     if seconds < min_duration:
         return Written(segment.key, failure=f"It lasts {seconds:.3f} s, less than --min-duration.")
-    if resampled := rate != extractor.options.sample_rate:
+    if rate != extractor.options.sample_rate:
         check_rate(segment.source, rate, extractor.options)
         samples = soxr.resample(samples, rate, extractor.options.sample_rate)
     features = extractor(samples, segment.key)
@@ -99,7 +100,7 @@ def _write_features(
             segment.key, failure="Its samples are far too large. Export the audio again."
         )
     offset = writer.write(segment.key, features)
-    return Written(segment.key, offset=offset, frames=len(features), resampled=resampled)
+    return Written(segment.key, offset=offset, frames=len(features), recorded_rate=sound.samplerate)
 
 
 def check_rate(source: str, rate: int, options: ExtractorOptions) -> None:

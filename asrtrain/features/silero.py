@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from asrtrain.corpus.audio import INT16_SCALE
+from asrtrain.corpus.audio_file import INT16_SCALE
 
 _RATE, _HOP, _CONTEXT = 16000, 512, 64  # as the network was trained
 _MOST_HOPS = 512  # in one call, which bounds its memory

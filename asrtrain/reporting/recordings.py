@@ -10,7 +10,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_lines
-from asrtrain.corpus.audio import read_audio
+from asrtrain.corpus.audio import open_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
@@ -100,8 +100,8 @@ class Recordings:
         if utterance is None or utterance.recording not in self._data.recordings:
             return None
         source = self._data.recordings[utterance.recording]
-        span = utterance.start, utterance.end
-        samples, _ = read_audio(source, 16000, *span, allow_commands=False)
+        with open_audio(source, allow_commands=False, for_segment=True) as sound:
+            samples = sound.samples(16000, utterance.start, utterance.end)
         extractor = FbankOptions(sample_frequency=16000, num_mel_bins=40).extractor()
         return Spectrogram(extractor(samples, key), 0.01, "Mel spectrogram")
 

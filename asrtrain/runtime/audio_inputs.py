@@ -9,7 +9,8 @@ import soxr
 from numpy.typing import ArrayLike
 
 from asrtrain.base.errors import UserError
-from asrtrain.corpus.audio import INT16_SCALE, MAX_RATE, MIN_RATE
+from asrtrain.corpus.audio import MAX_RATE, MIN_RATE
+from asrtrain.corpus.audio_file import INT16_SCALE, mix_down
 from asrtrain.corpus.candidates import Problem, is_audio
 from asrtrain.corpus.ids import unique
 from asrtrain.corpus.paths import walk
@@ -59,11 +60,11 @@ def mono_samples(audio: ArrayLike, sample_rate: float | None, new_rate: int) -> 
             "Audio must be numbers, as [samples], [samples, channels] or [channels, samples], "
             f"not {array.dtype} of shape {array.shape}."
         )
-    mono = array.mean(axis=int(array.shape[0] >= array.shape[1]), dtype=np.float32)
-    if not np.abs(mono).max() <= 2.0**32:
+    columns = (array if array.shape[0] >= array.shape[1] else array.T).astype(np.float32)
+    if not np.abs(columns).max() <= 2.0**32:
         raise UserError("The audio has NaN or infinite samples. Check how it was made.")
     zero, full_scale = _scale_of(array.dtype)
-    mono = (mono - zero) * (INT16_SCALE / full_scale)
+    mono = mix_down(columns - zero) * (INT16_SCALE / full_scale)
     return mono if sample_rate == new_rate else soxr.resample(mono, sample_rate, new_rate)
 
 

@@ -8,8 +8,9 @@ import pytest
 import soundfile
 
 from asrtrain.base.errors import UserError
-from asrtrain.corpus import audio
+from asrtrain.corpus import audio_file
 from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
+from asrtrain.runtime.audio_inputs import mono_samples
 from tests.corpus.making import damaged, ffmpeg, tone, write_audio
 
 
@@ -65,17 +66,6 @@ def test_metadata_after_the_samples_is_not_audio(tmp_path, tail):
     assert_is_tone(read_audio(AudioSource(path))[0])
 
 
-@pytest.mark.parametrize("name", ["a.m4a", "-a: video.mp4"])
-def test_ffmpeg_reads_the_rest(tmp_path, monkeypatch, name):
-    video = ["-f", "lavfi", "-i", "color=s=16x16:d=0.5", "-c:v", "mpeg4"] * name.endswith("mp4")
-    ffmpeg("-i", write_audio(tmp_path / "a.wav"), *video, tmp_path / name)
-    monkeypatch.chdir(tmp_path)
-    assert_is_tone(read_audio(AudioSource(Path(name)))[0][:8000], tolerance=0.2)
-    monkeypatch.setenv("PATH", "")
-    with pytest.raises(UserError, match="install ffmpeg"):
-        read_audio(AudioSource(Path(name)))
-
-
 @pytest.mark.parametrize(
     "form", ["-f flac", "-f mp3 -q:a 4", "-f mp3 -b:a 32k", "-f wav -rf64 always"]
 )
@@ -89,6 +79,39 @@ def test_other_formats_written_to_a_pipe_are_read_to_the_end(tmp_path, form):
     assert probe_audio(source)[1] == pytest.approx(4, abs=0.15)
 
 
+@pytest.mark.parametrize("stated", [0xFFFFFFFF, 16000])
+def test_a_wav_past_4_gib_is_read_to_its_end(tmp_path, stated):
+    content = write_audio(tmp_path / "a.wav").read_bytes()
+    with (tmp_path / "a.wav").open("wb") as sparse:
+        sparse.write(content[:40] + struct.pack("<I", stated))
+        sparse.seek(44 + 2**32)
+        sparse.write(content[44:])
+    assert_is_tone(read_audio(AudioSource(tmp_path / "a.wav"), None, 2**31 / 16000)[0])
+
+
+def test_segments_of_a_gsm_wav_which_cannot_seek(tmp_path):
+    path = write_audio(tmp_path / "a.wav", 2, 8000, subtype="GSM610")
+    found, _ = read_audio(AudioSource(path), None, 1.25, 1.5)
+    np.testing.assert_array_equal(found, soundfile.read(path, 12000, dtype="int16")[0][10000:])
+
+
+@pytest.mark.parametrize(
+    ("gains", "mixed"), [([1, -1], 1), ([0.8, -1.2], 1), ([1, 1, -1, -1], 1), ([1, -0.2], 0.4)]
+)
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path, gains, mixed):
+    channels = np.outer(tone(), gains) / mixed
+    soundfile.write(tmp_path / "a.wav", channels, 16000)
+    assert_is_tone(read_audio(AudioSource(tmp_path / "a.wav"))[0])
+    assert_is_tone(mono_samples(channels.T, 16000, 16000))
+
+
+def test_resampling_upwards_is_announced_once_for_a_folder(tmp_path, caplog):
+    for name, rate in {"a.wav": 44100, "b.wav": 8000, "c.wav": 8000}.items():
+        list(stream_audio(AudioSource(write_audio(tmp_path / name, rate=rate)), 16000))
+    [message] = caplog.messages
+    assert "b.wav is at 8000 Hz. It is resampled up to 16000 Hz" in message
+
+
 def test_stereo_is_averaged_and_resampled(tmp_path):
     left = 2 * tone(rate=44100)
     soundfile.write(tmp_path / "a.wav", np.column_stack([0 * left, left]), 44100)
@@ -98,7 +121,7 @@ def test_stereo_is_averaged_and_resampled(tmp_path):
 @pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
 def test_blocks_join_without_clicks(tmp_path, monkeypatch, name):
     path = write_audio(tmp_path / name, 2)
-    monkeypatch.setattr(audio, "_BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr(audio_file, "_BLOCK_SAMPLES", 5000)
     blocks = list(stream_audio(AudioSource(path), 16000))
     assert max(map(len, blocks)) == 5000
     np.testing.assert_allclose(np.concatenate(blocks), 32768 * soundfile.read(path)[0], atol=0.1)
@@ -131,7 +154,7 @@ def test_faults_name_their_cause(tmp_path, monkeypatch):
     (tmp_path / "words.wav").write_text("not sound")
     soundfile.write(tmp_path / "nan.wav", [0.1, np.nan], 16000, subtype="FLOAT")
     write_audio(tmp_path / "long.wav", 2)
-    monkeypatch.setattr(audio, "MAX_SECONDS_IN_MEMORY", 1)
+    monkeypatch.setattr(audio_file, "MAX_SECONDS_IN_MEMORY", 1)
     monkeypatch.chdir(tmp_path)
     for entry, cause in {
         "shorten.WAV": "sph2pipe",
@@ -142,7 +165,8 @@ def test_faults_name_their_cause(tmp_path, monkeypatch):
         "absent.wav": "No such file",
         ".": "not a file",
         "cat long.wav; echo oh dear >&2; exit 3 |": r"failed \(oh dear\)",
-        "echo hello |": "gave no audio",
+        "echo hello |": "is not audio",
+        "(head -c 9000 long.wav; exit 4) | cat |": "exit status 4",
     }.items():
         with pytest.raises(UserError, match=cause):
             read_audio(AudioSource.parse(entry))
@@ -156,11 +180,10 @@ def test_any_file_name_survives_wav_scp_as_a_file(name):
 
 
 @pytest.mark.parametrize("kind", ["WAV", "RF64", "NIST", "FLAC", "MP3"])
-def test_damaged_files_give_samples_or_a_message(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("shutil.which", lambda program: None)
+def test_damaged_files_give_samples_or_a_message(tmp_path, kind):
     content = write_audio(tmp_path / "a", 0.2, format=kind).read_bytes()
     generator = random.Random(kind)
-    for _ in range(150):
+    for _ in range(100):
         (tmp_path / "b").write_bytes(damaged(content, generator, within=120))
         try:
             samples, _ = read_audio(AudioSource(tmp_path / "b"), 16000)

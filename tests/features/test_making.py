@@ -141,7 +141,7 @@ def test_the_rate_follows_the_corpus_and_passes_to_other_dirs(tmp_path, data, ca
     features = FeatureSet(mixed)
     assert (features.type.options.sample_rate, set(features.num_frames.values())) == (22050, {28})
     assert features.frame_shift == pytest.approx(220 / 22050)
-    assert "Resampled 2 utterances to 22050 Hz" in caplog.text
+    assert "1 utterance down to 22050 Hz" in caplog.text and "a-4 (8000 Hz)" in caplog.text
     make_fbank(data, config=mixed / "feats.conf")
     assert FeatureSet(data).type.options == features.type.options
 
