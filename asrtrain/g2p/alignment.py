@@ -9,7 +9,7 @@ from asrtrain.base.compiled import kernel
 # A letter and its phones, of which a silent letter has none.
 Graphone = tuple[str, tuple[str, ...]]
 
-_ITERATIONS = 10
+_ITERATIONS = 5
 # At first, by the number of phones: one is the likeliest.
 _INITIAL_WEIGHTS = (0.3, 1.0, 0.1)
 _MAX_PHONES = 8  # for one letter, as in W

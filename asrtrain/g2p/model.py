@@ -26,6 +26,8 @@ MAX_PHONE_ERROR = 0.4
 
 _KIND, _VERSION = "G2P model", 1
 _ORDER = 8
+# Words to be guessed are less like the known ones than Kneser-Ney's own estimate supposes.
+_DISCOUNT_SCALE = 1.1
 _FIRST_LABEL = END + 1
 # The model is checked on every fifth word, or on fewer, up to this many.
 _CHECKED_WORDS = 200
@@ -83,7 +85,8 @@ class G2p:
         labels = {graphone: label for label, graphone in enumerate(graphones, _FIRST_LABEL)}
         sequences = ([START, *map(labels.__getitem__, reversed(word)), END] for word in words)
         tokens = np.fromiter(chain.from_iterable(sequences), np.int32)
-        tables = estimate_tables(tokens, order, _FIRST_LABEL + len(graphones), quiet=True)
+        num_labels = _FIRST_LABEL + len(graphones)
+        tables = estimate_tables(tokens, order, num_labels, _DISCOUNT_SCALE, quiet=True)
         return cls(graphones, NgramTrie.of(tables))
 
     def _phone_error(self, truths: dict[str, list[tuple[str, ...]]]) -> float:

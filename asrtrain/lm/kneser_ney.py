@@ -34,7 +34,7 @@ def estimate(
 
 
 def estimate_tables(
-    tokens: np.ndarray, order: int, num_words: int, quiet: bool = False
+    tokens: np.ndarray, order: int, num_words: int, discount_scale: float = 1, quiet: bool = False
 ) -> list[NgramTable]:
     """The same for word indices, with START before each sentence and END after it."""
     tables: list[NgramTable] = []
@@ -45,7 +45,8 @@ def estimate_tables(
             if not quiet:
                 log.info(_TOO_FEW, length)
             by_count = _FIXED_DISCOUNTS
-        discounts = np.array(by_count)[np.minimum(ngram_counts, 3)]
+        scaled = np.minimum(discount_scale * np.array(by_count), range(4))
+        discounts = scaled[np.minimum(ngram_counts, 3)]
         if tables:
             tables.append(_interpolate(rows, ngram_counts, discounts, tables[-1]))
         else:
