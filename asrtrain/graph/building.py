@@ -1,5 +1,6 @@
 """The decoding graph HCLG: from transition ids, through phones, to words (Kaldi's mkgraph.sh)."""
 
+import ctypes
 import logging
 import tempfile
 from collections.abc import Sequence
@@ -44,7 +45,9 @@ def build_hclg(
     fst = _to_kaldifst(clg)
     del clg
     _determinise(fst)
-    return add_transitions(h_transducer.expand(_from_kaldifst(fst)), transitions)
+    without_loops = h_transducer.expand(_from_kaldifst(fst))
+    _release_memory()
+    return add_transitions(without_loops, transitions)
 
 
 def build_lg(
@@ -142,4 +145,11 @@ def _from_kaldifst(fst: kaldifst.StdVectorFst) -> ArrayFst:
         if not fst.write(f"{folder}/fst"):
             raise UserError(f"Cannot write in {folder}. Free some space there, or set TMPDIR.")
         fst.delete_states()
+        _release_memory()
         return read_fst(Path(folder, "fst"))
+
+
+def _release_memory() -> None:
+    """glibc keeps freed blocks, such as OpenFst's millions, and large arrays cannot reuse them."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

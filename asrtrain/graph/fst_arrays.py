@@ -22,6 +22,7 @@ _HAS_SYMBOLS = (1, 2)
 _IS_ALIGNED = 4
 _EXPANDED_AND_MUTABLE = 3
 _LONGEST_STRING = 1 << 16
+_BLOCK_STATES = 1 << 16  # written at a time, so that a large graph is not held twice
 
 
 @dataclass(frozen=True)
@@ -105,16 +106,23 @@ def read_fst(path: Path) -> ArrayFst:
 
 def write_fst(fst: ArrayFst, path: Path) -> None:
     """Write a vector FST: for each state its final weight, a 64-bit arc count and its arcs."""
-    heads = 3 * np.arange(fst.num_states) + 4 * fst.offsets[:-1]
-    is_arc = np.ones(3 * fst.num_states + 4 * len(fst.arcs), bool)
-    is_arc[heads] = is_arc[heads + 1] = is_arc[heads + 2] = False
-    body = np.zeros(len(is_arc), "<i4")
-    body[heads] = fst.finals.view("<i4")
-    body[heads + 1] = np.diff(fst.offsets)
-    body[is_arc] = np.ascontiguousarray(fst.arcs).view("<i4")
     with atomic_write(path) as stream:
         stream.write(vector_header("standard", fst.start, fst.num_states, len(fst.arcs)))
-        stream.write(body.data)
+        for first in range(0, fst.num_states, _BLOCK_STATES):
+            finals = fst.finals[first : first + _BLOCK_STATES]
+            offsets = fst.offsets[first : first + _BLOCK_STATES + 1]
+            stream.write(_vector_body(finals, offsets, fst.arcs[offsets[0] : offsets[-1]]).data)
+
+
+def _vector_body(finals: np.ndarray, offsets: np.ndarray, arcs: np.ndarray) -> np.ndarray:
+    heads = 3 * np.arange(len(finals)) + 4 * (offsets[:-1] - offsets[0])
+    is_arc = np.ones(3 * len(finals) + 4 * len(arcs), bool)
+    is_arc[heads] = is_arc[heads + 1] = is_arc[heads + 2] = False
+    body = np.zeros(len(is_arc), "<i4")
+    body[heads] = finals.view("<i4")
+    body[heads + 1] = np.diff(offsets)
+    body[is_arc] = np.ascontiguousarray(arcs).view("<i4")
+    return body
 
 
 def _unpack(stream: BinaryIO, layout: str) -> tuple[int, ...]:
@@ -165,7 +173,8 @@ def _read_vector(stream: BinaryIO, header: FstHeader) -> ArrayFst:
     found = _gather_arcs(body, finals, offsets)
     if found < 0 or header.num_states not in (-1, found):
         raise ValueError("it is cut short or its counts are damaged")
-    arcs = body[: 4 * offsets[found]].view(ARC)
+    body.resize(4 * offsets[found], refcheck=False)  # frees the room that the states took
+    arcs = body.view(ARC)
     return ArrayFst(header.start, finals[:found].view(np.float32), offsets[: found + 1], arcs)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from asrtrain.base.compiled import kernel
 from asrtrain.graph.fst_arrays import ARC, ArrayFst
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
@@ -47,6 +48,8 @@ class HTransducer:
         self._count = len(self._steps)
         self.labels[disambiguation] = self._count + np.arange(len(disambiguation))
         steps = [self._steps[state] for state in range(self._count)]
+        # From `_count` on, a state for each transition id takes that one step and no more.
+        steps += [[(transition_id, _EXIT)] for transition_id in range(len(transitions.pdf_of))]
         self._fan_out = np.array([len(arcs) for arcs in steps], np.int32)
         self._first_step = np.cumsum(self._fan_out) - self._fan_out
         self._ids, self._next = np.array([step for arcs in steps for step in arcs], np.int32).T
@@ -66,13 +69,19 @@ class HTransducer:
         inside = np.zeros(len(tails), ARC)
         inside["nextstate"], inside["ilabel"] = np.divmod(tails, self._count)
         inner_states = np.arange(num_states, num_states + len(tails), dtype=np.int32)
-        for origins, pending in ((sources, clg.arcs), (inner_states, inside)):
-            pieces.append(self._expand_arcs(origins, pending, tails, num_states))
+        pieces += [(sources, clg.arcs), (inner_states, inside)]
+
+        # State s counts its arcs at s + 2, so that after the sum it can fill them in from s + 1.
+        offsets = np.zeros(num_states + len(tails) + 2, np.int64)
+        for origins, pending in pieces:
+            np.add.at(offsets[2:], origins, self._fan_out[pending["ilabel"]].astype(np.int64))
+        arcs = np.empty(np.cumsum(offsets, out=offsets)[-1], ARC)
+        steps = self._first_step, self._fan_out, self._ids, self._next
+        for origins, pending in pieces:
+            _take_steps(origins, pending, *steps, tails, self._count, num_states, offsets[1:], arcs)
         finals = np.full(num_states + len(tails), np.inf, np.float32)
         finals[: clg.num_states] = clg.finals
-        sources, arcs = (np.concatenate(column) for column in zip(*pieces, strict=True))
-        del pieces, inside, pending
-        return ArrayFst.from_arcs(clg.start, finals, sources, arcs)
+        return ArrayFst(clg.start, finals, offsets[:-1], arcs)
 
     def _add(self, phone: int, pdfs: tuple[int, ...]) -> int:
         states = self._transitions.topology.hmms[phone][:-1]
@@ -117,7 +126,7 @@ class HTransducer:
         np.logaddexp.at(log_totals, group, -pending["weight"][moved])
 
         shared = np.zeros(len(keys), ARC)
-        shared["ilabel"], shared["weight"] = keys & 0xFFFFFFFF, -log_totals
+        shared["ilabel"], shared["weight"] = self._count + (keys & 0xFFFFFFFF), -log_totals
         shared["nextstate"] = first_state + np.arange(len(keys))
         sources[moved] = first_state + group
         pending["ilabel"][moved] = self._next[steps]
@@ -137,17 +146,6 @@ class HTransducer:
             goals, states = np.divmod(new, self._count)
         return tails
 
-    def _expand_arcs(
-        self, sources: np.ndarray, pending: np.ndarray, tails: np.ndarray, first_tail: int
-    ) -> _SourcedArcs:
-        owners, steps = self._steps_from(pending["ilabel"])
-        arcs = pending[owners]
-        arcs["ilabel"] = self._ids[steps]
-        inside = self._next[steps] != _EXIT
-        keys = self._key(arcs["nextstate"][inside], self._next[steps[inside]])
-        arcs["nextstate"][inside] = first_tail + np.searchsorted(tails, keys)
-        return sources[owners], arcs
-
     def _steps_from(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every step out of these HMM states, after the position of the state that it leaves."""
         fan_out = self._fan_out[states]
@@ -157,6 +155,33 @@ class HTransducer:
 
     def _key(self, goals: np.ndarray, states: np.ndarray) -> np.ndarray:
         return goals.astype(np.int64) * self._count + states
+
+
+@kernel
+def _take_steps(
+    sources: np.ndarray,
+    pending: np.ndarray,
+    first_step: np.ndarray,
+    fan_out: np.ndarray,
+    ids: np.ndarray,
+    next_hmm_state: np.ndarray,
+    tails: np.ndarray,
+    num_hmm_states: int,
+    first_tail: int,
+    free: np.ndarray,
+    arcs: np.ndarray,
+) -> None:
+    """Write an arc for each step out of a pending arc's HMM state, in its source's `free` place."""
+    for i in range(len(pending)):
+        state, goal = pending[i]["ilabel"], pending[i]["nextstate"]
+        for step in range(first_step[state], first_step[state] + fan_out[state]):
+            at = free[sources[i]]
+            free[sources[i]] += 1
+            arcs[at] = pending[i]
+            arcs[at]["ilabel"] = ids[step]
+            if next_hmm_state[step] != _EXIT:
+                key = goal * num_hmm_states + next_hmm_state[step]
+                arcs[at]["nextstate"] = first_tail + np.searchsorted(tails, key)
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:
@@ -174,19 +199,37 @@ def add_transitions(fst: ArrayFst, transitions: TransitionModel) -> ArrayFst:
     fst.arcs["weight"] += costs[fst.arcs["ilabel"]]
     loop_at, onward = _separate_loops(fst, loop_of[fst.arcs["ilabel"]])
 
-    offsets = np.append(fst.offsets, len(fst.arcs) + 1 + np.arange(len(onward)))
-    offsets[1:] += np.cumsum(loop_at > 0)
-    arcs = np.zeros(offsets[-1], ARC)
-    is_loop = np.zeros(len(arcs), bool)
-    is_loop[offsets[:-1][loop_at > 0]] = True
-    loops, old = loop_at[loop_at > 0], offsets[fst.num_states]
-    arcs["ilabel"][is_loop] = loops
-    arcs["weight"][is_loop] = costs[loops]
-    arcs["nextstate"][is_loop] = np.flatnonzero(loop_at)
-    arcs[:old][~is_loop[:old]] = fst.arcs
-    arcs["nextstate"][old:][~is_loop[old:]] = onward
+    offsets = np.zeros(len(loop_at) + 1, np.int64)
+    arcs = np.zeros(len(fst.arcs) + len(onward) + np.count_nonzero(loop_at), ARC)
+    _insert_loops(fst.offsets, fst.arcs, loop_at, onward, costs, offsets, arcs)
     finals = np.append(fst.finals, np.full(len(onward), np.inf, np.float32))
     return ArrayFst(fst.start, finals, offsets, arcs)
+
+
+@kernel
+def _insert_loops(
+    old_offsets: np.ndarray,
+    old_arcs: np.ndarray,
+    loop_at: np.ndarray,
+    onward: np.ndarray,
+    costs: np.ndarray,
+    offsets: np.ndarray,
+    arcs: np.ndarray,
+) -> None:
+    """Give each state its loop, and then its old arcs or, if it is new, an epsilon arc onward."""
+    at, num_old = 0, len(old_offsets) - 1
+    for state, loop in enumerate(loop_at):
+        if loop:
+            arcs[at]["ilabel"], arcs[at]["weight"], arcs[at]["nextstate"] = loop, costs[loop], state
+            at += 1
+        if state < num_old:
+            for i in range(old_offsets[state], old_offsets[state + 1]):
+                arcs[at] = old_arcs[i]
+                at += 1
+        else:
+            arcs[at]["nextstate"] = onward[state - num_old]
+            at += 1
+        offsets[state + 1] = at
 
 
 def _separate_loops(fst: ArrayFst, needed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
