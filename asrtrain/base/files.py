@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 from asrtrain.base.errors import UserError
 
 MAX_LINE_LENGTH = 16_000_000
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class NewerFormat(UserError):
@@ -102,10 +103,10 @@ def locked(directory: Path) -> Iterator[None]:
 def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
     """Yield (line number, line) for each line that is not blank, without its line end.
 
-    The file may be gzipped. A byte order mark overrides `encoding`.
+    The file may be gzipped, whatever its name. A byte order mark overrides `encoding`.
     """
     try:
-        with _open_text(path, encoding) as stream:
+        with path.open("rb") as file, _as_text(file, path, encoding) as stream:
             lines = iter(partial(stream.readline, MAX_LINE_LENGTH + 1), "")
             for number, line in enumerate(lines, 1):
                 if len(line) > MAX_LINE_LENGTH or "\0" in line or not line.isascii():
@@ -119,13 +120,13 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def _open_text(path: Path, encoding: str) -> io.TextIOWrapper:
+def _as_text(file: io.BufferedReader, path: Path, encoding: str) -> io.TextIOWrapper:
     try:
         codecs.lookup(encoding)
     except LookupError:
         raise UserError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
-    stream: io.BufferedReader | gzip.GzipFile
-    stream = gzip.open(path) if path.suffix == ".gz" else path.open("rb")  # noqa: SIM115
+    is_gzipped = path.suffix == ".gz" or file.peek(2).startswith(_GZIP_MAGIC)
+    stream: io.BufferedReader | gzip.GzipFile = gzip.GzipFile(fileobj=file) if is_gzipped else file
     start = stream.peek(3)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"

@@ -1,5 +1,6 @@
 """ARPA files, as SRILM, KenLM, IRSTLM and the CMU toolkit write them."""
 
+import logging
 import math
 import re
 from array import array
@@ -13,6 +14,8 @@ from asrtrain.base.files import read_lines
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, lower_if_special
 from asrtrain.lm.ngrams import NgramModel, NgramTable
 from asrtrain.tables.streams import writing_file
+
+log = logging.getLogger(__name__)
 
 _LN_10 = math.log(10)
 _LOG_ZERO = -99  # how the format writes a probability of 0
@@ -108,10 +111,13 @@ def _read_section(
     else:
         raise _truncated(path)
     if len(log_probs) != size:
-        raise UserError(
+        fault = (
             f"{path}:{number}: the header promises {counted(size, f'{order}-gram')}, and the file "
             f"has {len(log_probs)}. If it is whole, write 'ngram {order}={len(log_probs)}'."
         )
+        if len(log_probs) > size:
+            raise UserError(fault)
+        log.warning("%s", fault)  # Kaldi's recipes take n-grams out with grep
     rows = np.array(words, np.int32).reshape(-1, order)
     return NgramTable.of(rows, _to_natural_log(log_probs), _to_natural_log(backoffs)), line.lower()
 

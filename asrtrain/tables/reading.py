@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _END_OF_KEY = re.compile(rb"[\0- \x7f]")
+_NO_KEY = re.compile(rb"\0B(?:[FD][MV]|CM[23]?) |\[\s+[-\d]")
 
 
 def read_table(rspecifier: str, codec: Reader[T]) -> Iterator[tuple[str, T]]:
@@ -50,6 +51,11 @@ def _archive_items(
 
 def _read_key(stream: Input, name: str, previous: str | None) -> str | None:
     read_until(stream, NOT_SPACE, MAX_TEXT_BYTES)
+    if previous is None and _NO_KEY.match(stream.peek(1)):
+        raise UserError(
+            f"{name} holds one matrix or vector without a key, so it is not an archive. "
+            "List it in an scp, with a line of a key and this path, and give scp: in place of ark:."
+        )
     key = read_until(stream, _END_OF_KEY, MAX_TOKEN_BYTES)
     separator = stream.peek(1)[:1]
     if not key and not separator:

@@ -102,18 +102,19 @@ def _standard_output() -> Iterator[BinaryIO]:
 
 @contextmanager
 def reading_command(command: str) -> Iterator[Input]:
-    """A command's output. The command's failure is an error, unless we stopped reading first."""
+    """A command's output. Its failure is an error, unless a reader, such as `head`, had enough."""
     with subprocess.Popen([*_SHELL, command], stdout=subprocess.PIPE) as process:
         stream = cast(Input, process.stdout)
         try:
             yield stream
         except UserError:
-            if not stream.peek(1):  # the output ended early, and the command may know why
+            # If the output ended early, the command may know why.
+            if not stream.peek(1) and process.wait() not in _ENDED_BY_CLOSED_PIPE:
                 _check_status(process, command)
             raise
-        unread = bool(stream.peek(1))
+        stream.peek(1)  # a command that has no more to say must not die of our closing the pipe
         stream.close()
-        if not (unread and process.wait() in _ENDED_BY_CLOSED_PIPE):
+        if process.wait() not in _ENDED_BY_CLOSED_PIPE:
             _check_status(process, command)
 
 

@@ -33,15 +33,16 @@ DIALECTS = {
     + PLAIN.replace("\t", "  ").replace("<unk>", "<UNK>").replace("-1  </s>", "-1 </s> -99.0"),
     "windows": "\ufeff" + PLAIN.replace("\n", " \r\n").rstrip(),
     "empty order": PLAIN.replace("2=2", "2=2\nngram 3=0").replace("\\end", "\\3-grams:\n\\end"),
+    "thinned with grep": PLAIN.replace("2=2", "2=99999999999"),
     "absent order": PLAIN.replace("2=2", "2=2\nngram 3=0"),
 }
 
 
-@pytest.mark.parametrize("name", ["lm.arpa", "lm.arpa.gz"])
+@pytest.mark.parametrize("name", ["lm.arpa", "lm.arpa.gz", "gzipped.arpa"])
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_each_toolkits_file_gives_the_same_probabilities(tmp_path, dialect, name):
     data = DIALECTS[dialect].encode()
-    (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    (tmp_path / name).write_bytes(gzip.compress(data) if "gz" in name else data)
     scores = read_arpa(tmp_path / name).log_probs(["a", "new", "a"]) / math.log(10)
     assert scores == pytest.approx([-0.1, -2.25, -0.5, -0.2])
 
@@ -67,7 +68,7 @@ def test_scores_follow_the_definition_and_survive_writing(tmp_path, seed):
         ("\\data\\", "hello", "not an ARPA"),
         ("\\data\\", "iARPA\n\\data\\", "compile-lm"),
         ("\\end\\", "", "ends before"),
-        ("2=2", "2=99999999999", "promises 99999999999"),
+        ("2=2", "2=1", "promises 1 2-gram"),
         ("2=2", "3=2", "lm:3"),
         ("<s> a", "<s> b", "lm:12: 'b' has no 1-gram"),
         ("-0.1", "nan", "lm:12"),

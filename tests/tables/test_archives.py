@@ -134,6 +134,18 @@ def test_a_failed_read_pipe_is_an_error(command):
         list(read_table(f"ark:{command} |", MATRIX))
 
 
+def test_a_pipeline_may_end_before_its_first_program_does():
+    assert list(dict(read_table("ark:yes 'a [ 1 ]' | head -n 3 |", MATRIX))) == ["a"]
+    with pytest.raises(UserError, match="key a"):
+        list(read_table("ark:yes 'a [ 1 ]' | head -c 12 |", MATRIX))
+
+
+@pytest.mark.parametrize("data", [b"\0BFM \4\0\0\0\0\4\0\0\0\0", b" [\n  1 2\n  3 4 ]\n"])
+def test_a_matrix_without_a_key_is_called_one(data):
+    with pytest.raises(UserError, match="matrix or vector without a key"):
+        read_bytes(data, MATRIX)
+
+
 @pytest.mark.parametrize("command", ["exit 3", "cat > /dev/null; exit 3", "true"])
 def test_a_failed_write_pipe_is_an_error(command):
     with pytest.raises(UserError, match="The command"):
