@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.graph.lexicon_costs import Gap, lexicon_costs
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang.lang_dir import LangDir
 
 NO_WORD = -1
 _START, _END = 0, 1
+_ONLY_SILENCE = Gap(math.inf, 0)
 
 
 class StateGraph(NamedTuple):
@@ -79,6 +81,7 @@ class GraphCompiler:
                 "each side of the central phone. Use a triphone or monophone model."
             )
         transitions.topology.check_covers(lang)
+        self._costs = lexicon_costs(lang)
         self._hmms: dict[tuple[int, int, int], _PhoneHmm] = {}
         self._shortest = {
             phone: transitions.topology.min_frames(phone) for phone in transitions.topology.hmms
@@ -98,24 +101,25 @@ class GraphCompiler:
             nodes.append(_PhoneNode(phone, position, []))
             return len(nodes) - 1
 
-        def optional_silence(ends: list[int], sil_prob: float) -> list[tuple[int, float]]:
-            exits = [(end, -math.log1p(-sil_prob)) for end in ends] if sil_prob < 1 else []
-            if sil_prob > 0:
-                after = [(end, -math.log(sil_prob)) for end in ends]
-                exits.append((append(self._lang.optional_silence, NO_WORD, after), 0.0))
+        def optional_silence(ends: list[tuple[int, Gap]]) -> list[tuple[int, float, bool]]:
+            """Each node that the next word can follow, its cost, and whether it is a silence."""
+            exits = [(end, gap.plain, False) for end, gap in ends if gap.plain < math.inf]
+            if after := [(end, gap.silent) for end, gap in ends if gap.silent < math.inf]:
+                exits.append((append(self._lang.optional_silence, NO_WORD, after), 0.0, True))
             return exits
 
-        exits = optional_silence([_START], self._lang.silence_probability if len(word_ids) else 1.0)
+        exits = optional_silence([(_START, self._costs.start if len(word_ids) else _ONLY_SILENCE)])
         for position, word in enumerate(word_ids):
             ends = []
             for probability, phones in self._pronunciations(word):
-                after = [(node, cost - math.log(probability)) for node, cost in exits]
+                entering, leaving = self._costs.around(word, probability, phones)
+                after = [(node, cost + entering[silent]) for node, cost, silent in exits]
                 for phone in phones:
                     after = [(append(phone, position, after), 0.0)]
-                ends.append(after[0][0])
-            exits = optional_silence(ends, self._lang.silence_probability)
-        for node, cost in exits:
-            nodes[node].successors.append((_END, cost))
+                ends.append((after[0][0], leaving))
+            exits = optional_silence(ends)
+        for node, cost, silent in exits:
+            nodes[node].successors.append((_END, cost + self._costs.end[silent]))
         return nodes
 
     def _pronunciations(self, word: int) -> list[tuple[float, tuple[int, ...]]]:

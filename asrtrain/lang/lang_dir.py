@@ -99,6 +99,11 @@ class LangDir:
     def disambiguation_phones(self) -> list[int]:
         return [self.phones.id_of(symbol) for symbol in self.phones if is_disambiguation(symbol)]
 
+    @property
+    def has_costs_in_fst(self) -> bool:
+        """Whether this is Kaldi's, whose tables have no probabilities."""
+        return (self.path / "L.fst").exists() and not (self.path / "lang.json").exists()
+
     @cached_property
     def fingerprint(self) -> str:
         """Covers all but the word counts, which no model depends on."""
@@ -107,6 +112,7 @@ class LangDir:
             *(self.path / name for name in ("words.txt", "phones.txt", "topo", "oov.int")),
             *(self.path / "phones" / f"{name}.int" for name in tables),
             str(self.silence_probability),
+            *[self.path / "L.fst"] * self.has_costs_in_fst,
         )
 
 

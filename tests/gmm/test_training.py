@@ -240,6 +240,59 @@ def test_kaldi_reads_the_model_and_aligns_alike(toy, tmp_path, kaldi):
         assert line.strip() == f"{key} " + " ; ".join(f"{p} {n}" for p, _, n in segments)
 
 
+def random_lexicon_fst(lang, layout):
+    """The text of an L in each of the layouts that Kaldi's prepare_lang.sh makes."""
+    random, silence = np.random.default_rng(0), lang.optional_silence
+    arcs, finals, loops, ends = {
+        "no silence": ([], [0], [0], [(0, 0)]),
+        "one silence probability": (
+            [(0, 1, 0, 0), (0, 2, 0, 0), (2, 1, silence, 0)], [1], [1], [(1, 0), (2, 0)]
+        ),
+        "silprobs": ([(0, 1, 0, 0), (0, 2, silence, 0)], [1, 2], [1, 2], [(1, 0), (2, silence)]),
+    }[layout]  # fmt: skip
+    state = 2
+    for word, ways in lang.pronunciations.items():
+        for _, (first, *rest) in ways:
+            state += 1
+            arcs += [(loop, state, first, word) for loop in loops]
+            for phone in rest:
+                arcs.append((state, state := state + 1, phone, 0))
+            arcs += [(state, end, phone, 0) for end, phone in ends]
+    lines = [*sorted(arcs), *((final,) for final in finals)]
+    return "".join(" ".join(map(str, [*line, 100 * random.random()])) + "\n" for line in lines)
+
+
+@pytest.mark.parametrize("layout", ["no silence", "one silence probability", "silprobs"])
+def test_the_probabilities_in_kaldis_lang_dir_count_as_in_kaldi(toy, tmp_path, kaldi, layout):
+    lang = shutil.copytree(toy.lang, tmp_path / "lang")
+    (lang / "lang.json").unlink()
+    table = lang / "phones/align_lexicon.int"
+    rows = [line.split() for line in table.read_text().splitlines()]
+    with table.open("a") as stream:  # each long word can also be said without its second phone
+        stream.writelines(" ".join(row[:3] + row[4:]) + "\n" for row in rows if len(row) > 4)
+    (tmp_path / "L.txt").write_text(random_lexicon_fst(LangDir.load(lang), layout))
+    kaldi("fstcompile L.txt | fstarcsort --sort_type=olabel >lang/L.fst", cwd=tmp_path)
+
+    lang, model, features = LangDir.load(lang), Model.load(toy.tri), FeatureSet(toy.data)
+    aligner, ours = model.units.aligner(lang, AlignmentOptions(beam=1e4), 0.01), {}
+    with (
+        writing_archive(tmp_path / "likes", MATRIX) as likes,
+        writing_archive(tmp_path / "words", INT_VECTOR) as transcripts,
+    ):
+        for key in features.keys[:20]:
+            words = lang.word_ids(toy.made[key][0])
+            scores = model.search_scores(model.inputs(features, key))
+            likes.write(key, scores)
+            transcripts.write(key, np.array(words, np.int32))
+            ours[key] = aligner.align(words, through_matrix(scores), len(scores)).labels.tolist()
+    kaldi(
+        "align-mapped --beam=1e4 --self-loop-scale=0.1 --acoustic-scale=0.1 "
+        f"{toy.tri}/tree {toy.tri}/final.mdl lang/L.fst ark:likes ark:words ark:theirs",
+        cwd=tmp_path,
+    )
+    assert ours == {k: ids.tolist() for k, ids in read_archive(tmp_path / "theirs", INT_VECTOR)}
+
+
 @pytest.mark.slow
 def test_a_network_aligns_too(toy, tmp_path):
     train_dnn([toy.data], None, str(toy.tri), tmp_path / "dnn", max_epochs=4)
