@@ -70,6 +70,26 @@ def test_an_imported_network_gives_what_nnet_forward_does(kaldi, tmp_path, activ
             np.testing.assert_allclose(matrix, expected[key], atol=1e-3, rtol=1e-5)
 
 
+def test_the_folder_is_read_as_kaldis_decode_script_reads_it(tmp_path):
+    nnet, exp = write_nnet_dir(tmp_path / "nnet"), tmp_path / "exp"
+    asrtrain.import_nnet1(nnet, exp)
+    (nnet / "prior_counts").write_text(" [ 1 2 3 4 5 ]\n")
+    (nnet / "delta_opts").unlink()
+    (nnet / "delta_order").write_text("1\n")
+    for name in "cmvn_opts", "online_cmvn_opts":
+        (nnet / name).write_text("\n")
+    asrtrain.import_nnet1(nnet, exp)
+    (exp / "delta_opts").unlink()
+    asrtrain.import_nnet1(nnet, exp)
+    assert (exp / "ali_train_pdf.counts").read_text() == " [ 1 2 3 4 5 ]\n"
+    assert (exp / "cmvn_opts").read_text() == "--norm-means=false --norm-vars=false\n"
+    assert (exp / "delta_opts").read_text() == "--delta-order=1\n"
+
+    (nnet / "online_cmvn_opts").write_text("--cmn-window=300\n")
+    with pytest.raises(asrtrain.UserError, match="needs apply-cmvn-online"):
+        asrtrain.import_nnet1(nnet, exp)
+
+
 def test_an_unknown_component_is_named(tmp_path):
     with pytest.raises(asrtrain.UserError, match=r"final\.nnet has a <Dropout> component"):
         asrtrain.import_nnet1(write_nnet_dir(tmp_path / "nnet", "Dropout"), tmp_path / "exp")
