@@ -59,3 +59,4 @@ class Listing:
     candidates: list[Candidate] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     has_ids: bool = False
+    channels: dict[str, str] = field(default_factory=dict)  # as in reco2file_and_channel

@@ -13,7 +13,7 @@ from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.base.outputs import fingerprint
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import raise_if_harmful
-from asrtrain.corpus.kaldi_dir import KaldiDir, Utterance
+from asrtrain.corpus.kaldi_dir import CHANNELS_FILE, KaldiDir, Utterance
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.corpus.orthography import Orthography
 
@@ -35,6 +35,7 @@ class DataDir:
     recordings: dict[str, AudioSource]
     without_audio: dict[str, tuple[str, ...]] = field(default_factory=dict)
     orthography: Orthography = field(default_factory=Orthography)
+    channels: dict[str, str] = field(default_factory=dict)  # each recording's file and channel
 
     @classmethod
     def load(cls, path: Path) -> "DataDir":
@@ -49,7 +50,10 @@ class DataDir:
             raise UserError(f"{path} has no utterances. Check how it was made.")
         used = {utterance.recording for utterance in found.utterances.values()}
         recordings = {key: source for key, source in found.recordings.items() if key in used}
-        return cls(path, found.utterances, recordings, found.without_audio, orthography_of(path))
+        orthography = orthography_of(path)
+        return cls(
+            path, found.utterances, recordings, found.without_audio, orthography, found.channels
+        )
 
     @functools.cached_property
     def case(self) -> Case:
@@ -85,10 +89,11 @@ class DataDir:
         utterances = {key: self.utterances[key] for key in sorted(keys)}
         used = {utterance.recording for utterance in utterances.values()}
         recordings = {key: source for key, source in self.recordings.items() if key in used}
-        return DataDir(path, utterances, recordings, orthography=self.orthography)
+        channels = {key: channel for key, channel in self.channels.items() if key in used}
+        return DataDir(path, utterances, recordings, {}, self.orthography, channels)
 
     def write(self, case: Case, seconds: dict[str, float]) -> None:
-        """Write those of DATA_FILES that have something to hold."""
+        """Write those files that have something to hold."""
         utterances = self.utterances.values()
         files = {
             "wav.scp": [f"{key} {source.entry()}" for key, source in self.recordings.items()],
@@ -101,6 +106,7 @@ class DataDir:
             "utt2spk": [f"{utt.id} {utt.speaker}" for utt in utterances],
             "spk2utt": [" ".join([speaker, *keys]) for speaker, keys in self.speakers.items()],
             "utt2dur": [f"{key} {seconds[key]:.3f}" for key in self.utterances if key in seconds],
+            CHANNELS_FILE: [" ".join(pair) for pair in sorted(self.channels.items())],
         }
         for name, lines in files.items():
             if lines:
@@ -113,6 +119,11 @@ class DataDir:
         return [
             " ".join([key, *line]) for key, line in sorted((words | self.without_audio).items())
         ]
+
+
+def carried_channels(channels: dict[str, str]) -> dict[str, Path | str]:
+    """An input and a product, if there are any. Otherwise the file in an output is the user's."""
+    return {CHANNELS_FILE: fingerprint(*map(" ".join, channels.items()))} if channels else {}
 
 
 def read_kaldi_dir(path: Path) -> KaldiDir:

@@ -23,10 +23,13 @@ class ImportedCorpus:
     seconds: dict[str, float] = field(default_factory=dict)
     without_audio: dict[str, tuple[str, ...]] = field(default_factory=dict)
     original_ids: dict[str, str] = field(default_factory=dict)
+    channels: dict[str, str] = field(default_factory=dict)
 
     def data_dir(self, path: Path, orthography: Orthography) -> DataDir:
         utterances, recordings = sorted(self.utterances.items()), sorted(self.recordings.items())
-        return DataDir(path, dict(utterances), dict(recordings), self.without_audio, orthography)
+        return DataDir(
+            path, dict(utterances), dict(recordings), self.without_audio, orthography, self.channels
+        )
 
 
 def import_listing(
@@ -60,6 +63,9 @@ def import_listing(
         if listing.has_ids and key != cand.name:
             result.original_ids[key] = " ".join(cand.name.split())
     _add_audio(result, kept, facts)
+    for utterance, cand in kept:
+        if channel := listing.channels.get(cand.recording):
+            result.channels[result.utterances[utterance.id].recording] = channel
     return result
 
 

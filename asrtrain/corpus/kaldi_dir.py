@@ -10,10 +10,11 @@ from pathlib import Path
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio_source import AudioSource, shell_words
 from asrtrain.corpus.candidates import Problem
-from asrtrain.corpus.keyed_files import KeyedFile
+from asrtrain.corpus.keyed_files import KeyedFile, read_values
 from asrtrain.corpus.paths import best_base, is_file
 
 _FILES = ("wav.scp", "segments", "text", "utt2spk")
+CHANNELS_FILE = "reco2file_and_channel"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,8 @@ class KaldiDir:
             fault = "has no wav.scp, text or utt2spk" if path.is_dir() else "is not a directory"
             raise UserError(f"{path} {fault}. Make a data dir with asrtrain import-corpus.")
         self.recordings = self._recordings(path)
+        channels = path / CHANNELS_FILE
+        self.channels = read_values(channels) if channels.exists() else {}
         # With segments, wav.scp lists recordings and not utterances.
         unlisted = "wav.scp" if "segments" in self.files else None
         self._lists = [file for name, file in self.files.items() if name != unlisted]

@@ -50,7 +50,9 @@ def list_kaldi_dir(found: KaldiDir) -> Listing:
         for key, utt in found.utterances.items()
     ]
     carried = set(faults.values())
-    return Listing(candidates, [p for p in found.problems if p not in carried], True)
+    return Listing(
+        candidates, [p for p in found.problems if p not in carried], True, found.channels
+    )
 
 
 def _only_list_in(folder: Path, has_audio: bool) -> Path:

@@ -11,7 +11,7 @@ from asrtrain.base.files import write_lines
 from asrtrain.base.options import auto, option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus.candidates import Listing, Problem
-from asrtrain.corpus.data_dir import PRODUCTS, claim_output, orthography_of
+from asrtrain.corpus.data_dir import PRODUCTS, carried_channels, claim_output, orthography_of
 from asrtrain.corpus.importing import ImportedCorpus, import_listing
 from asrtrain.corpus.lost_letters import warn_of_lost_letters
 from asrtrain.corpus.normalise import Case, case_of
@@ -82,7 +82,9 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     orthography = _orthography(texts, case, like, source, options)
     claim_output(data, inputs=[source.parent if source.name == "wav.scp" else source])
     inputs = {"the corpus": _fingerprint(listing), "the case or --test-for": f"{case} {is_test}"}
-    output = Output(data, "import-corpus", options, inputs | orthography.as_input(), PRODUCTS)
+    channels = carried_channels(listing.channels)
+    extras = orthography.as_input() | channels
+    output = Output(data, "import-corpus", options, inputs | extras, (*PRODUCTS, *channels))
     if output.is_current():
         return
     with output.rebuilding():

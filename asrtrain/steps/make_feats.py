@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import copy_file
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus import splitting
 from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, claim_output
+from asrtrain.corpus.kaldi_dir import CHANNELS_FILE
 from asrtrain.features.encoder import CARD_FILE, EncoderOptions
 from asrtrain.features.extractor import ExtractorOptions
 from asrtrain.features.feature_type import ARCHIVE_FOLDER
@@ -19,8 +19,6 @@ from asrtrain.model.options import DeviceOptions
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
-
-_CHANNELS = "reco2file_and_channel"
 
 
 @dataclass(frozen=True)
@@ -55,16 +53,14 @@ def _features_of(model: Path, device: str) -> ExtractorOptions:
 
 
 def _copy_data_dir(source: DataDir, out: Path) -> None:
-    files = (source.path / name for name in (*DATA_FILES, _CHANNELS))
+    files = (source.path / name for name in (*DATA_FILES, CHANNELS_FILE))
     audio = (recording.entry() for recording in source.recordings.values())
     inputs = {"the data dir": fingerprint(*files, *audio, source.case)}
     inputs |= source.orthography.as_input()
-    output = Output(out, "make-feats", DeviceOptions(), inputs, (*PRODUCTS, _CHANNELS))
+    output = Output(out, "make-feats", DeviceOptions(), inputs, (*PRODUCTS, CHANNELS_FILE))
     if not output.is_current():
         with output.rebuilding():
             replace(source, path=out).write(source.case, splitting.durations(source))
-            if (source.path / _CHANNELS).exists():
-                copy_file(source.path / _CHANNELS, out / _CHANNELS)
 
 
 def _check_room(source: DataDir, out: Path, features: ExtractorOptions, compress: bool) -> None:

@@ -8,7 +8,7 @@ from asrtrain.base.errors import UserError, counted
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
 from asrtrain.corpus import splitting
-from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, claim_output
+from asrtrain.corpus.data_dir import DATA_FILES, PRODUCTS, DataDir, carried_channels, claim_output
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -39,18 +39,20 @@ def split_data(data: Path, rest: Path, held_out: Path, options: SplitOptions) ->
     if rest.resolve() == held_out.resolve():
         raise UserError(f"REST and HELD_OUT are both {rest}. Name two directories.")
     whole = DataDir.load(data)
+    channels = carried_channels(whole.channels)
     inputs: dict[str, Path | str] = {
         "the data dir": fingerprint(*(data / name for name in DATA_FILES), whole.case),
         "the audio's place": fingerprint(*(audio.entry() for audio in whole.recordings.values())),
         "the features": fingerprint(*(data / name for name in splitting.FEATURE_FILES)),
         "the speaker list": options.speakers or "",
         **whole.orthography.as_input(),
+        **channels,
     }
     # Features are not among the products: make-fbank may replace them, and they are then its own.
-    outputs = []
+    outputs, products = [], (*PRODUCTS, *channels)
     for part, path in (("rest", rest), ("held out", held_out)):
         claim_output(path, inputs=[data])
-        outputs.append(Output(path, "split-data", options, {**inputs, "the part": part}, PRODUCTS))
+        outputs.append(Output(path, "split-data", options, {**inputs, "the part": part}, products))
     if all(output.is_current() for output in outputs):
         return
     if whole.without_audio:

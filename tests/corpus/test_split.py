@@ -31,6 +31,17 @@ def test_speakers_are_disjoint_and_seeded(tmp_path, caplog):
     assert split(data)[1].speakers == cv.speakers
 
 
+@pytest.mark.parametrize("segments", [{}, {"kaldi/segments": "u a 0 0.4\nv b 0 0.4\n"}])
+def test_each_recording_keeps_its_file_and_channel(tmp_path, segments):
+    files = {"a.wav": 0.5, "b.wav": 0.6, "kaldi/wav.scp": "a a.wav\nb b.wav\n", **segments}
+    for name in "call", "renamed":
+        channels = {"kaldi/reco2file_and_channel": f"a {name} A\nb {name} B\nunused x A\n"}
+        asrtrain.import_corpus(write_files(tmp_path, files | channels) / "kaldi", tmp_path / "all")
+        for part in split(tmp_path / "all", fraction=0.5):
+            (key,) = part.recordings
+            assert table(part.path / "reco2file_and_channel") == {key: f"{name} {key.upper()}"}
+
+
 def test_a_hundred_hours_give_two(tmp_path):
     assert len(split(data_dir(tmp_path, 200, seconds=180))[1].speakers) == 4
 
