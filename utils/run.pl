@@ -4,8 +4,9 @@
 Runs a bash command line on this machine, once for each job, with JOB replaced by the job's number
 in LOG and COMMAND. Write \\| and \\> for a pipe or a redirection within the job.
 
---max-jobs-run N limits the jobs that run at once (default: the number of cores). Options meant for
-a queue, such as --mem 4G, are accepted and ignored.
+--max-jobs-run N limits the jobs that run at once (default: the number of cores). With --gpu N,
+each job gets N GPUs of its own, and waits until they are free. Other options meant for a queue,
+such as --mem 4G, are accepted and ignored.
 """
 
 # This is Python under Kaldi's name, so that a cmd.sh that says run.pl works as it is.
@@ -22,6 +23,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import NamedTuple
 
 JOB_RANGE = re.compile(r"([A-Za-z_]\w*)=(\d+)(?::(\d+))?")
@@ -83,7 +85,33 @@ def quote(word):
     return f"'{word}'" if '"' in word else f'"{word}"'
 
 
-def run(command, path, running, stops):
+def visible_gpus():
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return os.environ["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()
+    with suppress(OSError):
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+        return re.findall(r"^GPU (\d+):", listed, re.MULTILINE)
+    return []
+
+
+def slots(options):
+    """The environment variables of each job that may run at once."""
+    count = options.get("gpu", "0").rpartition(":")[2]  # Slurm's a100:1 names a kind too
+    if not count.isdecimal():
+        raise ValueError(f"--gpu must be a number of GPUs, not {options['gpu']}.")
+    limit, wanted = int(options.get("max_jobs_run", 0)), int(count)
+    if not wanted:
+        return [{}] * (limit or os.cpu_count() or 1)
+    gpus = visible_gpus()
+    groups = [gpus[end - wanted : end] for end in range(wanted, len(gpus) + 1, wanted)]
+    if not groups:
+        print(f"run.pl: --gpu is {wanted}, and {len(gpus)} were found.", file=sys.stderr)
+        return [{}] * (limit or 1)
+    shares = [{"CUDA_VISIBLE_DEVICES": ",".join(group)} for group in groups]
+    return [shares[slot % len(shares)] for slot in range(limit or len(shares))]
+
+
+def run(command, path, variables, running, stops):
     if stops:
         return 1
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -92,7 +120,11 @@ def run(command, path, running, stops):
     with path.open("a") as log:
         # A process group of its own, so that a whole pipeline can be stopped.
         process = subprocess.Popen(
-            ["bash", "-c", command], stdout=log, stderr=log, start_new_session=True
+            ["bash", "-c", command],
+            stdout=log,
+            stderr=log,
+            env=os.environ | variables,
+            start_new_session=True,
         )
         running.add(process)
         if stops:
@@ -120,12 +152,19 @@ def main():
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
 
+    def run_in_slot(number, log):
+        variables = free.get()
+        try:
+            return run(request.for_job(command, number), log, variables, running, stops)
+        finally:
+            free.put(variables)
+
+    free = SimpleQueue()
+    for variables in slots(request.options)[: len(logs)]:
+        free.put(variables)
     on_stop(stop)
-    with ThreadPoolExecutor(int(request.options.get("max_jobs_run", os.cpu_count() or 1))) as pool:
-        jobs = {
-            log: pool.submit(run, request.for_job(command, number), log, running, stops)
-            for number, log in logs.items()
-        }
+    with ThreadPoolExecutor(free.qsize()) as pool:
+        jobs = {log: pool.submit(run_in_slot, number, log) for number, log in logs.items()}
     if stops:
         sys.exit(128 + stops[0])
     if failed := [log for log, job in jobs.items() if job.result() != 0]:

@@ -2,7 +2,7 @@
 """usage: slurm.pl [options] [JOB=1:N] LOG COMMAND...
 
 Runs a bash command line on a Slurm cluster, as run.pl does on this machine, and waits for it. Each
-job is a task of one array. Ctrl-C cancels them.
+job is a task of one array, and starts by sourcing ./path.sh if there is one. Ctrl-C cancels them.
 
 --config FILE names the file that turns other options, such as --mem 4G, into sbatch's (default:
 conf/slurm.conf here, or else beside this script's folder). --max-jobs-run N limits the jobs that
@@ -21,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -60,21 +61,27 @@ def sbatch_command(options: dict[str, str]) -> list[str]:
     return command
 
 
-def submit(request, folder: Path) -> str:
-    """Each task runs its job through run.pl, and leaves the exit status in the folder."""
+def submit(request, folder: Path) -> list[str]:
+    """Each task runs its job through run.pl, and leaves the exit status in the folder.
+
+    Returns the words that name the array to squeue and scancel: any cluster, and then the id.
+    """
     job = f'{request.variable}="$SLURM_ARRAY_TASK_ID"' if request.variable else ""
     run = shlex.join([sys.executable, RUN_PL])
     status = f'{shlex.quote(str(folder))}/"$SLURM_ARRAY_TASK_ID"'
     script = (
-        "#!/bin/sh\ntrap : TERM\n"  # so that a job which is told to stop has time to save
-        f"{run} {job} {shlex.join([request.log, *request.command])}\n"
+        "#!/usr/bin/env bash\n"
+        "trap : TERM\n"  # so that a job which is told to stop has time to save
+        f"rm -f {status}.status\n"  # of the attempt before a requeue
+        "([ ! -f path.sh ] || . ./path.sh\n"
+        f"exec {run} {job} {shlex.join([request.log, *request.command])})\n"
         f"code=$?\necho $code >{status}.new && mv {status}.new {status}.status\nexit $code\n"
     )
-    array = f"{request.numbers[0]}-{request.numbers[-1]}"
+    tasks = f"{request.numbers[0]}-{request.numbers[-1]}"
     if "max_jobs_run" in request.options:
-        array += f"%{request.options['max_jobs_run']}"
+        tasks += f"%{request.options['max_jobs_run']}"
     name = Path(request.log).name.partition(".")[0]
-    flags = ["--parsable", f"--job-name={name}", f"--array={array}"]
+    flags = ["--parsable", f"--job-name={name}", f"--array={tasks}"]
     flags.append(f"--output={str(folder).replace('%', '%%')}/%a.out")
     done = subprocess.run(
         sbatch_command(request.options) + flags,
@@ -84,28 +91,39 @@ def submit(request, folder: Path) -> str:
     )
     if done.returncode != 0:
         fail("sbatch refused the jobs. Check its message against the options and the conf.")
-    return done.stdout.decode().strip().partition(";")[0]
+    job_id, _, cluster = done.stdout.decode().strip().partition(";")
+    return [f"--clusters={cluster}", job_id] if cluster else [job_id]
 
 
-def is_queued(job_id: str) -> bool:
+def is_queued(array: list[str]) -> bool:
     """A controller that does not answer may still be running the jobs."""
-    done = subprocess.run(["squeue", "-h", "-o", "%i", "-j", job_id], capture_output=True)
+    *cluster, job_id = array
+    done = subprocess.run(["squeue", *cluster, "-h", "-o", "%i", "-j", job_id], capture_output=True)
     if done.returncode != 0:
         return b"Invalid job id" not in done.stderr
-    return bool(done.stdout.strip())
+    return any(line[:1].isdigit() for line in done.stdout.splitlines())  # not "CLUSTER: name"
 
 
-def wait(job_id: str, statuses: list[Path], stops: list[int]) -> None:
-    """Files are watched closely. The controller is asked less and less often."""
+def exited_well(status: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return status.read_text().strip() == "0"
+    return False
+
+
+def wait(array: list[str], statuses: list[Path], stops: list[int]) -> None:
+    """Files are watched closely. The controller is asked less and less often.
+
+    A failure counts only once the array has left the queue, since Slurm may requeue the task.
+    """
     start = asked = time.monotonic()
     deadline = float("inf")
-    while not stops and not all(each.exists() for each in statuses):
+    while not stops and (statuses := [each for each in statuses if not exited_well(each)]):
         now = time.monotonic()
-        if now > deadline:
+        if now > deadline or (deadline < float("inf") and all(map(Path.exists, statuses))):
             return
         if now - asked > min(2 + (now - start) / 10, 60) and deadline == float("inf"):
             asked = now
-            if not is_queued(job_id):
+            if not is_queued(array):
                 deadline = now + LATE_FILE_SECONDS
         if deadline < float("inf"):
             tempfile.TemporaryFile(dir=statuses[0].parent).close()  # refreshes NFS's view
@@ -115,7 +133,7 @@ def wait(job_id: str, statuses: list[Path], stops: list[int]) -> None:
 def succeeded(folder: Path, number: int, log: Path) -> bool:
     """Slurm's own words on a job, such as why it was cancelled, are added to its log."""
     status, output = folder / f"{number}.status", folder / f"{number}.out"
-    if status.exists() and status.read_text().strip() == "0":
+    if exited_well(status):
         return True
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as stream:
@@ -136,10 +154,10 @@ def main() -> None:
     home.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=".slurm", dir=home))
     try:
-        job_id = submit(request, folder)
-        wait(job_id, [folder / f"{number}.status" for number in logs], stops)
+        array = submit(request, folder)
+        wait(array, [folder / f"{number}.status" for number in logs], stops)
         if stops:
-            subprocess.run(["scancel", job_id], start_new_session=True)
+            subprocess.run(["scancel", *array], start_new_session=True)
             sys.exit(128 + stops[0])
         if failed := [log for number, log in logs.items() if not succeeded(folder, number, log)]:
             fail(f"{len(failed)} / {len(logs)} failed, log is in {failed[0]}")

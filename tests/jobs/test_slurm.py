@@ -64,6 +64,17 @@ def test_a_cancelled_job_fails_the_array(tmp_path):
     assert "cancelled" in (tmp_path / "x.2.log").read_text().lower()
 
 
+def test_a_requeued_job_is_waited_for(tmp_path):
+    job = "test -e begun || { touch begun ; sleep 600 ; }"
+    runner = slurm_pl(tmp_path, "x.log", *job.split())
+    wait_until((tmp_path / "begun").exists)
+    (task,) = running()
+    ask("scontrol", "requeue", task)
+    wait_until(lambda: ask("squeue", "-h", "-t", "pending"))
+    ask("scontrol", "update", f"JobId={task}", "StartTime=now")  # and not in two minutes
+    assert runner.communicate(timeout=120)[1] == "" and runner.returncode == 0
+
+
 def test_ctrl_c_in_a_command_cancels_its_jobs(tmp_path):
     script = (
         "from pathlib import Path; from tests.jobs import workers\n"

@@ -75,3 +75,11 @@ def test_stopping_the_runner_stops_its_jobs(tmp_path):
         runner.terminate()
         assert pipe.read() == ""  # which returns when the job has gone
     assert runner.wait() == 143
+
+
+def test_jobs_that_ask_for_gpus_never_share_one(run_pl, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,4,6,7,9")
+    own = "gpus.$CUDA_VISIBLE_DEVICES"
+    job = ["mkdir", own, "&&", "sleep", "0.1", "&&", "mv", own, f"{own}.JOB"]
+    assert run_pl("--gpu", "2", "JOB=1:5", "JOB.log", *job).returncode == 0
+    assert {path.stem for path in tmp_path.glob("gpus.*")} == {"gpus.3,4", "gpus.6,7"}
