@@ -1,17 +1,22 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034  # $python is for whoever sources this
-# Source this to put asrtrain and these utilities on the PATH. It also sets $python, the
-# interpreter that has asrtrain. A checkout with no asrtrain installed gets a virtual environment.
+# Source this in bash or zsh to put asrtrain and these utilities on the PATH. It also sets $python,
+# the interpreter that has asrtrain. A checkout with none installed gets a virtual environment.
 
 # `asrtrain init` writes the folder of its own program here.
 installed_in=
 
-asrtrain_root=$(CDPATH='' cd -- "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# zsh has the name of a sourced file in $0.
+asrtrain_root=$(CDPATH='' cd -- "$(dirname "${BASH_SOURCE[0]:-$0}")/.." >/dev/null && pwd)
 
 # The Python beside the asrtrain program, or the one that it names, or any that can import it.
 find_installed_python() {
   local program candidate
-  program=$(type -P asrtrain) || return
+  if [ -n "${ZSH_VERSION:-}" ]; then
+    program=$(whence -p asrtrain) || return
+  else
+    program=$(type -P asrtrain) || return
+  fi
   for candidate in "${program%/*}/python" "$(sed -n '1s/^#!\(.*python[0-9.]*\).*/\1/p' "$program")" \
     "$(dirname "$(readlink "$program")")/python" python3 python; do
     if "$candidate" -P -c 'import asrtrain' 2>/dev/null; then

@@ -28,8 +28,9 @@ def checkout(tmp_path):
     return folder
 
 
-@pytest.fixture
-def set_up(tmp_path, checkout):
+@pytest.fixture(params=["bash", "zsh"])
+def set_up(tmp_path, checkout, request):
+    shell = shutil.which(request.param) or pytest.skip(f"needs {request.param}")
     programs, calls = tmp_path / "bin", tmp_path / "calls"
     programs.mkdir()
     calls.touch()
@@ -40,7 +41,7 @@ def set_up(tmp_path, checkout):
 
     def run(**variables):
         done = subprocess.run(
-            ["bash", "-euc", '. "$0/utils/path.sh"; type -P asrtrain', checkout],
+            [shell, "-euc", '. "$0/utils/path.sh"; command -v asrtrain', checkout],
             env={"PATH": str(programs), "CALLS": str(calls), **variables},
             capture_output=True,
             text=True,
