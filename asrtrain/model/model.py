@@ -22,6 +22,7 @@ from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE
 from asrtrain.model.ctc.units import CtcUnits
 from asrtrain.model.folder import NETWORK, SETTINGS_FILE, ModelFolder
 from asrtrain.model.hmm import HmmUnits
+from asrtrain.model.network_header import source_files
 from asrtrain.model.options import check_device_name
 from asrtrain.model.scorer import SCORERS, Scorer, ScorerSpec, log_priors
 from asrtrain.model.units import Units
@@ -107,7 +108,8 @@ class Model:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(*(self.path / name for name in (MODEL_FILE, "final.mdl", "tree")))
+        code = source_files(self.path) if self.scorer_file == MODEL_FILE else []
+        return fingerprint(*(self.path / name for name in (MODEL_FILE, "final.mdl", "tree")), *code)
 
     def check_features(self, features: FeatureType, place: object) -> None:
         if difference := features.difference(self.pipeline.features):

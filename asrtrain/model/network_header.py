@@ -1,6 +1,7 @@
 """The versioned description in the header of model.safetensors. Reading it needs no torch."""
 
 import json
+import pkgutil
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,14 @@ def read_description(
 
 def read_spec(directory: Path) -> ScorerSpec:
     return spec_from_json(read_description(directory))
+
+
+def source_files(directory: Path) -> list[Path]:
+    """The code that is part of a network of the user's own. Only finding that needs torch."""
+    network = read_description(directory)["network"]["network"]
+    if "." not in network and ":" not in network:
+        return []
+    return [pkgutil.resolve_name("asrtrain.nnet.own_network:find_source")(network, directory)]
 
 
 def spec_from_json(stored: dict[str, Any]) -> ScorerSpec:

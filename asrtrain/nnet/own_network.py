@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from asrtrain.base.errors import UserError
-from asrtrain.nnet.options import NetworkOptions
+from asrtrain.nnet.options import NetworkOptions, with_absolute_file
 
 
 class OwnNetwork(nn.Module):
@@ -34,8 +34,7 @@ class OwnNetwork(nn.Module):
         self.module = make(inputs, outputs, **keywords)
         if not isinstance(self.module, nn.Module):
             raise UserError(f"{self._name} must make a torch.nn.Module.")
-        file = getattr(inspect.getmodule(make), "__file__", None)
-        self.source = Path(file or os.devnull)
+        self.source = _file_of(make)
         self._takes_lengths = "lengths" in inspect.signature(self.module.forward).parameters
 
     def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -47,6 +46,15 @@ class OwnNetwork(nn.Module):
                 "return [batch, frames, outputs]; if it lowers the frame rate, set --subsampling."
             )
         return logits
+
+
+def find_source(network: str, directory: Path) -> Path:
+    """The file that defines the network of the model in `directory`."""
+    return _file_of(_find(with_absolute_file(network, directory)))
+
+
+def _file_of(make: Any) -> Path:
+    return Path(getattr(inspect.getmodule(make), "__file__", None) or os.devnull)
 
 
 def _find(path: str) -> Any:
