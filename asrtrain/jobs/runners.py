@@ -27,6 +27,9 @@ log = logging.getLogger(__name__)
 _VERSION = 1
 _LOG_LINES_SHOWN = 15
 
+# Whether this process is one of several jobs whose runner was not asked to give each a GPU.
+gpu_is_contended = False
+
 
 class _JobsStopped(JobsFailed):
     def __init__(self, signal_number: int) -> None:
@@ -52,9 +55,10 @@ def run_with_runner(
         log.info("%d of the %d jobs have already finished.", len(results), len(jobs))
     stem = str(log_dir.absolute() / (f"{name}.retry" if results else name))
     stems = {key: f"{stem}.{number}" for number, key in enumerate(left, 1)}
+    common = {**function, "gpu_is_contended": len(jobs) > 1 and not _asks_for_gpu(cmd)}
     for key, job in left.items():
         _result_file(stems[key]).unlink(missing_ok=True)
-        write_json(_job_file(stems[key]), "job", _VERSION, {**function, "keywords": job})
+        write_json(_job_file(stems[key]), "job", _VERSION, {**common, "keywords": job})
 
     status, stop = _start_runner(cmd, stem, len(left)) if left else (0, 0)
 
@@ -76,10 +80,12 @@ def run_with_runner(
 
 def run_job(stem: str) -> int:
     """Do one job in this process, and return its exit status."""
+    global gpu_is_contended
     warnings = _Warnings()
     logging.getLogger("asrtrain").addHandler(warnings)
     try:
         job = read_json(_job_file(stem), "job", _VERSION)
+        gpu_is_contended = job.get("gpu_is_contended", False)
         worker = getattr(importlib.import_module(job["module"]), job["function"])
         with threadpool_limits(1, user_api="blas"):
             answer = {"result": worker(**job["keywords"])}
@@ -100,6 +106,11 @@ class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno == logging.WARNING:
             self.texts.append(record.getMessage())
+
+
+def _asks_for_gpu(cmd: str) -> bool:
+    """As --gpu 1 does, or Grid Engine's -l gpu=1."""
+    return bool(re.search(r"\bgpu[ =](?!0\b)", " ".join(runner_words(cmd)[1:])))
 
 
 def _start_runner(cmd: str, stem: str, count: int) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import asrtrain
 from asrtrain.base.destinations import NETWORK_DIR
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import to_record
-from asrtrain.base.outputs import first_free_name
+from asrtrain.base.outputs import MODEL_FILE, first_free_name
 from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
 from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
@@ -136,6 +137,12 @@ def _submit(function: str, inputs: Sequence[Any], exp: Path, options: Any) -> An
             "Each rank would submit a job. Leave out --cmd, and submit torchrun itself."
         )
     record = to_record(options)
+    if (exp / MODEL_FILE).exists():
+        from asrtrain.training.run import only_if_finished
+
+        # That needs no place in a queue. Whatever fails here is left to the job, to do or report.
+        with suppress(UserError), only_if_finished():
+            return training_job(function, [*inputs, exp], record | {"cmd": "", "device": "cpu"})
     job = {"function": function, "arguments": [*inputs, exp], "options": record | {"cmd": ""}}
     logs, name = exp.resolve().parent / "log", exp.resolve().name
     if (earlier := logs / f"{name}.1.log").exists():

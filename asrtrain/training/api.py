@@ -6,7 +6,8 @@ import math
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.base.seeds import seeded
 from asrtrain.nnet.weight_files import write_weights
 from asrtrain.training import run
+from asrtrain.training.optimisers import move_state
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.passes import to_float64
 from asrtrain.training.ranks import check_single_process
@@ -84,14 +86,37 @@ def fit(
     confs = [config] if isinstance(config, str | os.PathLike) else config
     named = {} if given else {"optimiser": optimiser}
     settings = resolve(defaults, [Path(conf) for conf in confs], options | named)
-    run.prepare(settings.training)
+    device = run.prepare(settings.training)
     task = _task(model, _objective(loss, monitors or {}), given, train, valid, settings)
     record = to_record(settings, result_only=True) | {"monitors": sorted(monitors or {})}
-    if exp is None:
-        return _train_unsaved(task, settings.training, record)
-    result = run.train(task, settings.training, Path(exp), record)
+    with _visiting(device, [model, loss, *(monitors or {}).values()], given):
+        if exp is None:
+            return _train_unsaved(task, settings.training, record)
+        result = run.train(task, settings.training, Path(exp), record)
     model.load_state_dict(safetensors.torch.load_file(Path(exp, MODEL_FILE)))
     return result
+
+
+@contextmanager
+def _visiting(
+    device: torch.device, parts: Sequence[object], optimiser: torch.optim.Optimizer | None
+) -> Iterator[None]:
+    """Move the caller's modules, such as a loss with class weights, and then put them back."""
+    homes = {
+        part: tensor.device
+        for part in parts
+        if isinstance(part, nn.Module)
+        for tensor in [*part.parameters(), *part.buffers()][:1]
+    }
+    try:
+        for module in homes:
+            module.to(device)
+        yield
+    finally:
+        for module, home in homes.items():
+            module.to(home)
+        if optimiser is not None:
+            move_state(optimiser)
 
 
 def _defaults(optimiser: torch.optim.Optimizer | None, held_out: bool) -> FitOptions:

@@ -14,7 +14,9 @@ from asrtrain.training.optimisers import (
     GradientTransforms,
     WeightAverage,
     build_optimiser,
+    move_state,
     weights_of,
+    zero_new_momentum,
 )
 from asrtrain.training.options import TrainingOptions
 from asrtrain.training.ranks import SINGLE_PROCESS, Ranks
@@ -75,6 +77,7 @@ class Learner:
         self._options = settings = options.optimiser_options
         self._parameters: list[Tensor] = [p for p in self.model.parameters() if p.requires_grad]
         self._optimiser = task.optimiser or build_optimiser(settings, self._parameters)
+        move_state(self._optimiser)
         self._rates = [group["lr"] for group in self._optimiser.param_groups]
         decays_itself = task.optimiser is None and settings.optimiser == "adamw"
         decays = settings.weight_decay and not decays_itself
@@ -158,6 +161,8 @@ class Learner:
         groups = list(zip(self._optimiser.param_groups, self._rates, strict=True))
         for group, own in groups:
             group["lr"] = rate * (own / max(self._rates))
+        if self._scaler.is_enabled():
+            zero_new_momentum(self._optimiser)
         self._scaler.step(self._optimiser)
         for group, own in groups:
             group["lr"] = own

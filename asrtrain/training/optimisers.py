@@ -36,6 +36,20 @@ def build_optimiser(options: OptimiserOptions, parameters: list[Tensor]) -> opti
             return optim.Adadelta(parameters, rho=_or_default(square_decay, 0.9), **settings)
 
 
+def zero_new_momentum(optimiser: optim.Optimizer) -> None:
+    """Fused SGD leaves its momentum uninitialised if the loss scaler skips the first step."""
+    for group in optimiser.param_groups if isinstance(optimiser, optim.SGD) else ():
+        for param in group["params"] if group["fused"] and group["momentum"] else ():
+            if optimiser.state[param].get("momentum_buffer") is None:
+                optimiser.state[param]["momentum_buffer"] = torch.zeros_like(param)
+
+
+def move_state(optimiser: optim.Optimizer) -> None:
+    """Put an optimiser's state where its parameters now are, as loading it does."""
+    if optimiser.state:
+        optimiser.load_state_dict(optimiser.state_dict())
+
+
 def weights_of(parameters: list[Tensor]) -> list[Tensor]:
     """The parameters that decay: not biases, nor the scales of normalisation layers."""
     return [param for param in parameters if param.ndim >= 2]

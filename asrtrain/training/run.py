@@ -3,8 +3,9 @@
 import logging
 import os
 import signal
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +33,23 @@ from asrtrain.training.status import TrainingResult, read_status, saved_row
 from asrtrain.training.task import Task, first_batch
 
 log = logging.getLogger(__name__)
+
+_only_finished: ContextVar[bool] = ContextVar("only_finished", default=False)
+
+
+class _Unfinished(Exception):
+    """A run has work left, in a process that may do none."""
+
+
+@contextmanager
+def only_if_finished() -> Iterator[None]:
+    """End the block at the first run that is not finished and current, and leave that as it is."""
+    token = _only_finished.set(True)
+    try:
+        with suppress(_Unfinished):
+            yield
+    finally:
+        _only_finished.reset(token)
 
 
 def prepare(options: TrainingOptions) -> torch.device:
@@ -92,6 +110,8 @@ def _open(
     if status and done and not _can_restore(status, exp, checkpoints):
         log.info("%s is already trained.", exp)
         return TrainingResult(status["history"], status["seconds"], status["summary"])
+    if _only_finished.get():
+        raise _Unfinished
     checkpoint = checkpoints.load()
     changes = []
     if checkpoint or (exp / MODEL_FILE).exists():

@@ -110,3 +110,12 @@ def test_a_crash_shows_its_log(tmp_path):
 def test_a_runner_that_runs_nothing_is_an_error(cmd, message, tmp_path):
     with pytest.raises(UserError, match=message):
         run_jobs(workers.warn, [{}], JobOptions(cmd=cmd), tmp_path, "warn")
+
+
+@pytest.mark.parametrize(
+    ("count", "flags", "contended"), [(1, "", False), (2, " --gpu 0", True), (2, " --gpu 1", False)]
+)
+def test_many_jobs_leave_the_gpu_alone_unless_each_has_one(count, flags, contended, tmp_path):
+    options = JobOptions(cmd=RUN_PL.cmd + flags)
+    found = run_jobs(workers.gpu_is_contended, [{}] * count, options, tmp_path, "gpu")
+    assert found == [contended] * count

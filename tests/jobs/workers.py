@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_info
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import atomic_write
+from asrtrain.jobs import runners
 
 
 def describe(text, numbers):
@@ -56,3 +57,7 @@ def write_for_ever(path, fails):
         stream.write(str(os.getpid()).encode())
         stream.flush()
         time.sleep(600)
+
+
+def gpu_is_contended():
+    return runners.gpu_is_contended

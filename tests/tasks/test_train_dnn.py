@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 import asrtrain
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.options import to_record
+from asrtrain.model.model import Model
 from asrtrain.nnet.model import NetworkModel
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX, VECTOR
 from asrtrain.tables.reading import read_table
@@ -113,6 +114,19 @@ def test_a_network_of_ones_own(corpus, tmp_path, monkeypatch):
         train(corpus, tmp_path / "c", network="my_nets:Mine", network_arg=["units=9", "spare=1"])
     monkeypatch.chdir(exp)
     assert asrtrain.evaluate(exp, corpus.cv, corpus.ali).accuracy > 0.6
+    before = Model.load(exp).fingerprint
+    (tmp_path / "my_nets.py").write_text(OWN_NETWORK + "# edited\n")
+    assert Model.load(exp).fingerprint != before
+
+
+def test_only_a_run_with_work_left_is_submitted(corpus, tmp_path):
+    exp = train(corpus, tmp_path / "exp", max_epochs=1)
+    weights = (exp / "model.safetensors").read_bytes()
+    train(corpus, exp, max_epochs=1, cmd="false")
+    for change in {"max_epochs": 2}, {"max_epochs": 1, "seed": 5, "if_stale": "move-aside"}:
+        with pytest.raises(asrtrain.UserError, match="the runner false"):
+            train(corpus, exp, cmd="false", **change)
+    assert (exp / "model.safetensors").read_bytes() == weights
 
 
 def test_a_cpu_meets_one_size_of_shuffled_frames_in_mixed_precision(corpus, tmp_path):

@@ -137,3 +137,14 @@ def test_bars_show_in_a_notebook_and_not_in_a_log(monkeypatch, caplog, capsys):
     list(batch_bar(range(3), "Shown"))
     shown = capsys.readouterr().err
     assert "Shown" in shown and "Logged" not in shown
+
+
+@pytest.mark.skipif(not torch.cuda.device_count(), reason="needs a GPU")
+def test_the_model_the_loss_and_the_optimiser_go_to_the_gpu_and_come_back(monkeypatch):
+    monkeypatch.undo()
+    model, loss, data = network(), nn.CrossEntropyLoss(torch.ones(3)), arrays("train", 40)
+    optimiser = torch.optim.Adam(model.parameters())
+    for device in "cpu", "cuda", "cpu":
+        asrtrain.fit(model, loss, optimiser, data, max_epochs=1, device=device)
+        moments = [state["exp_avg"] for state in optimiser.state.values()]
+        assert all(tensor.is_cpu for tensor in [*model.parameters(), loss.weight, *moments])

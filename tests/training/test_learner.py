@@ -123,6 +123,16 @@ def test_mixed_precision_takes_nearly_the_same_step(model, precision):
     assert not torch.equal(step, exact)
 
 
+def test_momentum_starts_at_zero_though_the_loss_scaler_skips_the_first_step(model, monkeypatch):
+    monkeypatch.setattr(torch, "empty_like", lambda like: torch.full_like(like, torch.nan))
+    before, expected = flat(model.parameters()), gradient(model, BATCHES[0])
+    learner = learner_of(model, momentum=0.9, precision="float16")
+    for scale in 1e4, 1:  # the first overflows
+        learner.accumulate(BATCHES[0]._replace(inputs=BATCHES[0].inputs * scale))
+        learner.update(1.0)
+    torch.testing.assert_close(before - flat(model.parameters()), expected, atol=0.01, rtol=0.01)
+
+
 def test_the_average_covers_running_statistics_and_leaves_the_model_as_it_was():
     model = network()
     model.register_buffer("log_prior", torch.tensor(-torch.inf))
