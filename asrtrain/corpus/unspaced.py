@@ -1,6 +1,6 @@
 """Scripts with no spaces between words: recognising them, cutting them up, and joining them."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 import regex
@@ -39,7 +39,7 @@ def is_unspaced(lines: Iterable[str]) -> bool:
     return is_much and size > _LONGEST_MEAN_WORD * stretches
 
 
-def cut(text: str, words: Container[str] = ()) -> list[str]:
+def cut(text: str, words: Collection[str] = ()) -> list[str]:
     """Cut a stretch without spaces into as few `words` as can be, and characters for the rest.
 
     A tag, or a word in another script, stays whole. Punctuation stays with the word beside it.
@@ -47,6 +47,8 @@ def cut(text: str, words: Container[str] = ()) -> list[str]:
     if not has_unspaced(text):
         return [text]
     pieces = list(filter(None, _PIECES.split(text)))
+    if not words:
+        return _with_punctuation(pieces)
     # For each position, the cost of the best way to reach it, and where its last word began.
     best = [(0, 0)]
     for end in range(1, len(pieces) + 1):

@@ -45,10 +45,10 @@ def readings(word: str, language: str) -> list[str]:
     if len(parts) == 1:
         return []
     ways = [
-        list(dict.fromkeys(_Reader(language).read(part))) if position % 2 else [part]
+        dict.fromkeys(map(str.strip, _Reader(language).read(part))) if position % 2 else [part]
         for position, part in enumerate(parts)
     ]
-    return [" ".join(way).strip() for way in islice(product(*ways), _MOST_READINGS)]
+    return [" ".join(" ".join(way).split()) for way in islice(product(*ways), _MOST_READINGS)]
 
 
 class _Reader:
@@ -79,13 +79,12 @@ class _Reader:
         if len(groups) == 1:
             return self._whole(number)
         ways = []
-        if _IN_THOUSANDS.fullmatch(number):
-            ways += self._cardinal("".join(groups))
         if ":" not in number and (len(groups) == 2 or _IN_THOUSANDS.fullmatch(number[:-3])):
-            ways += self._say(float(f"{''.join(groups[:-1])}.{groups[-1]}"))
+            ways = self._say(float(f"{''.join(groups[:-1])}.{groups[-1]}"))
+        if _IN_THOUSANDS.fullmatch(number):
+            return self._cardinal("".join(groups)) + ([] if int(groups[-1]) == 0 else ways)
         for spoken in ([group for group in groups if group != "00"], groups):
-            each = [self._cardinal(group) or self._digits(group) for group in spoken]
-            ways += [" ".join(way) for way in islice(product(*each), 1) if way]
+            ways += [" ".join(way) for way in islice(product(*map(self._whole, spoken)), 3) if way]
         return ways
 
     def _whole(self, digits: str) -> list[str]:
@@ -93,8 +92,8 @@ class _Reader:
         is_year = len(digits) == 4 and int(digits) in _YEARS and self._language != "ja"
         years = self._say(int(digits), to="year") if is_year else []
         cardinals, singly = self._cardinal(digits), self._digits(digits)
-        if digits[0] == "0":
-            return [*singly, *cardinals]
+        if digits[0] == "0" or not cardinals:
+            return list(dict.fromkeys([*singly, *cardinals]))
         return [*years, *cardinals, *(singly if len(digits) > 2 and not is_year else [])]
 
     def _cardinal(self, digits: str) -> list[str]:
@@ -106,7 +105,8 @@ class _Reader:
         return ways
 
     def _digits(self, digits: str) -> list[str]:
-        return [" ".join(word for digit in digits for word in self._say(int(digit)))]
+        said = " ".join(word for digit in digits for word in self._say(int(digit)))
+        return [said, said.replace("zero", "oh")] if self._language.startswith("en") else [said]
 
     def _ordinal(self, number: int, ending: str) -> list[str]:
         """If the ending shows one. Where a dot does, the normaliser has taken that away."""
@@ -114,7 +114,7 @@ class _Reader:
         if not ending:
             is_day = 0 < number <= 31 and short == [f"{number}."]
             return [*self._cardinal(str(number)), *ways] if is_day else []
-        is_marked = short == [f"{number}{ending}"]
+        is_marked = short == [f"{number}{ending}"] or ending in "\u00ba\u00aa"
         return [way for way in ways if is_marked or way.endswith(ending)]
 
     def _money(self, number: str, currency: str) -> Iterator[str]:

@@ -44,23 +44,27 @@ class Pronouncer:
     def spoken_forms(self, word: str) -> list[list[str]]:
         """The words of each reading of a number. Empty for other words, or with no language."""
         language = self.spelling.orthography.language
-        said = numbers.readings(word, language) if language else []
+        said = numbers.readings(word, language) if language and self._has_number(word) else []
         return [self.spelling.split(reading) for reading in said]
 
     def warn_of_numbers(self, words: Iterable[str], cure: str) -> None:
-        orthography = self.spelling.orthography
-        letters = tuple(orthography.rules)  # a 7 may be a glottal stop
         found = sorted(
             word
             for word in set(filter(numbers.is_number, words))
-            if (self.spells or word not in self._lexicon) and not word.startswith(letters)
+            if (self.spells or word not in self._lexicon) and self._has_number(word)
         )
-        if found and not orthography.language:
+        if found and not self.spelling.orthography.language:
             log.warning(
                 "Numbers in digits %s: %s. Write them as words, or have them spoken out with %s.",
                 "are spelt digit by digit" if self.spells else "have no pronunciation",
                 first_few(found), cure,
             )  # fmt: skip
+
+    def _has_number(self, word: str) -> bool:
+        """A digit with a spelling rule, such as 7 for a glottal stop, is a letter within a word."""
+        digits = set(filter(str.isdecimal, word))
+        are_letters = digits <= set("".join(self.spelling.orthography.rules))
+        return bool(digits) and not (are_letters and any(map(str.isalpha, word)))
 
     def _ways(self, word: str) -> list[Units]:
         if is_tag(word):
@@ -81,7 +85,8 @@ class Pronouncer:
         return sorted(variants, key=lambda units: (-variants[units], units))
 
     def _guessed(self, word: str) -> list[Units]:
-        units = self._guess(word) if self.spells or not numbers.is_number(word) else None
+        is_number = numbers.is_number(word) and self._has_number(word)
+        units = self._guess(word) if self.spells or not is_number else None
         return [units] if units else []
 
     def _from_parts(self, word: str) -> list[Units]:

@@ -46,6 +46,8 @@ def read_spelling_rules(path: Path) -> SpellingRules:
 
 def warn_of_unused_rules(rules: SpellingRules, texts: Iterable[str], path: Path) -> None:
     text = _comparable(plain_punctuation("\n".join(texts)))
+    ignored = (mark for mark, units in rules.items() if not units and all(map(is_accent, mark)))
+    text += text.translate(dict.fromkeys(map(ord, "".join(ignored))))  # they part no digraph
     if unused := [letters for letters in rules if _comparable(letters) not in text]:
         log.warning("%s: the transcripts never have %s.", path, first_few(unused, 10))
 

@@ -11,6 +11,7 @@ from asrtrain.base.errors import UserError, counted
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
 from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.corpus.normalise import is_tag
 from asrtrain.corpus.unspaced import is_unspaced
 from asrtrain.g2p.guesser import Guesser
 from asrtrain.graph.fst_arrays import write_fst
@@ -78,26 +79,18 @@ def prepare_lang(data: list[Path], lang: Path, options: PrepareLangOptions) -> s
     sure = Pronouncer(lexicon, spelling, None, spells=options.lexicon is None)
     vocabulary.check_coverage(training, lexicon | sure.pronounce(training), data[0], hint)
     sure.warn_of_numbers(wanted, "import-corpus --language")
-    guesser = Guesser.reusing(lexicon, lang / G2P_FILE)
-    guessed = Pronouncer(lexicon, spelling, guesser).pronounce(wanted) if options.lexicon else {}
-    vocabulary.warn_of_gaps(training, lexicon, guessed, data[0], hint)
-    lexicon = vocabulary.with_tags(lexicon | guessed, wanted, phone_set)
-    output = _output(data, lang, spelling, guessed, options)
+    output = _output(data, lang, spelling, options)
     if not output.is_current():
-        g2p = options.lexicon and guesser.model  # read before the old files go
-        with output.rebuilding():
-            write_lang_tables(lang, lexicon, phone_set, training, spelling)
-            tables = LangDir.load(lang)
-            write_fst(build_lexicon_fst(tables, disambiguate=False), lang / "L.fst")
-            write_fst(build_lexicon_fst(tables, disambiguate=True), lang / "L_disambig.fst")
-            missing = Coverage.of(wanted, lexicon).missing
-            write_lines(lang / "missing_words.txt", (f"{word} {count}" for word, count in missing))
-            if g2p:
-                guesser.save(lang / G2P_FILE)
+        guesser = Guesser.reusing(lexicon, lang / G2P_FILE) if options.lexicon else None
+        _write_lang(output, lexicon, guesser, phone_set, spelling, training, wanted)
+    # Read back, since a lang dir of release 1.0.0 is current though it has no guesses.
+    written = vocabulary.lexicon_of(LangDir.load(lang))
+    guessed = {word: written[word] for word in written.keys() - lexicon.keys() if not is_tag(word)}
+    vocabulary.warn_of_gaps(training, lexicon, guessed, data[0], hint)
     list_guesses(lang, guessed, options.lexicon, f"add its lines to {options.lexicon}")
     units = counted(len(phone_set.speech), "unit")
-    coverage = (f"{source}: {Coverage.of(words, lexicon)}" for source, words in counts.items())
-    return "\n".join([f"{counted(len(lexicon), 'word')} with pronunciations, {units}", *coverage])
+    coverage = (f"{source}: {Coverage.of(words, written)}" for source, words in counts.items())
+    return "\n".join([f"{counted(len(written), 'word')} with pronunciations, {units}", *coverage])
 
 
 def _lexicon(
@@ -146,8 +139,33 @@ def _warn_of_sentences_as_words(counts: Counter[str], text: Path) -> None:
         )  # fmt: skip
 
 
+def _write_lang(
+    output: Output,
+    lexicon: Lexicon,
+    guesser: Guesser | None,
+    phone_set: PhoneSet,
+    spelling: Spelling,
+    training: Counter[str],
+    wanted: Counter[str],
+) -> None:
+    lang = output.directory
+    if guesser is not None:
+        lexicon = lexicon | Pronouncer(lexicon, spelling, guesser).pronounce(wanted)
+        _ = guesser.model  # read before the old files go
+    lexicon = vocabulary.with_tags(lexicon, wanted, phone_set)
+    with output.rebuilding():
+        write_lang_tables(lang, lexicon, phone_set, training, spelling)
+        tables = LangDir.load(lang)
+        write_fst(build_lexicon_fst(tables, disambiguate=False), lang / "L.fst")
+        write_fst(build_lexicon_fst(tables, disambiguate=True), lang / "L_disambig.fst")
+        missing = Coverage.of(wanted, lexicon).missing
+        write_lines(lang / "missing_words.txt", (f"{word} {count}" for word, count in missing))
+        if guesser is not None:
+            guesser.save(lang / G2P_FILE)
+
+
 def _output(
-    data: list[Path], lang: Path, spelling: Spelling, guessed: Lexicon, options: PrepareLangOptions
+    data: list[Path], lang: Path, spelling: Spelling, options: PrepareLangOptions
 ) -> Output:
     files = {
         "the text": [text_file(source) for source in data],
@@ -159,7 +177,5 @@ def _output(
     check_not_inputs(chain(*map(lang.glob, _PRODUCTS)), chain(*files.values()))
     inputs = {name: fingerprint(*paths) for name, paths in files.items()}
     inputs |= {"the case": spelling.case, **spelling.orthography.as_input()}
-    if guessed:
-        inputs["the guessed words"] = " ".join(sorted(guessed))
     # Every option is a file, which counts by its content and not by its path.
     return Output(lang, "prepare-lang", PrepareLangOptions(), inputs, _PRODUCTS)
