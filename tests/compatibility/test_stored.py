@@ -128,7 +128,8 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
     rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)
     listed = {(f"asrtrain {kind}", int(n)) for kind, versions in rows for n in versions.split(",")}
     assert stored <= listed
-    assert dict(listed).keys() - dict(stored).keys() == {"asrtrain encoder"}  # not yet released
+    unreleased = {"asrtrain encoder", "asrtrain G2P model"}
+    assert dict(listed).keys() - dict(stored).keys() == unreleased
 
 
 @pytest.mark.parametrize("release", [asrtrain.__version__])

@@ -24,6 +24,7 @@ NOT_RUN = {
     ("data", "zoe-talk"): NOTATION,
     ("decoding", "asrtrain decode --log-likelihoods"): "its rspecifier is only a sketch",
     ("language", "new graph cost"): NOTATION,
+    ("pronunciations", "# A digraph"): NOTATION,
     ("recipes", "%WER"): NOTATION,
     ("recipes", "#!/usr/bin/env bash"): OWN_RECIPE,
     ("recipes", "recipes/custom/run.sh --init"): OWN_RECIPE,

@@ -42,6 +42,7 @@ BEFORE = {
         rm -r data/lang exp/tri/graph; echo 'Go, cat!' >news.txt; echo 'Moose, go.' >new.txt
         printf 'moose M UW S\\ngo G OW\\n' >new_lexicon.txt""",
     "networks": "checkout conf; have data exp/tri_ali",
+    "pronunciations": """have recordings lexicon.txt; printf 'sh\\nc k\\n' >rules.txt""",
     "recipes": """checkout recipes conf utils; . utils/path.sh; touch part.{1..4}
         asrtrain init custom my-recipe; recipes/demo/run.sh --stop-stage 0
         awk '/^#!/, /^asrtrain score/' ~/asrtrain/docs/recipes.md >my-recipe/mono.sh""",
