@@ -18,10 +18,19 @@ from asrtrain.base.errors import UserError
 
 MAX_LINE_LENGTH = 16_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
+_MAX_NAME_BYTES = 255
 
 
 class NewerFormat(UserError):
     """A later release wrote this file. Unlike a damaged one, it must not be replaced."""
+
+
+def fitted_name(stem: str, suffix: str) -> str:
+    """A name that file systems allow. The end of a stem that is too long becomes a checksum."""
+    if len(name := os.fsencode(stem + suffix)) <= _MAX_NAME_BYTES:
+        return stem + suffix
+    end = f"_{zlib.crc32(name):08x}{suffix}"
+    return name[: _MAX_NAME_BYTES - len(os.fsencode(end))].decode(errors="ignore") + end
 
 
 @contextmanager
@@ -33,7 +42,7 @@ def atomic_write(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     # A fixed name, so that the next run overwrites what a killed one left.
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(fitted_name(f".{path.name}", ".partial"))
     try:
         with partial.open("wb") as stream:
             yield stream

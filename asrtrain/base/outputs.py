@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import NewerFormat, locked, read_json, write_json, write_lines
 from asrtrain.base.options import to_record
+from asrtrain.base.own_files import OwnFiles
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ STATUS_FILE = "status.json"
 FINISHED_JOBS = "finished_jobs.json"
 
 _RECORD_VERSION = 1
+_FAILED = "failed"
 _BLOCK_BYTES = 1 << 20
 _HASHED_BYTES = 32 * _BLOCK_BYTES
 
@@ -104,6 +106,21 @@ def recorded_products(directory: Path, command: str) -> dict[str, str]:
     return read_json(path, "output record", _RECORD_VERSION)["products"] if path.exists() else {}
 
 
+def set_aside_foreign(directory: Path, paths: Iterable[Path]) -> None:
+    """Move those files to a backup folder that are not as one of our commands left them."""
+    recorded: set[tuple[str, str]] = set()
+    for record in directory.glob(".*.json"):
+        with suppress(UserError):
+            recorded.update(recorded_products(directory, record.stem[1:]).items())
+    own = OwnFiles(directory)
+    unrecorded = (
+        path
+        for path in paths
+        if (str(path.relative_to(directory)), fingerprint(path)) not in recorded
+    )
+    own.set_aside(list(filter(own.is_foreign, unrecorded)))
+
+
 class Output:
     """The files that one command makes in a directory.
 
@@ -139,8 +156,9 @@ class Output:
     def rebuilding(self, model_file: str | None = None) -> Iterator[bool]:
         """Clear the old products, and record the new ones if the block succeeds.
 
-        If the directory has a `model_file`, all of it is moved aside instead. If the same work
-        last ended in `JobsFailed`, nothing is cleared, and the block is told that it resumes.
+        Files that are not as we left them go to a backup folder. If the directory has a
+        `model_file`, all of it is moved aside instead. If the same work last ended in `JobsFailed`,
+        nothing is cleared, and the block is told that it resumes.
         """
         reason = self._why_stale() or "it is being made again"
         if model_file is not None and (self.directory / model_file).exists():
@@ -149,7 +167,6 @@ class Output:
         elif self._record.exists():
             log.info("Making %s again: %s.", self.directory, reason)
         with locked(self.directory):
-            self._record.unlink(missing_ok=True)
             with self._attempt() as resuming:
                 yield resuming
             products = {
@@ -157,23 +174,36 @@ class Output:
                 for product in self._products()
             }
             content = {**self._provenance, "products": products}
-            write_json(self._record, "output record", _RECORD_VERSION, content)
+            # One rename, so that a kill leaves either the mark or the record.
+            write_json(self._unfinished, "output record", _RECORD_VERSION, content)
+            self._unfinished.replace(self._record)
 
     @contextmanager
     def _attempt(self) -> Iterator[bool]:
+        """Marks the directory as unfinished. After a failure, the mark says what was left."""
+
         def progress() -> str:
             work = json.dumps([*self._provenance.values(), self._num_jobs])
             return fingerprint(work, *self._products())
 
-        resuming = self._unfinished.is_file() and self._unfinished.read_text().strip() == progress()
-        self._unfinished.unlink(missing_ok=True)
+        interrupted = self._unfinished.is_file() and not self._record.exists()
+        mark = self._unfinished.read_text("latin-1").split() if interrupted else []
+        was_killed = interrupted and mark[:1] != [_FAILED]
+        if not was_killed and not (mark and fingerprint(*self._products()) in mark):
+            set_aside_foreign(self.directory, self._products())
+        resuming = bool(mark) and progress() in mark
+        with suppress(FileNotFoundError):
+            self._record.replace(self._unfinished)
+        write_lines(self._unfinished, [])
         if not resuming:
             for path in [*self._products(), self.directory / "log" / FINISHED_JOBS]:
                 path.unlink(missing_ok=True)
         try:
             yield resuming
-        except JobsFailed:
-            write_lines(self._unfinished, [progress()])
+        except BaseException as error:
+            with suppress(OSError):  # The disk may be full.
+                resumable = [progress()] if isinstance(error, JobsFailed) else []
+                write_lines(self._unfinished, [_FAILED, fingerprint(*self._products()), *resumable])
             raise
 
     def _products(self) -> list[Path]:

@@ -36,6 +36,16 @@ def list_folder(root: Path, encoding: str) -> Listing:
     return listing
 
 
+def may_pair(audio: Path, transcripts: Path) -> bool:
+    """Whether files in the second folder can be the transcripts of audio in the first."""
+    parts = transcripts.parts
+    return audio == transcripts or any(
+        (audio.parts[:at], audio.parts[at + 1 :]) == (parts[:at], parts[at + 1 :])
+        for at, name in enumerate(parts)
+        if _TRANSCRIPT_FOLDER.fullmatch(name)
+    )
+
+
 def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
     """List the transcripts of txt/anna with wav/anna, and those of anna/txt with anna/wav."""
     apart: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = {}

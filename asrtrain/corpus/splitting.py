@@ -5,7 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few, suggest
-from asrtrain.base.files import copy_file, read_lines, write_lines
+from asrtrain.base.files import copy_file, read_lines
+from asrtrain.base.outputs import set_aside_foreign
+from asrtrain.base.own_files import OwnFiles
 from asrtrain.base.seeds import seeded
 from asrtrain.corpus.audio import probe_audio
 from asrtrain.corpus.data_dir import DataDir
@@ -97,15 +99,20 @@ def carry_features(whole: Path, part: DataDir) -> None:
         if not own.exists() or read_values(own).keys() == part.utterances.keys():
             return
     speakers = part.speakers
+    set_aside_foreign(part.path, [part.path / name for name in FEATURE_FILES])
+    files = OwnFiles(part.path)  # so that make-fbank knows them as ours
     for name in FEATURE_FILES:
+        (part.path / name).unlink(missing_ok=True)
         if not (whole / name).exists():
-            (part.path / name).unlink(missing_ok=True)
-        elif name in _WHOLE:
-            copy_file(whole / name, part.path / name)
+            continue
+        if name in _WHOLE:
+            with files.replacing(part.path / name) as path:
+                copy_file(whole / name, path)
         else:
             values = read_values(whole / name)
             keys = speakers if name in _BY_SPEAKER else part.utterances
-            write_lines(part.path / name, (f"{key} {values[key]}" for key in keys if key in values))
+            lines = (f"{key} {values[key]}" for key in keys if key in values)
+            files.write_lines(part.path / name, lines)
 
 
 def _choose_groups(sizes: dict[str, float], target: float, seed: int) -> list[str]:

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from asrtrain.base.files import atomic_write, write_lines
+from asrtrain.base.files import atomic_write, fitted_name
+from asrtrain.base.own_files import OwnFiles
 from asrtrain.corpus.unspaced import joined
 from asrtrain.decoder.word_times import TimedWord
 from asrtrain.runtime.forced_alignment import AlignedUtterance
@@ -39,8 +40,11 @@ class AlignmentFiles:
 
     def __init__(self, folder: Path, stack: ExitStack, unspaced: bool) -> None:
         self._folder, self._unspaced = folder, unspaced
-        self._words = stack.enter_context(atomic_write(folder / "words.ctm"))
-        self._phones = stack.enter_context(atomic_write(folder / "phones.ctm"))
+        self._own = OwnFiles(folder)
+        self._words, self._phones = (
+            stack.enter_context(atomic_write(stack.enter_context(self._own.replacing(ctm))))
+            for ctm in (folder / "words.ctm", folder / "phones.ctm")
+        )
         self.misfits: list[Misfit] = []
         self.unknown: Counter[str] = Counter()
         self.failures: list[str] = []
@@ -55,16 +59,17 @@ class AlignmentFiles:
             for label in sorted(labels, key=lambda label: label.start):
                 line = label.ctm_line(as_field(name), "1")
                 stream.write(f"{line}\n".encode(errors="surrogateescape"))
-        write_text_grid(self._folder / f"{name}.TextGrid", dict(_tiers(utterances)), seconds)
+        with self._own.replacing(self._folder / fitted_name(name, ".TextGrid")) as path:
+            write_text_grid(path, dict(_tiers(utterances)), seconds)
         self.misfits += (Misfit.of(place, utt, self._unspaced) for place, utt in parts)
         self.unknown.update(word for utt in utterances for word in utt.unknown)
 
     def _write_lists(self) -> None:
         self.misfits.sort(key=lambda entry: -entry.misfit)
-        write_lines(self._folder / FIT_FILE, map(str, self.misfits))
+        self._own.write_lines(self._folder / FIT_FILE, map(str, self.misfits))
         unknown = (f"{word} {count}" for word, count in self.unknown.most_common())
-        write_lines(self._folder / UNKNOWN_FILE, unknown)
-        write_lines(self._folder / FAILED_FILE, map(on_one_line, self.failures))
+        self._own.write_lines(self._folder / UNKNOWN_FILE, unknown)
+        self._own.write_lines(self._folder / FAILED_FILE, map(on_one_line, self.failures))
 
 
 def _tiers(utterances: Sequence[AlignedUtterance]) -> Iterator[tuple[str, list[TimedWord]]]:

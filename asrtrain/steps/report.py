@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrtrain.base.files import write_lines
 from asrtrain.base.options import option
+from asrtrain.base.own_files import OwnFiles
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -37,5 +37,5 @@ def report(exp: list[Path], options: ReportOptions) -> None:
         read_experiment(given, str(path.relative_to(common)), options.worst_utterances)
         for path, given in dict(zip(paths, exp, strict=True)).items()
     ]
-    write_lines(options.output, [page(options.title, experiments)])
+    OwnFiles(options.output.parent).write_lines(options.output, [page(options.title, experiments)])
     log.info("Wrote %s.", options.output)

@@ -6,6 +6,7 @@ from pathlib import Path
 from asrtrain.base.errors import UserError, counted
 from asrtrain.base.files import read_lines
 from asrtrain.base.options import option
+from asrtrain.base.own_files import OwnFiles
 from asrtrain.lang.texts import Spelling, check_not_pipes
 from asrtrain.lm.arpa import write_arpa
 from asrtrain.lm.kneser_ney import estimate
@@ -41,7 +42,8 @@ def train_lm(text: list[Path], arpa: Path, options: TrainLmOptions) -> str:
     more_words = {word for source in options.vocabulary for word in spelling.count(source)}
     sentences = (sentence for source in text for sentence in spelling.sentences(source))
     model = estimate(sentences, options.order, more_words)
-    write_arpa(model, arpa)
+    with OwnFiles(arpa.parent).replacing(arpa) as path:
+        write_arpa(model, path)
     sizes = ", ".join(counted(len(table), f"{n}-gram") for n, table in enumerate(model.tables, 1))
     if options.cv is None:
         return sizes

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from asrtrain.base.destinations import check_not_inputs
 from asrtrain.base.errors import UserError, counted, first_few
-from asrtrain.base.files import write_lines
+from asrtrain.base.files import fitted_name
 from asrtrain.base.options import auto, option
+from asrtrain.base.own_files import OwnFiles
+from asrtrain.corpus.folder_tree import may_pair
 from asrtrain.lattice.weights import RankingOptions
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.audio_inputs import audio_files, output_names
@@ -47,9 +48,9 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
     if options.format == "srt" and options.output_dir is None and len(files) > 1:
         raise UserError("Subtitles for several files cannot share one output. Give --output-dir.")
     names = output_names([file.stem for file in files])
+    own = OwnFiles(options.output_dir or Path())
     if options.format == "text" and options.output_dir is not None:
-        texts = (options.output_dir / f"{file.stem}.txt" for file in files)
-        check_not_inputs(texts, (file.with_suffix(".txt") for file in files))  # a corpus's own
+        _check_no_true_transcripts(files, options.output_dir, own)
     given = {**vars(options.ranking), "beam": options.beam}
     search = {name: value for name, value in given.items() if value is not None}
     recogniser, done = Recogniser(model, device=options.hardware.device, **search), 0
@@ -62,7 +63,7 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
                 log.error("%s", faults[-1])
         else:
             done += 1
-            yield _write_transcript(transcript, file, name, options)
+            yield _write_transcript(transcript, file, name, own, options)
     if len(faults) == 1 and not done:
         raise UserError(faults[0])
     if faults:
@@ -72,8 +73,19 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
         )
 
 
+def _check_no_true_transcripts(files: list[Path], folder: Path, own: OwnFiles) -> None:
+    """A backup would not do: the corpus would then train on the hypotheses."""
+    for file in files:
+        text = folder / fitted_name(file.stem, ".txt")
+        if own.is_foreign(text) and may_pair(file.parent.resolve(), folder.resolve()):
+            raise UserError(
+                f"{text} would be overwritten, and may be the true transcript of {file}. "
+                "Name another place for the output."
+            )
+
+
 def _write_transcript(
-    transcript: Transcript, file: Path, name: str, options: TranscribeOptions
+    transcript: Transcript, file: Path, name: str, own: OwnFiles, options: TranscribeOptions
 ) -> str:
     """Write the file that was asked for, if any, and return what to print."""
     line = f"{on_one_line(str(file))}\t{transcript.text}"
@@ -86,5 +98,7 @@ def _write_transcript(
     if options.output_dir is None:
         return line if options.format == "text" else content
     suffix = "txt" if options.format == "text" else options.format
-    write_lines(options.output_dir / f"{name}.{suffix}", [content] if content else [])
+    own.write_lines(
+        options.output_dir / fitted_name(name, f".{suffix}"), [content] if content else []
+    )
     return line

@@ -1,10 +1,12 @@
 import pytest
 
 from asrtrain import UserError
-from asrtrain.base.files import atomic_write, locked, read_json, write_json
+from asrtrain.base.files import atomic_write, fitted_name, locked, read_json, write_json
 from asrtrain.base.outputs import JobsFailed, Output
+from asrtrain.base.own_files import OwnFiles
 from asrtrain.steps.decode import DecodeOptions
 from tests.base.test_options import Inner
+from tests.corpus.making import write_files
 
 
 def make(tmp_path, options=None, model_file=None):
@@ -55,6 +57,61 @@ def test_a_stale_model_is_kept(tmp_path, caplog):
     kept = [(tmp_path / name / "model").read_text() for name in ("exp.stale.1", "exp.stale.2")]
     assert kept == ["one", "two"]
     assert "the source changed" in caplog.text
+
+
+def backups(folder):
+    return {
+        str(p.relative_to(folder)): p.read_text()
+        for p in folder.glob("backup.*/**/*")
+        if p.is_file()
+    }
+
+
+def test_only_products_that_are_not_as_we_left_them_are_backed_up(tmp_path, caplog):
+    exp = write_files(tmp_path / "exp", {"model": "Kaldi's", "notes": "mine"})
+    for text, edit in (("one", None), ("two", "edited"), ("three", None), ("four", None)):
+        (tmp_path / "source").write_text(text)
+        make(tmp_path)
+        if edit:
+            (exp / "model").write_text(edit)
+    assert backups(exp) == {"backup.1/model": "Kaldi's", "backup.2/model": "edited"}
+    assert (exp / "model").read_text() == "four" and (exp / "notes").exists()
+    assert f"Moved to {exp}/backup.2" in caplog.text
+
+
+@pytest.mark.parametrize("edit", ["", "edited"])
+def test_what_a_failed_run_left_is_ours_until_it_is_edited(tmp_path, edit):
+    output = Output(tmp_path, "make", Inner(), {}, ["model"])
+    with pytest.raises(ZeroDivisionError), output.rebuilding():
+        (tmp_path / "model").write_text("")
+        raise ZeroDivisionError
+    (tmp_path / "model").write_text(edit)
+    with output.rebuilding():
+        assert backups(tmp_path) == ({"backup.1/model": edit} if edit else {})
+
+
+def test_single_files_are_backed_up_if_they_are_not_ours_and_would_change(tmp_path, caplog):
+    def write(text):
+        own = OwnFiles(tmp_path)
+        for name in ("a", "b", "sub/c"):
+            own.write_lines(tmp_path / name, [name + text])
+
+    write_files(tmp_path, {"a": "theirs", "b": "b1\n"})
+    write("1")
+    write("2")
+    write_files(tmp_path, {"b": "a2\n", "sub/c": "corrected"})
+    write("3")
+    expected = {"backup.1/a": "theirs", "backup.2/b": "a2\n", "backup.2/sub/c": "corrected"}
+    assert backups(tmp_path) == expected
+    assert (tmp_path / "sub/c").read_text() == "sub/c3\n"
+    assert len(caplog.messages) == 2
+
+
+def test_the_longest_names_can_be_written_and_stay_apart(tmp_path):
+    for stem in ("é" * 123, "é" * 125 + "a", "é" * 125 + "b"):
+        OwnFiles(tmp_path).write_lines(tmp_path / fitted_name(stem, ".TextGrid"), [stem])
+    assert len(list(tmp_path.glob("é*.TextGrid"))) == 3
+    assert (tmp_path / f"{'é' * 123}.TextGrid").exists()
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

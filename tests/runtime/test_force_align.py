@@ -96,6 +96,18 @@ def test_failures_are_listed_and_the_rest_are_aligned(work, model, tmp_path):
     assert len((tmp_path / "out/failed.txt").read_text().splitlines()) == 3
 
 
+def test_a_corrected_text_grid_outlasts_a_rerun(work, model, tmp_path):
+    said, out = work.held_out[:2], tmp_path / "out"
+    corpus = write_corpus(tmp_path / "corpus", said, [utt.words for utt in said])
+    for file in corpus.glob("take1.*"):
+        file.rename(file.with_stem("a" * 251))
+    asrtrain.force_align(model, corpus, out)
+    (out / "take0.TextGrid").write_text("corrected")
+    asrtrain.force_align(model, corpus, out)
+    assert [path.read_text() for path in out.glob("backup*/*")] == ["corrected"]
+    assert len(list(out.glob("*.TextGrid"))) == 2
+
+
 def test_segments_are_timed_in_their_recording_even_if_they_overlap(work, model, tmp_path):
     first, second = work.held_out[:2]
     said, middle = joined([first, second]), len(first.samples) / RATE

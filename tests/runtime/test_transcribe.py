@@ -11,6 +11,7 @@ import asrtrain
 from asrtrain import UserError
 from asrtrain.runtime import recogniser as recogniser_module
 from asrtrain.scoring.errors import count_errors
+from tests.corpus.making import write_files
 from tests.runtime.conftest import RATE, joined
 
 
@@ -167,11 +168,22 @@ def test_formats_agree_and_namesakes_are_kept_apart(work, model, tmp_path):
     assert second["words"][0]["word"] in (tmp_path / "out/take 1_2.srt").read_text()
 
 
-def test_a_corpus_keeps_its_transcripts(work, model, tmp_path):
-    shutil.copy(work.held_out[0].path, tmp_path / "a.wav")
-    (tmp_path / "a.txt").write_text("the truth")
+@pytest.mark.parametrize("folder", ["wav/anna", "txt/anna", "wav/anna/labels"])
+def test_a_corpus_keeps_its_transcripts(model, tmp_path, folder):
+    write_files(tmp_path, {"wav/anna/a.wav": 0.5, f"{folder}/a.txt": "the truth"})
     with pytest.raises(UserError, match="overwritten"):
-        asrtrain.transcribe(model, tmp_path, output_dir=tmp_path)
+        asrtrain.transcribe(model, tmp_path, output_dir=tmp_path / folder)
+
+
+def test_a_rerun_replaces_its_own_files_and_backs_up_corrected_ones(model, tmp_path):
+    write_files(tmp_path, {"wav/a.wav": 0.5, f"wav/{'b' * 251}.wav": 0.5})
+    out = tmp_path / "txt"
+    for kind in ("text", "text", "json"):
+        asrtrain.transcribe(model, tmp_path / "wav", output_dir=out, format=kind)
+    (out / "a.json").write_text("corrected")
+    asrtrain.transcribe(model, tmp_path / "wav", output_dir=out, format="json")
+    assert [path.read_text() for path in out.glob("backup*/*")] == ["corrected"]
+    assert sorted(path.suffix for path in out.glob("bbb*")) == [".json", ".txt"]
 
 
 def test_search_options_override_the_models(work, model, recogniser):
