@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from asrtrain.scoring.scores import ScoredUtterance as ScoredUtterance
     from asrtrain.steps.ali_to_pdf import ali_to_pdf as ali_to_pdf
     from asrtrain.steps.align import align as align
+    from asrtrain.steps.calibrate import calibrate as calibrate
     from asrtrain.steps.copy_feats import copy_feats as copy_feats
     from asrtrain.steps.decode import decode as decode
     from asrtrain.steps.evaluate import Evaluation as Evaluation
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from asrtrain.steps.forward import forward as forward
     from asrtrain.steps.import_corpus import import_corpus as import_corpus
     from asrtrain.steps.import_encoder import import_encoder as import_encoder
+    from asrtrain.steps.import_lm import import_lm as import_lm
     from asrtrain.steps.import_nnet1 import import_nnet1 as import_nnet1
     from asrtrain.steps.init import init as init
     from asrtrain.steps.make_feats import make_feats as make_feats

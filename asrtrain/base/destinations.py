@@ -46,6 +46,7 @@ NETWORK_DIR = Destination(
 ENCODER_DIR = Destination(
     ("[!.]*",), own=("encoder.json", ".import-encoder.*"), replaced_whole=True
 )
+PRETRAINED_LM_DIR = Destination(("[!.]*",), own=("lm.json", ".import-lm.*"), replaced_whole=True)
 MODEL_FOLDER = Destination(("[!.]*",), own=("model.json", ".unfinished"), replaced_whole=True)
 TEXT_GRID_DIR = Destination(("*.TextGrid",), own=(".lock",))  # they may be corrected by hand
 

@@ -12,11 +12,12 @@ from asrtrain.base.outputs import fingerprint
 from asrtrain.decoder.decoder import Decoder
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.graph.fst_arrays import read_fst
+from asrtrain.graph.spelt_words import SPELT, is_piece
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.lang.phone_set import POSITIONS
 from asrtrain.tables.symbols import SymbolTable
 
-GRAPH_VERSION = 1
+GRAPH_VERSION, CLOSED_VERSION = 2, 1  # version 2 added the pieces of an open vocabulary
 _FILES = ("HCLG.fst", "words.txt", "phones.txt", "phones/word_boundary.int", "graph.json")
 
 
@@ -40,6 +41,14 @@ class GraphDir:
         """What make-graph recorded. Kaldi records nothing."""
         record = self.path / "graph.json"
         return read_json(record, "graph", GRAPH_VERSION) if record.exists() else {}
+
+    @property
+    def is_open(self) -> bool:
+        return SPELT in self.words
+
+    def has_words_of(self, lang_words: SymbolTable) -> bool:
+        whole = (word for word in self.words if word != SPELT and not is_piece(word))
+        return SymbolTable({word: self.words.id_of(word) for word in whole}) == lang_words
 
     def decoder(self, column_of_label: np.ndarray, options: SearchOptions) -> Decoder:
         path = self.path / "HCLG.fst"

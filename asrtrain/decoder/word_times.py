@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from asrtrain.decoder.decoder import Decoded
+from asrtrain.graph.spelt_words import whole_words, word_confidences
 from asrtrain.tables.symbols import SymbolTable
 
 
@@ -29,10 +30,12 @@ def timed_words(
     A partial path can stop in a word that the graph has not named yet, or name one that has not
     begun. The first is left out, and the second gets the last frame.
     """
-    last_frame = (len(decoded.alignment) - 1, 1)
-    padded = [*spans, *[last_frame] * len(decoded.best.words)]
-    found = zip(decoded.best.words, padded, decoded.confidences.tolist(), strict=False)
+    said = [symbols.symbol_of(word) for word in decoded.best.words]
+    padded = [*spans, *[(len(decoded.alignment) - 1, 1)] * len(said)]
+    confidences = word_confidences(said, decoded.confidences)
     return [
-        TimedWord(symbols.symbol_of(word), first * frame_shift, frames * frame_shift, confidence)
-        for word, (first, frames), confidence in found
+        TimedWord(word, first * frame_shift, frames * frame_shift, confidence)
+        for word, (first, frames), confidence in zip(
+            whole_words(said), padded, confidences, strict=False
+        )
     ]

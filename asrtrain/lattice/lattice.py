@@ -21,6 +21,10 @@ class Hypothesis:
     graph_cost: float
     acoustic_cost: float
 
+    def cost(self, weights: Weights) -> float:
+        penalty = weights.word_penalty * len(self.words)
+        return self.graph_cost + self.acoustic_cost / weights.lm_weight + penalty
+
 
 @dataclass(frozen=True)
 class Lattice:

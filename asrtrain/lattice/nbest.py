@@ -12,7 +12,11 @@ from asrtrain.lattice.weights import Weights
 
 def best_hypotheses(lattice: Lattice, count: int, weights: Weights) -> list[Hypothesis]:
     """Up to `count` word sequences, best first, each with the costs of its best path."""
-    return [lattice.hypothesis(path) for path in itertools.islice(_paths(lattice, weights), count)]
+    return [lattice.hypothesis(path) for path in best_paths(lattice, count, weights)]
+
+
+def best_paths(lattice: Lattice, count: int, weights: Weights) -> list[np.ndarray]:
+    return list(itertools.islice(_paths(lattice, weights), count))
 
 
 def _paths(lattice: Lattice, weights: Weights) -> Iterator[np.ndarray]:

@@ -17,23 +17,6 @@ _SMOOTHING = 1.0  # the Gaussian's deviation, in grid steps
 _TIE = 0.5  # smoothed errors; a smaller gain is no reason to move away from the defaults
 
 
-def choose_weights(
-    lattices: Iterable[tuple[str, Lattice]],
-    references: Mapping[str, Sequence[str]],
-    spell: Callable[[list[int]], list[str]],
-    grid: GridOptions,
-) -> Weights:
-    """The sweep of Kaldi's score.sh over LMWT and WIP, on the lattices that have a reference."""
-    sweep = WeightSweep(grid.lm_weights, grid.word_penalties)
-    for key, lattice in lattices:
-        if key in references:
-            sweep.add(lattice, references[key], spell)
-    weights = sweep.best()
-    for name in sweep.edges(weights):
-        log.warning("The best weights are at the edge of the grid. Try a wider --%s.", name)
-    return weights
-
-
 class WeightSweep:
     """Error counts over a grid, with a row for each LM weight and a column for each penalty."""
 
@@ -41,6 +24,21 @@ class WeightSweep:
         self._rows, self._columns = sorted(set(lm_weights)), sorted(set(word_penalties))
         self._grid = [Weights(row, column) for row in self._rows for column in self._columns]
         self.errors = np.zeros((len(self._rows), len(self._columns)))
+
+    @classmethod
+    def over(
+        cls,
+        lattices: Iterable[tuple[str, Lattice]],
+        references: Mapping[str, Sequence[str]],
+        spell: Callable[[list[int]], list[str]],
+        grid: GridOptions,
+    ) -> "WeightSweep":
+        """The sweep of Kaldi's score.sh over LMWT and WIP, on the lattices with a reference."""
+        sweep = cls(grid.lm_weights, grid.word_penalties)
+        for key, lattice in lattices:
+            if key in references:
+                sweep.add(lattice, references[key], spell)
+        return sweep
 
     def add(
         self, lattice: Lattice, reference: Sequence[str], spell: Callable[[list[int]], list[str]]
@@ -53,12 +51,23 @@ class WeightSweep:
                 errors_of[name] = count_errors(reference, words).errors
             self.errors.flat[point] += errors_of[name]
 
+    @property
+    def smoothed(self) -> np.ndarray:
+        return gaussian_filter(self.errors, _SMOOTHING, mode="nearest").ravel()
+
+    def chosen(self) -> Weights:
+        """The best, with a warning if the grid seems too narrow."""
+        weights = self.best()
+        for name in self.edges(weights):
+            log.warning("The best weights are at the edge of the grid. Try a wider --%s.", name)
+        return weights
+
     def best(self) -> Weights:
         """The lowest point of the smoothed surface, or one as good that is nearer the defaults.
 
         On a few hundred words the raw minimum is mostly luck.
         """
-        smoothed = gaussian_filter(self.errors, _SMOOTHING, mode="nearest").ravel()
+        smoothed = self.smoothed
         tied = np.flatnonzero(smoothed <= smoothed.min() + _TIE)
         return min((self._grid[point] for point in tied), key=_distance_from_defaults)
 

@@ -22,13 +22,15 @@ from asrtrain.model.folder import (
 )
 from asrtrain.model.model import Model
 from asrtrain.model.network_header import as_header, read_description
+from asrtrain.model.rescoring import PRETRAINED_LM, RNNLM
 
 log = logging.getLogger(__name__)
 
 _TABLES = ("words.txt", "phones.txt", "phones/*")
 _GRAPH_FILES = (*_TABLES, "HCLG.fst", "graph.json")
 _LANG_FILES = (*_TABLES, "topo", "oov.*", "lexiconp.txt", "word_counts.int", "lang.json", G2P_FILE)
-_PRODUCTS = (SETTINGS_FILE, LM, *(f"{part}/**/*" for part in (NETWORK, GRAPH, LANG, "encoder")))
+_PARTS = (NETWORK, GRAPH, LANG, "encoder", RNNLM, PRETRAINED_LM)
+_PRODUCTS = (SETTINGS_FILE, LM, *(f"{part}/**/*" for part in _PARTS))
 _UNFINISHED = ".unfinished"
 
 
@@ -48,6 +50,7 @@ def write_model(
         if path.is_file()
     }
     files |= settings.features.files()
+    files |= settings.rescoring.files() if settings.rescoring else {}
     MODEL_FOLDER.check(folder, files.values())
     if own_network := model.scorer_file == MODEL_FILE and _own_network_file(model.path):
         files[f"{NETWORK}/{OWN_NETWORK}"] = own_network

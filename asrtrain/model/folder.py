@@ -13,6 +13,8 @@ from asrtrain.base.outputs import fingerprint, recorded_products
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.features.extractor import ExtractorOptions, extractor_options
+from asrtrain.model.rescoring import Rescoring
+from asrtrain.scoring.confidences import Calibration
 
 SETTINGS_FILE = "model.json"
 NETWORK, GRAPH, LANG, LM = "network", "graph", "lang", "lm.arpa.gz"
@@ -32,14 +34,18 @@ class ModelSettings:
     trained_on_digital_silence: bool
     silero_vad: bool
     unspaced: bool = False  # whether its script has no spaces between words
+    calibration: Calibration | None = None
+    rescoring: Rescoring | None = None
 
     def to_json(self) -> dict[str, Any]:
         options = {
             "features": to_record(self.features, result_only=True),
             "search": to_record(self.search),
+            "calibration": self.calibration and vars(self.calibration),
+            "rescoring": self.rescoring and self.rescoring.copied_into(Path()).to_json(Path()),
         }
         stored = {"feature_kind": self.features.kind, **vars(self), **options}
-        for name in ("silero_vad", "unspaced"):
+        for name in ("silero_vad", "unspaced", "calibration", "rescoring"):
             if not stored[name]:  # so that an export of release 1.0.0 is still current
                 del stored[name]
         return stored
@@ -61,6 +67,8 @@ class ModelFolder:
                 bool(stored["trained_on_digital_silence"]),
                 bool(stored.get("silero_vad")),
                 bool(stored.get("unspaced")),
+                Calibration.from_json(stored["calibration"]) if "calibration" in stored else None,
+                Rescoring.from_json(stored["rescoring"], path) if "rescoring" in stored else None,
             )
             # Version 1 lists no files, but the record of its export does.
             self._files = dict(stored.get("files") or recorded_products(path, "export-model"))

@@ -8,8 +8,9 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
 from asrtrain.decoder.aligner import AlignmentOptions, HmmAligner
 from asrtrain.decoder.graph_dir import GraphDir
-from asrtrain.graph.building import build_graph
+from asrtrain.graph.building import build_graph, build_hclg
 from asrtrain.graph.fst_arrays import ArrayFst
+from asrtrain.graph.open_vocabulary import OpenGraph, build_open_lg
 from asrtrain.hmm.transitions import TransitionModel, word_segments
 from asrtrain.hmm.tree import Tree
 from asrtrain.lang import vocabulary
@@ -55,6 +56,13 @@ class HmmUnits(Units):
 
     def build_graph(self, lang: LangDir, lm: NgramModel) -> ArrayFst:
         return build_graph(lang, lm, Tree.read(self._file("tree")), self.transitions)
+
+    def build_open_graph(self, lang: LangDir, lm: NgramModel) -> OpenGraph:
+        backoff = min(lang.disambiguation_phones)
+        lg, words = build_open_lg(lang, lm, backoff)
+        disambiguation = range(backoff, lg.arcs["ilabel"].max() + 1)
+        tree = Tree.read(self._file("tree"))
+        return OpenGraph(build_hclg(lg, disambiguation, tree, self.transitions), words)
 
     def graph_facts(self) -> dict[str, str]:
         return {"tree": fingerprint(self._file("tree"))}

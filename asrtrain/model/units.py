@@ -9,6 +9,7 @@ import numpy as np
 from asrtrain.decoder.aligner import Aligner, AlignmentOptions
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.fst_arrays import ArrayFst
+from asrtrain.graph.open_vocabulary import OpenGraph
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lm.ngrams import NgramModel
@@ -42,6 +43,10 @@ class Units(ABC):
 
     @abstractmethod
     def build_graph(self, lang: LangDir, lm: NgramModel) -> ArrayFst: ...
+
+    @abstractmethod
+    def build_open_graph(self, lang: LangDir, lm: NgramModel) -> OpenGraph:
+        """A graph that can also spell words that the LM lacks."""
 
     @abstractmethod
     def graph_facts(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from asrtrain.decoder.decoder import Decoded
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.decoder.word_times import TimedWord, timed_words
+from asrtrain.graph.spelt_words import whole_words
 from asrtrain.model.model import Model
 
 
@@ -24,7 +25,7 @@ class WordSearch:
         return self._decoder.decode(search_scores)
 
     def words(self, decoded: Decoded) -> list[str]:
-        return [self._words.symbol_of(word) for word in decoded.best.words]
+        return whole_words(map(self._words.symbol_of, decoded.best.words))
 
     def times(self, decoded: Decoded) -> list[TimedWord]:
         """Empty if the graph's labels do not show where words lie."""

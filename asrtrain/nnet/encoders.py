@@ -11,13 +11,10 @@ import transformers
 from torch import Tensor
 
 from asrtrain.nnet.device import choose_device, has_fast_bfloat16, torch_threads
+from asrtrain.nnet.hub import OFFLINE
 from asrtrain.nnet.whisper import UnpaddedWhisper
 
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
-
 _TAIL = 0.4  # seconds of real padding, since what lies next to the speech does depend on it
-SAFELY: dict[str, Any] = {"trust_remote_code": False}
 
 
 class Family(ABC):
@@ -88,14 +85,13 @@ class Encoder:
     """Runs the encoder in a folder that import-encoder wrote. Threads may share one."""
 
     def __init__(self, folder: Path, device: str) -> None:
-        local = {"local_files_only": True, **SAFELY}
-        config = transformers.AutoConfig.from_pretrained(folder, **local)
+        config = transformers.AutoConfig.from_pretrained(folder, **OFFLINE)
         self._family = FAMILIES[config.model_type]
-        self._preprocessor = transformers.AutoFeatureExtractor.from_pretrained(folder, **local)
+        self._preprocessor = transformers.AutoFeatureExtractor.from_pretrained(folder, **OFFLINE)
         place = choose_device(device)
         dtype = torch.bfloat16 if has_fast_bfloat16(place) else torch.float32
         network = self._family.loader.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, **local
+            folder, dtype=dtype, use_safetensors=True, **OFFLINE
         )
         self._network = network.eval().to(place)
 

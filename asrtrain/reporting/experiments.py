@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import MODEL_FILE, STATUS_FILE
+from asrtrain.scoring.confidences import CALIBRATION_FILE, CONFIDENCES, Calibration, JudgedWords
 from asrtrain.scoring.details import Pair, read_details
 from asrtrain.scoring.errors import ErrorCounts
 from asrtrain.training.status import flat_figures, read_status
@@ -69,6 +70,7 @@ class Decode:
     confusions: list[tuple[str, str, int]]
     speakers: list[tuple[str, ErrorCounts]]
     worst: list[BadUtterance]
+    confidences: dict[str, JudgedWords]  # as found, and as calibrated
 
 
 @dataclass(eq=False)
@@ -174,7 +176,22 @@ def _decode(directory: Path, details: dict[str, Any], worst: int) -> Decode:
             BadUtterance(key, _counts(row), [(str(r), str(h)) for r, h in row["alignment"]])
             for key, row in chosen
         ],
+        _confidences(directory, details),
     )
+
+
+def _confidences(decode: Path, details: dict[str, Any]) -> dict[str, JudgedWords]:
+    if details["measure"] != "WER" or not (decode / CONFIDENCES).is_file():
+        return {}
+    utterances = details["utterances"].items()
+    references = {key: [ref for ref, _ in row["alignment"] if ref] for key, row in utterances}
+    words = JudgedWords.of(decode, references)
+    if not len(words.right):
+        return {}
+    fits = sorted(decode.parent.glob(f"*/{CALIBRATION_FILE}"))
+    if len(fits) != 1:
+        return {"posteriors": words}
+    return {"posteriors": words, "calibrated": Calibration.read(fits[0].parent).applied(words)}
 
 
 def _counts(record: dict[str, Any]) -> ErrorCounts:

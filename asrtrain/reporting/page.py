@@ -37,6 +37,7 @@ def page(title: str, experiments: Sequence[Experiment]) -> str:
         compared_curves=plots.overlaid_curves(runs, plots.COMPARED),
         colour=lambda exp: plots.colour(experiments.index(exp)),
         training_curves=plots.training_curves,
+        reliability=plots.reliability,
         timelines_of=timelines_of,
     )
 

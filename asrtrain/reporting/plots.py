@@ -13,6 +13,7 @@ from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from asrtrain.reporting.experiments import Training
+from asrtrain.scoring.confidences import JudgedWords
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c564b", "#222222", "#999933")
 _REJECTED = "#d1242f"
@@ -98,6 +99,23 @@ def overlaid(trainings: Sequence[tuple[Training, str]], name: str, title: str) -
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         elif name in ("speed", "learning_rate"):
             axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    return output.getvalue()
+
+
+def reliability(confidences: dict[str, JudgedWords]) -> bytes:
+    """How often words are right against how sure they are. A dot's area is its share of them."""
+    with _plot("Reliability of confidences", output := io.BytesIO()) as axes:
+        axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle=":")
+        for number, (name, words) in enumerate(confidences.items()):
+            counts, confidence, accuracy = words.bins()
+            label = f"{name}, ECE {words.calibration_error:.3f}"
+            axes.plot(confidence, accuracy, color=colour(number), label=label)
+            axes.scatter(confidence, accuracy, 300 * counts / counts.sum(), color=colour(number))
+        axes.set(xlabel="Confidence", ylabel="Words that are right")
+        for axis in axes.xaxis, axes.yaxis:
+            axis.set_major_locator(MaxNLocator(5))
+            axis.set_major_formatter(PercentFormatter(1))
+        axes.legend()
     return output.getvalue()
 
 

@@ -15,6 +15,7 @@ from asrtrain.base.outputs import fingerprint
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.decoder.word_times import TimedWord
+from asrtrain.graph.spelt_words import whole_words
 from asrtrain.jobs.arrays import numbered_archives
 from asrtrain.lattice.codec import LATTICE
 from asrtrain.lattice.lattice import Lattice
@@ -35,7 +36,7 @@ class DecodeDir:
         self._archives = numbered_archives(path, "lat", "decode")
         if not (path / "words.txt").is_file():
             raise UserError(f"{path} has no words.txt. Copy the graph's into it.")
-        self._words = SymbolTable.read(path / "words.txt")
+        self.words = SymbolTable.read(path / "words.txt")
 
     @property
     def fingerprint(self) -> str:
@@ -62,8 +63,11 @@ class DecodeDir:
             yield from read_archive(archive, LATTICE)
 
     def spell(self, words: Iterable[int]) -> list[str]:
+        return whole_words(self.symbols(words))
+
+    def symbols(self, words: Iterable[int]) -> list[str]:
         try:
-            return [self._words.symbol_of(word) for word in words]
+            return [self.words.symbol_of(word) for word in words]
         except KeyError as error:
             raise UserError(
                 f"{self.path / 'words.txt'} lacks the lattices' word {error}. Copy the graph's."
@@ -114,6 +118,9 @@ class JobResults:
 
     def text_lines(self, data: DataDir) -> Iterator[str]:
         return (" ".join([key, *self._read(key)[0]]) for key in data.utterances)
+
+    def confidences(self, data: DataDir) -> Iterator[tuple[str, list[float]]]:
+        return ((key, [word.confidence for word in self._read(key)[1]]) for key in data.utterances)
 
     def ctm_lines(self, data: DataDir, channels: dict[str, tuple[str, str]]) -> Iterator[str]:
         """In recording time, and in sclite's order: by recording, channel and start."""

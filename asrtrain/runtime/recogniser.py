@@ -1,7 +1,7 @@
 """Audio in, words with times and confidences out."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,17 @@ from numpy.typing import ArrayLike
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio import AudioSource, stream_audio
+from asrtrain.decoder.decoder import Decoded
 from asrtrain.decoder.word_times import TimedWord
 from asrtrain.features.vad import Frames, whole_rows
 from asrtrain.lang.words import is_pause
+from asrtrain.model.folder import LM, ModelFolder
 from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime.acoustics import Acoustics, Scoring
 from asrtrain.runtime.audio_inputs import CountedBlocks, mono_samples
 from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, widest_gap
+from asrtrain.runtime.rescorer import Rescorer
 from asrtrain.runtime.transcripts import Transcript
 
 # In seconds.
@@ -49,8 +52,10 @@ class Recogniser:
         self._silero_vad, self._unspaced = settings.silero_vad, settings.unspaced
         loaded.units.check_graph(graph)
         self._search = WordSearch(graph, loaded, options, self._frame_shift)
+        self._calibration = settings.calibration
         # Last, because importing torch is slow and a mistake should show at once.
         self._acoustics = Acoustics(loaded)
+        self._rescore = _second_pass(loaded.folder, device, search)
 
     def transcribe(
         self, audio: str | os.PathLike[str] | ArrayLike, sample_rate: float | None = None
@@ -95,19 +100,24 @@ class Recogniser:
         return [window[phrase.rows] for phrase in phrases], cut
 
     def _first_pass(self, frames: Frames) -> list[Span]:
-        words = self._decode(self._acoustics.score_roughly, frames)
+        words = self._timed(self._decode(self._acoustics.score_roughly, frames), frames)
         return [whole_rows(word.start, word.duration) for word in words]
 
     def _words_in(self, phrase: Frames) -> Iterator[TimedWord]:
         if len(phrase) < self._frames(_SHORTEST_SPEECH):
             return
-        for word in self._decode(self._acoustics.score_phrase, phrase):
+        decoded = self._decode(self._acoustics.score_phrase, phrase)
+        for word in self._timed(decoded and self._rescore(decoded), phrase):
             start, duration = phrase.locate(word.start, word.duration, self._frame_shift)
-            yield replace(word, start=start, duration=duration)
+            raw = word.confidence
+            confidence = float(self._calibration(raw)) if self._calibration else raw
+            yield TimedWord(word.word, start, duration, confidence)
 
-    def _decode(self, score: Scoring, frames: Frames) -> Iterator[TimedWord]:
+    def _decode(self, score: Scoring, frames: Frames) -> Decoded | None:
+        return self._search.decode(np.concatenate(list(score(frames.features))))
+
+    def _timed(self, decoded: Decoded | None, frames: Frames) -> Iterator[TimedWord]:
         """The words, timed in rows of the frames."""
-        decoded = self._search.decode(np.concatenate(list(score(frames.features))))
         for word in self._search.times(decoded) if decoded else ():
             first, count = (
                 round(time / self._frame_shift, 3) for time in (word.start, word.duration)
@@ -117,3 +127,15 @@ class Recogniser:
 
     def _frames(self, seconds: float) -> int:
         return max(1, round(seconds / self._frame_shift))
+
+
+def _second_pass(
+    folder: ModelFolder, device: str, search: Mapping[str, Any]
+) -> Callable[[Decoded], Decoded]:
+    """Weights among the `search` keywords hold for this pass too, since it has the last word."""
+    if (stored := folder.settings.rescoring) is None:
+        return lambda decoded: decoded
+    options = resolve(replace(folder.settings.search, weights=stored.weights), (), search)
+    rescoring = replace(stored, weights=options.weights)
+    rescorer = Rescorer(rescoring, folder.graph.words, folder.path / LM, device)
+    return lambda decoded: rescorer.rescored(decoded, rescoring)

@@ -32,6 +32,16 @@ def record(work: Path, place: str, decode: str, *files: str) -> None:
         write_lines(work / "RESULTS", lines)
 
 
+def scored_decodes(work: Path) -> list[str]:
+    lines = _lines(work / "RESULTS") if (work / "RESULTS").exists() else []
+    return [line.partition("] ")[2] for line in lines]
+
+
+def move_last(work: Path, decode: str) -> None:
+    lines = _lines(work / "RESULTS")
+    write_lines(work / "RESULTS", sorted(lines, key=lambda line: line.partition("] ")[2] == decode))
+
+
 def drop_stale(work: Path) -> None:
     kept = []
     for line in _lines(work / "RESULTS"):

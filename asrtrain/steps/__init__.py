@@ -26,6 +26,7 @@ _SUMMARIES = {
         "prepare-lang": "Make a lang dir from a lexicon, or from the letters of the transcripts",
         "train-lm": "Estimate a Kneser-Ney n-gram language model",
         "train-rnnlm": "Train a recurrent language model",
+        "import-lm": "Copy a pretrained causal language model into a folder",
     },
     "Alignment": {
         "train-mono": "Train a monophone GMM-HMM from a flat start",
@@ -46,7 +47,8 @@ _SUMMARIES = {
         "decode": "Decode a data dir to lattices, text and word times",
         "tune-weights": "Choose the LM weight and word penalty on held-out lattices",
         "nbest": "List the best hypotheses in lattices",
-        "rescore": "Rescore the best hypotheses with a recurrent language model",
+        "rescore": "Rescore the best hypotheses with a recurrent or a pretrained language model",
+        "calibrate": "Fit word confidences to how often held-out words are right",
     },
     "Using a model": {
         "export-model": "Gather all that recognition needs into one movable folder",

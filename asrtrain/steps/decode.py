@@ -36,6 +36,7 @@ from asrtrain.runtime.decode_dir import (
     record_weights,
     write_result,
 )
+from asrtrain.scoring.confidences import CONFIDENCES, write_confidences
 from asrtrain.steps.step import Step
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.reading import read_table
@@ -48,7 +49,16 @@ log = logging.getLogger(__name__)
 _loading = threading.Lock()
 
 
-DECODE_FILES = ("lat.*.gz", ".results.*", "num_jobs", "words.txt", "text", "ctm", WEIGHTS_RECORD)
+DECODE_FILES = (
+    "lat.*.gz",
+    ".results.*",
+    "num_jobs",
+    "words.txt",
+    "text",
+    "ctm",
+    CONFIDENCES,
+    WEIGHTS_RECORD,
+)
 _WARNINGS = {
     "unscored": "No frames, so the text is empty, for %s: %s.",
     "no path": "No path through the graph, so the text is empty, for %s: %s.",
@@ -271,12 +281,13 @@ def _read_scores(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
 def _join_results(
     corpus: DataDir, channels: dict[str, tuple[str, str]] | None, out: Path, num_jobs: int
 ) -> None:
-    """Write `text`, and `ctm` if there are `channels`, in place of the jobs' own files."""
+    """Write `text`, and `ctm` and `confidences` if there are `channels`."""
     parts = [_part(out, job) for job in range(1, num_jobs + 1)]
     results = JobResults(parts)
     write_lines(out / "text", results.text_lines(corpus))
     if channels is not None:
         write_lines(out / "ctm", results.ctm_lines(corpus, channels))
+        write_confidences(out, results.confidences(corpus))
     write_lines(out / "num_jobs", [str(num_jobs)])
     for part in parts:
         part.unlink()

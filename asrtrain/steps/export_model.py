@@ -1,13 +1,14 @@
 """export-model: one movable folder with all that recognition needs."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.errors import UserError
+from asrtrain.base.options import option
 from asrtrain.corpus.audio import read_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.decoder.graph_dir import GraphDir
@@ -22,7 +23,10 @@ from asrtrain.lm.arpa import read_arpa
 from asrtrain.model.exporting import write_model
 from asrtrain.model.folder import ModelSettings
 from asrtrain.model.model import Model
+from asrtrain.model.rescoring import Rescoring
 from asrtrain.model.units import Units
+from asrtrain.runtime.rescorer import Rescorer
+from asrtrain.scoring.confidences import Calibration
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -32,9 +36,22 @@ _MUCH_DIGITAL_SILENCE = 0.02
 _LISTENED_TO, _MOSTLY = 20, 0.9  # utterances, and a share of them
 
 
+@dataclass(frozen=True)
+class ExportOptions:
+    """What else the model holds."""
+
+    search: SearchOptions = SearchOptions()
+    rescoring: Path | None = option(
+        None, "a directory that rescore wrote, whose language models and weights the model takes"
+    )
+    calibration: Path | None = option(
+        None, "a directory in which calibrate has fitted this system's confidences"
+    )
+
+
 @Step
 def export_model(
-    exp: Path, graph: Path, lang: Path, arpa: Path, data: Path, model: Path, options: SearchOptions
+    exp: Path, graph: Path, lang: Path, arpa: Path, data: Path, model: Path, options: ExportOptions
 ) -> None:
     """Gather all that recognition needs into one folder, which can be moved to any machine.
 
@@ -60,10 +77,22 @@ def export_model(
     _ = source.scorer  # what cannot be loaded is not exported
     _check_graph(GraphDir(graph), source.units, tables)
     read_arpa(arpa)
+    calibration = Calibration.read(options.calibration) if options.calibration else None
+    if rescoring := Rescoring.read(options.rescoring) if options.rescoring else None:
+        Rescorer(rescoring, GraphDir(graph).words, arpa, "cpu")
     settled = replace(made_with, sample_frequency=float(made_with.sample_rate))
     silent = _has_digital_silence(features, settled)
     spells, heard = source.units.are_letters(tables), _silero_hears(data, settled.sample_rate)
-    settings = ModelSettings(settled, options, spells, silent, heard, tables.orthography.unspaced)
+    settings = ModelSettings(
+        settled,
+        options.search,
+        spells,
+        silent,
+        heard,
+        tables.orthography.unspaced,
+        calibration,
+        rescoring,
+    )
     write_model(model, settings, source, graph, lang, arpa)
 
 
@@ -71,7 +100,7 @@ def _check_graph(graph: GraphDir, units: Units, lang: LangDir) -> None:
     units.check_graph(graph)
     if units.word_finder(graph) is None:
         raise UserError(f"{graph.path} does not show where words lie. Build it with make-graph.")
-    if graph.words != lang.words:
+    if not graph.has_words_of(lang.words):
         raise UserError(f"{graph.path} was not built from {lang.path}. Name its own lang dir.")
 
 

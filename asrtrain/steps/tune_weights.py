@@ -7,7 +7,7 @@ from pathlib import Path
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import locked, write_lines
 from asrtrain.lattice.lattice import Lattice
-from asrtrain.lattice.weight_sweep import choose_weights
+from asrtrain.lattice.weight_sweep import WeightSweep
 from asrtrain.lattice.weights import GridOptions
 from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.scoring.errors import ErrorCounts, count_errors
@@ -28,7 +28,7 @@ def tune_weights(decode_dir: Path, ref: str, options: GridOptions) -> str:
     decoded, references = DecodeDir(decode_dir), read_texts(ref)[0]
     with locked(decode_dir):
         lattices = _checked_lattices(decoded, references, ref)
-        weights = choose_weights(lattices, references, decoded.spell, options)
+        weights = WeightSweep.over(lattices, references, decoded.spell, options).chosen()
         hypotheses = decoded.write_best_words(
             decoded.lattices(), weights, decode_dir / "text_tuned"
         )

@@ -95,7 +95,7 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
         _check_pronounced(wanted, usable, model, settings.spells_words)
         write_arpa(with_words(lm, usable - listed), arpa)
         lm = read_arpa(arpa)  # rounded as the folder keeps it
-        write_graph(graph, units.build_graph(tables, lm), tables, lm, units)
+        write_graph(graph, tables, lm, units, loaded.folder.graph.is_open)
         write_model(new_model, settings, loaded, graph, new_lang, arpa)
     guessed = {} if pronouncer.spells else added
     list_guesses(new_model, guessed, None, "give it as --lexicon, naming another new folder")

@@ -10,14 +10,15 @@ import asrtrain
 from asrtrain.graph.grammar_fst import build_grammar_fst
 from asrtrain.lattice.codec import LATTICE
 from asrtrain.lattice.lattice import Hypothesis
-from asrtrain.lattice.nbest import best_hypotheses
 from asrtrain.lattice.weights import Weights
 from asrtrain.lm.arpa import read_arpa
+from asrtrain.model.rescoring import Rescoring
 from asrtrain.runtime.decode_dir import DecodeDir
+from asrtrain.runtime.rescorer import Rescorer, as_lattice
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.symbols import SymbolTable
 from asrtrain.tables.writing import writing_archive
-from asrtrain.tasks.rnnlm.rescoring import MatchedRnnlm, Rescorer, as_lattice, cost_in_graph
+from asrtrain.tasks.rnnlm.rescoring import MatchedRnnlm, cost_in_graph
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from tests.lang.builders import arpa_text, data_dir, random_ngrams, write
 from tests.search.random_graphs import path_cost
@@ -35,6 +36,13 @@ def unigram_arpa(path, probabilities):
 def hypothesis(text, other_costs, acoustic_cost):
     lm_cost = -sum(math.log(NGRAM[word]) for word in [*text.split(), "</s>"])
     return Hypothesis(tuple(map(WORDS.index, text.split())), lm_cost + other_costs, acoustic_cost)
+
+
+def rescored(decode_dir, arpa, rnnlm, n, weight):
+    decoded, rescoring = DecodeDir(decode_dir), Rescoring(n, Weights(), rnnlm, weight, None, 0)
+    rescorer = Rescorer(rescoring, decoded.words, arpa, "cpu")
+    lists = (rescorer.nbest(lattice, Weights(), rescoring) for _, lattice in decoded.lattices())
+    return [each for nbest in lists for each in nbest.hypotheses]
 
 
 @pytest.fixture
@@ -62,11 +70,9 @@ def inputs(tmp_path):
 def test_only_the_language_models_part_of_the_graph_cost_changes(inputs, case):
     decoded, arpa, rnnlm = inputs
     unigram_arpa(arpa, {case(word): p for word, p in NGRAM.items()})
-    rescorer = Rescorer(DecodeDir(decoded), arpa, rnnlm, torch.device("cpu"))
     found = {
         each.words: (each.graph_cost, each.acoustic_cost)
-        for _, lattice in rescorer.lists(10, Weights(), 0.5)
-        for each in best_hypotheses(lattice, 10, Weights())
+        for each in rescored(decoded, arpa, rnnlm, 10, 0.5)
     }
     assert found == {
         (1,): pytest.approx((1 - math.log(0.25 * 0.2), 100)),
@@ -160,10 +166,7 @@ def test_nothing_of_the_ngram_is_left_in_real_lattices(tmp_path):
         system.graph(random_ngrams(random.Random(seed), words, 3))
         search = {"log_likelihoods": f"ark:{tmp_path}/scores", "beam": 100, "lattice_beam": 30}
         asrtrain.decode(*folders, tmp_path / "decode", **search)
-        decoded = DecodeDir(tmp_path / "decode")
-        rescorer = Rescorer(decoded, tmp_path / "lm", tmp_path / "rnnlm", torch.device("cpu"))
-        ((_, lattice),) = rescorer.lists(40, Weights(), 1)
-        best = best_hypotheses(lattice, 40, Weights())
+        best = rescored(tmp_path / "decode", tmp_path / "lm", tmp_path / "rnnlm", 40, 1)
         costs.append({each.words: path_cost(each, Weights()) for each in best})
     common = costs[0].keys() & costs[1].keys()
     assert len(common) >= 10

@@ -3,6 +3,7 @@
 Token i has the input label i + 1, since label 0 is epsilon.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from asrtrain.graph.building import build_lg
 from asrtrain.graph.fst_arrays import ARC, ArrayFst
 from asrtrain.graph.lexicon_fst import build_lexicon_fst
+from asrtrain.graph.open_vocabulary import OpenGraph, build_open_lg
 from asrtrain.lang.lang_dir import LangDir, Pronunciations
 from asrtrain.lang.letters import spell_with
 from asrtrain.lm.ngrams import NgramModel
@@ -40,16 +42,24 @@ def in_tokens(lang: LangDir, tokens: Tokens) -> LangDir:
 def build_ctc_graph(lang: LangDir, lm: NgramModel, num_tokens: int) -> ArrayFst:
     """TLG, for a `lang` from `in_tokens`."""
     backoff = num_tokens + 1
+    lexicon = build_lexicon_fst(_in_labels(lang), disambiguate=True, backoff_label=backoff)
+    disambig = range(backoff, lexicon.arcs["ilabel"].max() + 1)
+    return _add_blanks_and_repeats(build_lg(lexicon, disambig, lang, lm), backoff, ())
+
+
+def build_open_ctc_graph(lang: LangDir, lm: NgramModel, tokens: Tokens) -> OpenGraph:
+    backoff = len(tokens.table) + 1
+    lg, words = build_open_lg(_in_labels(lang), lm, backoff)
+    within_words = [label for label in range(1, backoff) if label != tokens.space + 1]
+    return OpenGraph(_add_blanks_and_repeats(lg, backoff, within_words), words)
+
+
+def _in_labels(lang: LangDir) -> LangDir:
     labels = {
         word: [(probability, tuple(token + 1 for token in ids)) for probability, ids in prons]
         for word, prons in lang.pronunciations.items()
     }
-    without_silence = replace(lang, pronunciations=labels, silence_probability=0)
-    lexicon = build_lexicon_fst(without_silence, disambiguate=True, backoff_label=backoff)
-    disambig = range(backoff, lexicon.arcs["ilabel"].max() + 1)
-    lg = build_lg(lexicon, disambig, lang, lm)
-    lg.arcs["ilabel"][lg.arcs["ilabel"] >= backoff] = 0
-    return _add_blanks_and_repeats(lg)
+    return replace(lang, pronunciations=labels, silence_probability=0)
 
 
 def nearest_letters(word: str, tokens: Tokens) -> tuple[str, ...]:
@@ -60,23 +70,37 @@ def nearest_letters(word: str, tokens: Tokens) -> tuple[str, ...]:
     return spell_with(word, tokens.table)
 
 
-def _add_blanks_and_repeats(lg: ArrayFst) -> ArrayFst:
+def _add_blanks_and_repeats(lg: ArrayFst, backoff: int, carried: Sequence[int]) -> ArrayFst:
     """Compose with T: each state gets a blank self-loop, and a twin for each incoming token.
 
-    In a twin that token repeats, so the same token can come next only by way of a blank.
-    Epsilon arcs need no twins: they follow a space, and no word begins with one.
+    In a twin that token repeats, so the same token can come next only by way of a blank. Epsilon
+    arcs carry the labels `carried` on to further twins. A space needs no carrying, since no word
+    begins with one.
     """
+    lg.arcs["ilabel"][lg.arcs["ilabel"] >= backoff] = 0
     spoken = lg.arcs["ilabel"] > 0
-    arrivals = lg.arcs["nextstate"][spoken].astype(np.int64) << 32 | lg.arcs["ilabel"][spoken]
-    keys, twin_of_arc = np.unique(arrivals, return_inverse=True)
-    originals, repeated = keys >> 32, keys & 0xFFFFFFFF
-    states, twins = np.arange(lg.num_states), lg.num_states + np.arange(len(keys))
-    lg.arcs["nextstate"][spoken] = twins[twin_of_arc]
+    arrivals = _twin_keys(lg.arcs["nextstate"][spoken], lg.arcs["ilabel"][spoken])
+    keys = np.unique(arrivals)
+    while True:
+        originals, repeated = keys >> 32, keys & 0xFFFFFFFF
+        fan_out = np.diff(lg.offsets)[originals]
+        owners = np.repeat(np.arange(len(keys)), fan_out)
+        shifts = lg.offsets[originals] - (np.cumsum(fan_out) - fan_out)
+        onward = lg.arcs[np.arange(len(owners)) + shifts[owners]]
+        carries = (onward["ilabel"] == 0) & np.isin(repeated, carried)[owners]
+        reached = _twin_keys(onward["nextstate"][carries], repeated[owners[carries]])
+        if np.isin(reached, keys).all():
+            break
+        keys = np.union1d(keys, reached)
 
-    fan_out = np.diff(lg.offsets)[originals]
-    owners = np.repeat(np.arange(len(keys)), fan_out)
-    shifts = lg.offsets[originals] - (np.cumsum(fan_out) - fan_out)
-    onward = lg.arcs[np.arange(len(owners)) + shifts[owners]]
+    def twins_of(wanted: np.ndarray) -> np.ndarray:
+        return lg.num_states + np.searchsorted(keys, wanted)
+
+    emits = onward["ilabel"] > 0
+    onward["nextstate"][emits] = twins_of(_twin_keys(onward["nextstate"], onward["ilabel"])[emits])
+    onward["nextstate"][carries] = twins_of(reached)
+    lg.arcs["nextstate"][spoken] = twins_of(arrivals)
+    states, twins = np.arange(lg.num_states), twins_of(keys)
     differs = onward["ilabel"] != repeated[owners]
     pieces = [
         (lg.sources(), lg.arcs),
@@ -87,6 +111,10 @@ def _add_blanks_and_repeats(lg: ArrayFst) -> ArrayFst:
     ]
     sources, arcs = (np.concatenate(column) for column in zip(*pieces, strict=True))
     return ArrayFst.from_arcs(lg.start, np.append(lg.finals, lg.finals[originals]), sources, arcs)
+
+
+def _twin_keys(states: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return states.astype(np.int64) << 32 | labels
 
 
 def _zero_cost_arcs(labels: np.ndarray | int, targets: np.ndarray) -> np.ndarray:

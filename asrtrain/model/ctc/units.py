@@ -11,12 +11,18 @@ from asrtrain.corpus.normalise import is_tag
 from asrtrain.decoder.aligner import AlignmentOptions
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.fst_arrays import ArrayFst
+from asrtrain.graph.open_vocabulary import OpenGraph
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lang.phone_set import PhoneSet
 from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.ctc.aligner import CtcAligner, word_spans
-from asrtrain.model.ctc.graph import build_ctc_graph, in_tokens, nearest_letters
+from asrtrain.model.ctc.graph import (
+    build_ctc_graph,
+    build_open_ctc_graph,
+    in_tokens,
+    nearest_letters,
+)
 from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE, Tokens, collapse
 from asrtrain.model.units import Speller, Units, WordFinder
 
@@ -68,6 +74,9 @@ class CtcUnits(Units):
 
     def build_graph(self, lang: LangDir, lm: NgramModel) -> ArrayFst:
         return build_ctc_graph(lang, lm, self.num_outputs)
+
+    def build_open_graph(self, lang: LangDir, lm: NgramModel) -> OpenGraph:
+        return build_open_ctc_graph(lang, lm, self.tokens)
 
     def graph_facts(self) -> dict[str, str]:
         return {"tokens": self.tokens.identity}

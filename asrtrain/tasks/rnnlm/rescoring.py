@@ -1,9 +1,9 @@
-"""N-best lists in which interpolated language model costs replace the n-gram's."""
+"""Costs of a recurrent language model and an n-gram together, to replace the n-gram's own."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.corpus.normalise import case_of, is_tag
+from asrtrain.graph.open_vocabulary import with_unseen_words
+from asrtrain.graph.spelt_words import SPELT, is_piece, word_slices
 from asrtrain.lang.texts import Spelling
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN, lower_if_special
-from asrtrain.lattice.lattice import LATTICE_ARC, Hypothesis, Lattice
-from asrtrain.lattice.nbest import best_hypotheses
-from asrtrain.lattice.weights import Weights
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.runtime.decode_dir import DecodeDir
+from asrtrain.nnet.device import choose_device
 from asrtrain.tables.symbols import SymbolTable
 from asrtrain.tasks.rnnlm.word_lstm import BOUNDARY_ID, UNKNOWN_ID, WordLstm
 
@@ -130,45 +129,43 @@ class Perplexities:
         )
 
 
-class Rescorer:
-    """N-best rescoring, as Kaldi's rnnlmrescore.sh. Both LMs are respelt by make-graph's rule."""
+class RecurrentCosts:
+    """As Kaldi's rnnlmrescore.sh. Both LMs are respelt by make-graph's rule."""
 
-    def __init__(self, decoded: DecodeDir, arpa: Path, rnnlm: Path, device: torch.device) -> None:
-        self.decoded, self._arpa = decoded, arpa
-        symbols = set(SymbolTable.read(decoded.path / "words.txt"))
-        spelling = Spelling(case_of(symbols))
+    def __init__(self, words: SymbolTable, arpa: Path, rnnlm: Path, device: str) -> None:
+        self._arpa, symbols = arpa, set(words)
+        spelling = Spelling(case_of(word for word in symbols if not is_piece(word)))
 
         def respelt(words: list[str]) -> list[str]:
             guesses = (w if w in symbols or is_tag(w) else spelling.word(w) for w in words)
             return [new if new in symbols else old for new, old in zip(guesses, words, strict=True)]
 
-        model, ngram = WordLstm.load(rnnlm).to(device), read_arpa(arpa)
+        model, ngram = WordLstm.load(rnnlm).to(choose_device(device)), read_arpa(arpa)
+        if SPELT in symbols:
+            ngram = with_unseen_words(ngram)
         names = respelt(ngram.vocabulary)
-        self.ngram = ngram if names == ngram.vocabulary else ngram.renamed(names)
-        self.rnnlm = MatchedRnnlm(model, respelt(model.vocabulary.words), self.ngram)
+        self._ngram = ngram if names == ngram.vocabulary else ngram.renamed(names)
+        self._rnnlm = MatchedRnnlm(model, respelt(model.vocabulary.words), self._ngram)
 
-    def lists(self, count: int, ranking: Weights, weight: float) -> Iterator[tuple[str, Lattice]]:
-        """Each utterance's best hypotheses with their new costs, as the paths of a lattice."""
-        for key, lattice in self.decoded.lattices():
-            yield key, as_lattice(self._rescore(best_hypotheses(lattice, count, ranking), weight))
+    def perplexities(self, sentences: Iterable[Sentence]) -> Perplexities:
+        return Perplexities.at_best_weight(self._ngram, self._rnnlm, sentences)
 
-    def _rescore(self, hypotheses: list[Hypothesis], weight: float) -> list[Hypothesis]:
-        sentences = [self._words(hyp) for hyp in hypotheses]
-        rescored = []
-        for old, words, neural in zip(
-            hypotheses, sentences, self.rnnlm.log_probs(sentences), strict=True
-        ):
-            lm_cost = -interpolate(self.ngram.log_probs(words), neural, weight).sum()
-            others = old.graph_cost - cost_in_graph(self.ngram, words)
-            rescored.append(replace(old, graph_cost=others + lm_cost))
-        return rescored
+    def changes(self, hypotheses: Sequence[Sentence], weight: float) -> list[float]:
+        """What to add to the graph cost of each sequence of a graph's symbols."""
+        sentences = [self._words(symbols) for symbols in hypotheses]
+        return [
+            -interpolate(self._ngram.log_probs(words), neural, weight).sum()
+            - cost_in_graph(self._ngram, words)
+            for words, neural in zip(sentences, self._rnnlm.log_probs(sentences), strict=True)
+        ]
 
-    def _words(self, hypothesis: Hypothesis) -> list[str]:
-        words = [lower_if_special(word) for word in self.decoded.spell(hypothesis.words)]
-        if oovs := [word for word in words if word not in self.ngram.index]:
+    def _words(self, symbols: Sentence) -> list[str]:
+        firsts = (symbols[word.start] for word in word_slices(symbols))
+        words = [SPELT if is_piece(first) else lower_if_special(first) for first in firsts]
+        if oovs := [word for word in words if word not in self._ngram.index]:
             raise UserError(
-                f"{self._arpa} lacks words of the lattices in {self.decoded.path}: "
-                f"{first_few(oovs)}. Name the n-gram that their graph was built from."
+                f"{self._arpa} lacks words of the lattices: {first_few(oovs)}. "
+                "Name the n-gram that their graph was built from."
             )
         return words
 
@@ -194,18 +191,3 @@ def cost_in_graph(ngram: NgramModel, words: Sequence[str]) -> float:
             costs[n - 1] = min(costs[n - 1], costs[n] + backoffs[n])
         costs = [np.inf, *(cost + arc for cost, arc in zip(costs[:-1], arcs[1:], strict=True))]
     return min(costs)
-
-
-def as_lattice(hypotheses: Sequence[Hypothesis]) -> Lattice:
-    """A path for each hypothesis, with its costs on the last arc, and no alignment."""
-    last = 1 + sum(len(hyp.words) for hyp in hypotheses)
-    arcs, state = [], 0
-    for hyp in hypotheses:
-        source = 0
-        for word in hyp.words:
-            state += 1
-            arcs.append((source, state, word, 0.0, 0.0))
-            source = state
-        arcs.append((source, last, 0, hyp.graph_cost, hyp.acoustic_cost))
-    arcs.sort(key=lambda arc: arc[0])
-    return Lattice(last + 1, np.array(arcs, LATTICE_ARC), [np.zeros(0, np.int32)] * len(arcs))
