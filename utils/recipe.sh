@@ -13,12 +13,14 @@
 #   $pretrained     the dir of stage 6, or empty without --with-pretrain
 #   ${networks[@]}  $dnn, and $final if that differs
 #   ${jobs[@]}      --nj and --cmd
+#   $graph_flag     --open-vocabulary, for make-graph
 #   ${training[@]}  --seed, --if-stale and --cmd for training a network
 #
 # Stages need no bookkeeping, because each command skips its work when its output is current.
 
 set -euo pipefail
 root=$(CDPATH='' cd -P -- "$root" && pwd)
+. "$root/utils/systems.sh"
 
 # The recipe's own conf of this name, or else the common one.
 default_conf() {
@@ -43,6 +45,8 @@ ctc_config=$(default_conf ctc.conf)
 rnnlm_config=$(default_conf rnnlm.conf)
 encoder=
 encoder_layer=auto
+open_vocabulary=false
+rescore_lm=
 with_gmm_decode=false
 with_pretrain=false
 with_realign=false
@@ -59,6 +63,8 @@ Flags of every recipe:
   --work-dir DIR          where everything is written (default: $work_dir)
   --encoder NAME          train on a pretrained encoder, such as openai/whisper-small, or a folder
   --encoder-layer N       the layer of it to use
+  --open-vocabulary true  also write words that no text held
+  --rescore-lm NAME       rescore with a pretrained LM, such as openai-community/gpt2, or a folder
   --dnn-config FILE       the network; X.conf trains into exp/X and adds a line to RESULTS
   --fbank-config FILE     the features
   --mono-config FILE      the monophone GMM
@@ -104,7 +110,8 @@ check_flags() {
     [ -f "${!name}" ] || die "--${name//_/-}: there is no file '${!name}'. Check the path."
   done
   case $dnn_name in
-    "" | .* | log | mono | tri | pretrain | ctc | rnnlm | *_ali | *_realigned | *.stale.*)
+    "" | .* | log | mono | tri | pretrain | ctc | rnnlm | rescored | pretrained_lm | *_ali | \
+      *_realigned | *.stale.*)
       die "--dnn-config would train into exp/$dnn_name, which has another use. Rename the file." ;;
   esac
 }
@@ -138,6 +145,8 @@ start_recipe() {
   if $with_pretrain; then pretrained=$exp/pretrain; fi
   training=(${seed:+--seed "$seed"} --if-stale move-aside --cmd "${train_cmd:-$cmd}")
   jobs=(--nj "$nj" --cmd "$cmd")
+  graph_flag=--open-vocabulary=$open_vocabulary
+  name_systems
   log='' current_stage='' stages_run=0
 
   $list && return
@@ -256,6 +265,7 @@ on_exit() {
 
 # finish_recipe HEADING [SUGGESTION...]: say what to try next, and print the final result.
 finish_recipe() {
+  local figures
   $list && return
   current_stage=
   [ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
@@ -267,9 +277,13 @@ finish_recipe() {
     printf '\nNo system has a current score. Run again without --stage to make one.\n' >&2
     return
   fi
+  [ "$stop_stage" -ge 12 ] || choose_final_system # or else export_best has chosen
+  figures=$(final_system describe "$lang" "$cv_lm" "$test_lm")
   printf '\n%s (every system is in %s):\n' "$1" "$work_dir/RESULTS"
   tail -n 1 "$work_dir/RESULTS"
+  sed -n 1,2p <<<"$figures"
   printf '\nWhat to try next:\n'
+  $open_vocabulary || sed -n '3s/.*/  Add --open-vocabulary true: &/p' <<<"$figures"
   [ ! -f "$work_dir/report.html" ] || printf '  Open %s\n' "$work_dir/report.html"
   [ ! -d "$work_dir/model" ] || printf '  %q transcribe %q FILE.wav\n' "$program" "$work_dir/model"
   printf '  %s\n' "${@:2}" "Add --dnn-config FILE, with an edited copy of $dnn_config"

@@ -32,6 +32,7 @@ if stage 1 "Filterbank features"; then
   if [ -n "$encoder" ]; then # for stage 6, but a wrong name should show before any long work
     asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
   fi
+  [ -z "$rescore_lm" ] || asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm" # likewise
   asrtrain make-fbank --config "$fbank_config" "${jobs[@]}" ${seed:+--seed "$seed"} "$data/train"
   for part in cv test; do # at the sample rate of the training set
     asrtrain make-fbank --config "$data/train/feats.conf" "${jobs[@]}" ${seed:+--seed "$seed"} \
@@ -57,8 +58,8 @@ if stage 4 "Triphone GMM-HMM and its alignments"; then
 fi
 
 if stage 5 "Decoding graphs"; then
-  asrtrain make-graph "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
-  asrtrain make-graph "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
+  asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
+  asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
   if $with_gmm_decode; then
     dir=$exp/tri
     asrtrain decode --config "$decode_config" "${jobs[@]}" \
@@ -108,8 +109,8 @@ if stage 9 "Decoding, with weights chosen on held-out speakers"; then
     asrtrain train-lm --cv "$data/cv" "$data/train" "$data/lm/cv_trigram.arpa"
     asrtrain train-lm "$data/train" "$data/cv" "$data/lm/test_trigram.arpa"
     graph=$exp/tri/graph_trigram cv_graph=$exp/tri/graph_cv_trigram
-    asrtrain make-graph "$data/lang" "$data/lm/test_trigram.arpa" "$exp/tri" "$graph"
-    asrtrain make-graph "$data/lang" "$data/lm/cv_trigram.arpa" "$exp/tri" "$cv_graph"
+    asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test_trigram.arpa" "$exp/tri" "$graph"
+    asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv_trigram.arpa" "$exp/tri" "$cv_graph"
     for dir in "${networks[@]}"; do
       cv=$dir/decode_cv_trigram test=$dir/decode_test_trigram
       asrtrain decode --config "$decode_config" "${jobs[@]}" "$cv_graph" "$dir" "$feats/cv" "$cv"
@@ -126,8 +127,8 @@ if stage 10 "CTC model" with-ctc; then
   dir=$exp/ctc
   asrtrain train-ctc --config "$ctc_config" "${training[@]}" --lang "$data/lang" --init "$final" \
     "$feats/train" "$feats/cv" "$dir"
-  asrtrain make-graph "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
-  asrtrain make-graph "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
+  asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
+  asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
   asrtrain decode --config "$decode_config" "${jobs[@]}" \
     "$dir/graph_cv" "$dir" "$feats/cv" "$dir/decode_cv"
   asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
@@ -140,17 +141,18 @@ fi
 if stage 11 "Rescoring with a recurrent language model" with-rnnlm; then
   dir=$exp/rnnlm
   asrtrain train-rnnlm --config "$rnnlm_config" "${training[@]}" "$data/train" "$data/cv" "$dir"
-  asrtrain rescore --config "$final/decode_cv/weights.conf" --tune "$data/cv/text" \
-    "$final/decode_cv" "$data/lm/cv.arpa" "$dir" "$dir/decode_cv"
-  asrtrain rescore --config "$dir/decode_cv/weights.conf" \
-    "$final/decode_test" "$data/lm/test.arpa" "$dir" "$dir/decode_test"
-  asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
-  record_result last "$dir/decode_test" "$final/model.safetensors" "$final/decode_test/text"
+  rescore_best "$dir" "$dir"
+fi
+
+if stage 11 "Rescoring with a pretrained language model" rescore-lm; then
+  asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm"
+  rnnlm=none
+  if $with_rnnlm; then rnnlm=$exp/rnnlm; fi
+  rescore_best "$exp/rescored" "$rnnlm" --pretrained-lm "$exp/pretrained_lm"
 fi
 
 if stage 12 "Model folder and report"; then
-  asrtrain export-model --config "$decode_config" --config "$final/decode_cv/weights.conf" \
-    "$final" "$exp/tri/graph" "$data/lang" "$data/lm/test.arpa" "$feats/train" "$work_dir/model"
+  export_best "$work_dir/model"
   find_scored_experiments
   asrtrain report --output "$work_dir/report.html" --title "AN4" "${scored[@]}"
 fi

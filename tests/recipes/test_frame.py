@@ -165,3 +165,23 @@ def test_a_late_start_without_a_score_says_so(run):
     assert (
         "No system has a current score" in run(COUNTING + "finish_recipe End", "--stage=9").stderr
     )
+
+
+@pytest.mark.parametrize(("ctc_heard", "best"), [("one two", "ctc"), ("one", "dnn")])
+def test_the_final_system_is_the_best_on_held_out_speech(run, tmp_path, ctc_heard, best):
+    texts = {
+        "data/cv/text": "one two",
+        "data/test/text": "red sky",
+        "exp/dnn/decode_cv/text_tuned": "one too",
+        "exp/dnn/decode_test/text": "red sly",
+        "exp/ctc/decode_cv/text_tuned": ctc_heard,
+        "exp/ctc/decode_test/text": "bed",
+    }
+    for name, words in texts.items():
+        (tmp_path / "work" / name).parent.mkdir(parents=True)
+        (tmp_path / "work" / name).write_text(f"a {words}\n")
+    ctc = SCORING.replace("$dnn", "$exp/ctc").replace("last", "last" if best == "dnn" else "first")
+    done = run(SCORING + ctc + "finish_recipe End", "--with-ctc=true", "--stop-stage=11")
+    assert systems(tmp_path / "work")[-1] == f"exp/{best}/decode_test"
+    cer = {"ctc": "%CER 66.67 [ 4 / 6", "dnn": "%CER 16.67 [ 1 / 6"}[best]
+    assert f"exp/{best}/decode_test\n{cer}" in done.stdout

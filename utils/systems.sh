@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
+# Choosing among a run's systems on held-out speakers, then rescoring and exporting the best.
+# recipe.sh sources this file.
+
+name_systems() {
+  lang=$data/lang cv_lm=$data/lm/cv.arpa test_lm=$data/lm/test.arpa
+  # The first of equals wins.
+  first_passes=("$final") rescorings=()
+  if $with_realign; then first_passes+=("$dnn"); fi
+  if $with_ctc; then first_passes+=("$exp/ctc"); fi
+  if $with_gmm_decode; then first_passes+=("$exp/tri"); fi
+  if $with_rnnlm; then rescorings+=("$exp/rnnlm"); fi
+  if [ -n "$rescore_lm" ]; then rescorings+=("$exp/rescored"); fi
+}
+
+# graph_of DIR, cv_graph_of DIR, feats_of DIR: what a first pass decodes with.
+graph_of() {
+  if [ "$1" = "$exp/ctc" ]; then echo "$1/graph"; else echo "$exp/tri/graph"; fi
+}
+cv_graph_of() {
+  echo "$(graph_of "$1")_cv"
+}
+feats_of() {
+  if [ "$1" = "$exp/tri" ]; then echo "$data"; else echo "$feats"; fi
+}
+
+final_system() {
+  "$python" -P -X utf8 -m asrtrain.scoring.final_system "$1" "$work_dir/" "${@:2}"
+}
+
+# choose_best DIR...: set $best to the one with the lowest held-out WER, and list it last.
+choose_best() {
+  drop_stale_results
+  best=$work_dir/$(final_system choose "${@#"$work_dir"/}")
+}
+
+choose_final_system() {
+  choose_best "${first_passes[@]}" ${rescorings[@]+"${rescorings[@]}"}
+}
+
+# rescore_best DIR RNNLM [FLAG...]: rescore the best first pass into DIR, and score it.
+rescore_best() {
+  local dir=$1
+  choose_best "${first_passes[@]}"
+  asrtrain rescore --config "$best/decode_cv/weights.conf" --tune "$data/cv/text" \
+    "${@:3}" "$best/decode_cv" "$cv_lm" "$2" "$dir/decode_cv"
+  asrtrain rescore --config "$dir/decode_cv/weights.conf" \
+    "${@:3}" "$best/decode_test" "$test_lm" "$2" "$dir/decode_test"
+  echo "${best#"$exp"/}" >"$dir/first_pass"
+  asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+  record_result last "$dir/decode_test" "$best/model.safetensors" "$best/decode_test/text"
+}
+
+# export_best MODEL: the best system, with its confidences calibrated on held-out speakers.
+export_best() {
+  local first_pass search calibrated rescoring=()
+  choose_final_system
+  first_pass=$best calibrated=$best/calibration
+  if [ -f "$best/first_pass" ]; then
+    first_pass=$exp/$(cat "$best/first_pass") calibrated=$best/decode_cv
+    rescoring=(--rescoring "$best/decode_test")
+  fi
+  search=(--config "$decode_config" --config "$first_pass/decode_cv/weights.conf")
+  if [ "$best" = "$first_pass" ]; then # its confidences depend on the tuned weights
+    asrtrain decode "${search[@]}" "${jobs[@]}" \
+      "$(cv_graph_of "$best")" "$best" "$(feats_of "$best")/cv" "$calibrated"
+  fi
+  asrtrain calibrate "$calibrated" "$data/cv/text"
+  asrtrain export-model "${search[@]}" --calibration "$calibrated" \
+    ${rescoring[@]+"${rescoring[@]}"} "$first_pass" "$(graph_of "$first_pass")" "$lang" "$test_lm" \
+    "$(feats_of "$first_pass")/train" "$1"
+}
