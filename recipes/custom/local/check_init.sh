@@ -5,11 +5,11 @@
 for name in model.json lang/lang.json graph/HCLG.fst lm.arpa.gz; do
   [ -f "$init/$name" ] || die "--init: $init has no $name. Name the folder model of a recipe."
 done
-[ -f "$init/network/model.safetensors" ] && [ -f "$init/network/tree" ] ||
-  die "--init takes a frame-level network, and $init is a GMM or a CTC model. See train-ctc --init."
+[ -f "$init/network/model.safetensors" ] ||
+  die "--init takes a network, and $init is a GMM. Train on all the speech, without --init."
 ! [ "$init" -ef "$work_dir/model" ] ||
   die "This run would replace $init, which it starts from. Name a new --work-dir."
-for name in encoder lm with_gmm_decode with_pretrain with_realign with_ctc with_rnnlm; do
+for name in encoder lm open_vocabulary rescore_lm with_{gmm_decode,pretrain,realign,ctc,rnnlm}; do
   case ${!name} in "" | false) ;; *) die "--${name//_/-} does not go with --init. Leave it out." ;; esac
 done
 for name in fbank mono tri; do

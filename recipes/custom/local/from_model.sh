@@ -1,8 +1,13 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154  # variables pass between run.sh and the files that it sources
+# shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
 # The stages of run.sh --init after stage 0. The model stands in for the GMMs.
 
-feats=$data/feats
+feats=$data/feats lang=$exp/words/lang
+cv_lm=$exp/words_cv/lm.arpa.gz test_lm=$exp/words/lm.arpa.gz
+graph_of() { echo "$exp/words/graph"; }
+cv_graph_of() { echo "$exp/words_cv/graph"; }
+tokens=$init/network/tokens.txt # only a CTC model has them
+if [ -d "$init/rnnlm" ] || [ -d "$init/pretrained_lm" ]; then rescorings=("$exp/rescored"); fi
 if [ "$dnn_config" = "$(default_conf dnn.conf)" ]; then
   dnn_config=$(default_conf dnn_init.conf)
 fi
@@ -22,13 +27,18 @@ if stage 2 "The model with the new words and text"; then
   asrtrain update-vocabulary "${words[@]}" --add-text "$data/cv" "$init" "$exp/words"
 fi
 
-if stage 4 "Alignment by the model"; then
-  asrtrain align "${jobs[@]}" "$exp/words/lang" "$init" "$feats/train" "$feats/cv" "$exp/init_ali"
+if [ ! -f "$tokens" ] && stage 4 "Alignment by the model"; then
+  asrtrain align "${jobs[@]}" "$lang" "$init" "$feats/train" "$feats/cv" "$exp/init_ali"
 fi
 
 if stage 7 "The network, trained on"; then
-  asrtrain train-dnn --config "$dnn_config" "${training[@]}" --init "$init" \
-    "$feats/train" "$feats/cv" "$exp/init_ali" "$dnn"
+  training+=(--config "$dnn_config" --init "$init")
+  if [ -f "$tokens" ]; then
+    if grep -q phones "$init/network/ctc.json"; then training+=(--lang "$lang"); fi
+    asrtrain train-ctc "${training[@]}" --tokens "$tokens" "$feats/train" "$feats/cv" "$dnn"
+  else
+    asrtrain train-dnn "${training[@]}" "$feats/train" "$feats/cv" "$exp/init_ali" "$dnn"
+  fi
 fi
 
 # decode_and_score MODEL CV_GRAPH TEST_GRAPH DIR
@@ -47,9 +57,15 @@ if stage 9 "The old model and the new, on the same held-out speech"; then
   asrtrain compare "$data/test/text" "$exp/old_model/decode_test" "$dnn/decode_test"
 fi
 
+if [ ${#rescorings[@]} -gt 0 ] && stage 11 "Rescoring with the model's language models"; then
+  models=(none)
+  if [ -d "$init/rnnlm" ]; then models=("$init/rnnlm"); fi
+  if [ -d "$init/pretrained_lm" ]; then models+=(--pretrained-lm "$init/pretrained_lm"); fi
+  rescore_best "$exp/rescored" "${models[@]}"
+fi
+
 if stage 12 "Model folder and report"; then
-  asrtrain export-model --config "$decode_config" --config "$dnn/decode_cv/weights.conf" "$dnn" \
-    "$exp/words/graph" "$exp/words/lang" "$exp/words/lm.arpa.gz" "$feats/train" "$work_dir/model"
+  export_best "$work_dir/model"
   find_scored_experiments
   asrtrain report --output "$work_dir/report.html" --title "From $init" "${scored[@]}"
 fi
