@@ -6,12 +6,13 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
+from asrtrain.base.contents import Contents
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import NewerFormat, locked, read_json, write_json, write_lines
 from asrtrain.base.options import to_record
@@ -55,19 +56,6 @@ def fingerprint(*inputs: Path | str) -> str:
             digest.update(os.urandom(16))
         digest.update(b"\0")
     return digest.hexdigest()[:16]
-
-
-def stamp(paths: Iterable[Path]) -> str:
-    """A digest that is quick to take, and that changes when a file is written, copied or moved."""
-
-    def times(path: Path) -> str:
-        try:
-            status = path.stat()
-        except (OSError, ValueError):
-            return "missing"
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-    return fingerprint(*map(times, paths))
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
@@ -125,7 +113,8 @@ class Output:
     """The files that one command makes in a directory.
 
     `products` are glob patterns within the directory. `inputs` maps a name that users know, such
-    as "the lexicon", to a file or a fingerprint.
+    as "the lexicon", to a file or a fingerprint. `sampled` are files that those fingerprints cover
+    only in part.
     """
 
     def __init__(
@@ -135,6 +124,7 @@ class Output:
         options: Any,
         inputs: Mapping[str, Path | str],
         products: Sequence[str],
+        sampled: Iterable[Path] = (),
     ) -> None:
         self.directory = directory
         self._record = directory / f".{command}.json"
@@ -145,12 +135,17 @@ class Output:
         }
         self._num_jobs = _num_jobs(options)
         self._patterns = products
+        files = (path for path in inputs.values() if isinstance(path, Path) and path.is_file())
+        large = (path for path in files if path.stat().st_size > 2 * _HASHED_BYTES)
+        self.contents = Contents(directory / f".{command}.contents", [*sampled, *large])
+        self._reason: str | None = None
 
-    def is_current(self) -> bool:
-        current = self._why_stale() is None
-        if current:
+    def is_current(self, unless: Callable[[], str | None] = lambda: None) -> bool:
+        """`unless` may give a reason to make it again that no fingerprint shows."""
+        self._reason = self._why_stale() or unless()
+        if self._reason is None:
             log.info("%s is up to date.", self.directory)
-        return current
+        return self._reason is None
 
     @contextmanager
     def rebuilding(self, model_file: str | None = None) -> Iterator[bool]:
@@ -160,7 +155,7 @@ class Output:
         `model_file`, all of it is moved aside instead. If the same work last ended in `JobsFailed`,
         nothing is cleared, and the block is told that it resumes.
         """
-        reason = self._why_stale() or "it is being made again"
+        reason = self._reason or self._why_stale() or "it is being made again"
         if model_file is not None and (self.directory / model_file).exists():
             with locked(self.directory):
                 move_aside(self.directory, reason)
@@ -168,6 +163,7 @@ class Output:
             log.info("Making %s again: %s.", self.directory, reason)
         with locked(self.directory):
             with self._attempt() as resuming:
+                self.contents.save()
                 yield resuming
             products = {
                 str(product.relative_to(self.directory)): fingerprint(product)
@@ -192,6 +188,7 @@ class Output:
         if not was_killed and not (mark and fingerprint(*self._products()) in mark):
             set_aside_foreign(self.directory, self._products())
         resuming = bool(mark) and progress() in mark
+        resuming = resuming and not self.contents.changed_since(self._unfinished)
         with suppress(FileNotFoundError):
             self._record.replace(self._unfinished)
         write_lines(self._unfinished, [])
@@ -221,6 +218,8 @@ class Output:
         for name, digest in record["products"].items():
             if fingerprint(self.directory / name) != digest:
                 reasons.append(f"{name} is missing or was altered")
+        if not reasons and self.contents.changed_since(self._record):
+            return "an input file was edited"
         return first_few(reasons, separator="; ") or None
 
 

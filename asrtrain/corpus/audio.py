@@ -13,8 +13,8 @@ from typing import IO
 import numpy as np
 import soundfile
 
+from asrtrain.base.contents import stamp
 from asrtrain.base.errors import UserError
-from asrtrain.base.outputs import stamp
 from asrtrain.corpus.audio_bytes import ByteRange, output_of, split_at_joins, temporary_copy
 from asrtrain.corpus.audio_file import INT16_SCALE, AudioFile, Faults, resampled
 from asrtrain.corpus.audio_headers import check_header, mp3_states_length
@@ -88,7 +88,7 @@ class _LastRecording(threading.local):
         self._reopen: _Opener = lambda: None
 
     def open(self, source: AudioSource) -> AudioFile:
-        key = source, stamp(filter(None, [source.path]))
+        key = source, stamp(source.files())
         if key == self._key and (sound := self._reopen()) is not None:
             return sound
         self._key = None
@@ -104,10 +104,16 @@ _last = _LastRecording()
 def _open(source: AudioSource, files: ExitStack) -> tuple[AudioFile, _Opener]:
     """The recording, and a quick way to open it again while `files` stay open."""
     whole = ByteRange(files.enter_context(_bytes_of(source)))
+    if (offset := source.offset) is not None:
+        if whole.at(offset, 4) != b"RIFF":
+            raise UserError(f"{source} is not the start of a WAV. Make its wav.scp again.")
+        end = offset + 8 + int.from_bytes(whole.at(offset + 4, 4), "little")
+        whole = whole.cut(offset, min(end, whole.length))
     _check_magic(source, whole.at(0, 1024))
     parts = split_at_joins(whole)
     if len(parts) == 1:
-        reopen = functools.partial(_open_in_place, parts[0], source, source.path)
+        path = source.path if offset is None else None
+        reopen = functools.partial(_open_in_place, parts[0], source, path)
         if (sound := reopen()) is not None:
             if sound.has_random_access:
                 return sound, reopen
@@ -117,7 +123,7 @@ def _open(source: AudioSource, files: ExitStack) -> tuple[AudioFile, _Opener]:
 
 
 def _bytes_of(source: AudioSource) -> IO[bytes]:
-    if (path := source.path) is None:
+    if (path := source.file) is None:
         return output_of(str(source.command))
     try:
         if not path.is_file() and path.exists():

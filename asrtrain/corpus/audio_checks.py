@@ -55,7 +55,7 @@ def audio_problem(candidate: Candidate, facts: AudioInfo) -> Problem | None:
     place = "" if candidate.place == str(source) else f"{candidate.place}: "
     length = f"{facts.seconds:.2f} s"
     if facts.error:
-        missing = source is not None and source.path is not None and not is_file(source.path)
+        missing = source is not None and source.file is not None and not is_file(source.file)
         return Problem("no audio" if missing else "unreadable audio", place + facts.error)
     overshoot = (end or start) - facts.seconds
     seconds = min(end or math.inf, facts.seconds) - start
@@ -81,6 +81,12 @@ def audio_problem(candidate: Candidate, facts: AudioInfo) -> Problem | None:
     else:
         return None
     return Problem(kind, f"{place}{source} {fault}")
+
+
+def now_readable(sources: Iterable[AudioSource], allow_commands: bool) -> str | None:
+    """Try again those that failed, as the cause may have passed. Says which one is now read."""
+    found = (s for s in dict.fromkeys(sources) if not _inspect(s, allow_commands).error)
+    return next((f"{source} can now be read" for source in found), None)
 
 
 def report_resampling(rates: Sequence[tuple[str, int]], rate: int, noun: str) -> None:
@@ -124,7 +130,8 @@ def _note(faults: Faults) -> str:
 def _kaldi_reads(sound: AudioFile) -> bool:
     """Whether Kaldi gets the same samples from the bare path. It reads some suffixes as syntax."""
     name = str(sound.source)
-    plain_name = name.isprintable() and name.lower().endswith(".wav")
+    whole_file = name.lower().endswith(".wav") and isinstance(sound.name, bytes)
+    plain_name = name.isprintable() and (whole_file or sound.source.offset is not None)
     is_mono_pcm = sound.subtype == "PCM_16" and sound.channels == 1
     is_wav = sound.format in ("WAV", "WAVEX")
-    return plain_name and is_wav and is_mono_pcm and isinstance(sound.name, bytes)
+    return plain_name and is_wav and is_mono_pcm

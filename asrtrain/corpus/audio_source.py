@@ -14,6 +14,7 @@ from asrtrain.base.outputs import fingerprint
 # Users' data dirs hold this name, so the module cannot move.
 _CONVERTER = ["-m", "asrtrain.corpus.as_wav"]
 _SIMPLE_WORD = re.compile(r"(?:[^ \t']|'[^']*')+")
+_ARCHIVE_OFFSET = re.compile(r"(?<=[^/]):([0-9]{1,18})\Z")
 _SAMPLED_BYTES = 4096
 
 
@@ -48,13 +49,31 @@ class AudioSource:
         name = str(self.path) if str(self.path).isprintable() else self.path.as_uri()
         return shlex.join([sys.executable, *_CONVERTER, str(self.wav_rate), name]) + " |"
 
-    def fingerprint(self) -> str:
-        """Of a file, its size and three samples of its bytes. Of a command, also its own text."""
-        if self.path is not None:
-            return f"{self.wav_rate} {_sample_file(self.path)}"
+    @property
+    def offset(self) -> int | None:
+        """Where it starts in an archive, as in the wav.ark:3 that Kaldi's wav-copy writes."""
+        found = _ARCHIVE_OFFSET.search(str(self.path))
+        return int(found[1]) if found and not os.path.isfile(str(self.path)) else None  # noqa: PTH113
+
+    @property
+    def file(self) -> Path | None:
+        """The path without any offset."""
+        return self.path if self.offset is None else Path(str(self.path).rpartition(":")[0])
+
+    def files(self) -> list[Path]:
+        """Its file, or each word of its command as if it were one."""
+        if file := self.file:
+            return [file]
         words = shell_words(str(self.command))
         base = Path(words[1] if words[:1] == ["cd"] and len(words) > 1 else ".")
-        return fingerprint(str(self.command), *(_sample_file(base / word) for word in words))
+        return [base / word for word in words]
+
+    def fingerprint(self) -> str:
+        """Of a file, its size and three samples of its bytes. Of a command, also its own text."""
+        samples = list(map(_sample_file, self.files()))
+        if self.path is None:
+            return fingerprint(str(self.command), *samples)
+        return f"{self.wav_rate} {samples[0]}" + (f" {self.offset}" if self.offset else "")
 
     def __str__(self) -> str:
         return f"`{self.command}`" if self.path is None else str(self.path)

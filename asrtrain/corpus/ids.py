@@ -1,5 +1,6 @@
 """Ids that are unique, and that sort in the same order as their speakers, as Kaldi requires."""
 
+import hashlib
 import itertools
 import re
 import unicodedata
@@ -7,7 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from asrtrain.corpus.candidates import Candidate
 
-_MAX_NAME_LENGTH = 48
+MAX_NAME_LENGTH = 48
+_CHECKSUM_LENGTH = 12
+_DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{128}")  # such as Common Voice's speakers
 
 Ids = list[tuple[str, str]]  # (utterance, speaker)
 
@@ -31,7 +34,13 @@ def first_out_of_order(ids: Iterable[tuple[str, str]]) -> str | None:
 
 def safe_id(name: str) -> str:
     """A name from a file or a cell, made safe as an id and as a file name."""
-    letters = unicodedata.normalize("NFC", name)[:_MAX_NAME_LENGTH]
+    letters = unicodedata.normalize("NFC", name)
+    if _DIGEST.fullmatch(letters):
+        return letters[:MAX_NAME_LENGTH]
+    if len(letters) > MAX_NAME_LENGTH:  # A checksum keeps it apart from those of other imports.
+        checksum = hashlib.sha256(letters.encode(errors="surrogatepass")).hexdigest()
+        end = f"_{checksum[:_CHECKSUM_LENGTH]}"
+        letters = letters[: MAX_NAME_LENGTH - len(end)] + end
     safe = (c if c in ".-" or unicodedata.category(c)[0] in "LMN" else "_" for c in letters)
     return re.sub(r"^[.-]|^$", "_", "".join(safe))
 

@@ -8,7 +8,7 @@ from asrtrain.corpus.audio_checks import AudioInfo, audio_problem, inspect_all, 
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing, Problem
 from asrtrain.corpus.data_dir import DataDir, Utterance
-from asrtrain.corpus.ids import assign_ids, safe_id, unique
+from asrtrain.corpus.ids import MAX_NAME_LENGTH, assign_ids, safe_id, unique
 from asrtrain.corpus.normalise import Case, is_reserved
 from asrtrain.corpus.orthography import Orthography
 
@@ -43,13 +43,11 @@ def import_listing(
 
     A test set keeps empty transcripts, and those whose audio is bad, as both count in its score.
     """
-    candidates = sorted(listing.candidates, key=lambda c: (c.name, str(c.source), c.start or 0))
-    facts = inspect_all((cand for cand in candidates if not cand.fault), allow_commands)
+    named = with_ids(listing)
+    facts = inspect_all((cand for cand, _ in named if not cand.fault), allow_commands)
     result = ImportedCorpus(list(listing.problems))
     kept = []
-    for cand, (key, speaker) in zip(
-        candidates, assign_ids(candidates, listing.has_ids), strict=True
-    ):
+    for cand, (key, speaker) in named:
         words = None if cand.text is None else _words(cand.text, case, orthography)
         problem = cand.fault or (cand.source and audio_problem(cand, facts[cand.source]))
         if words == () and not is_test and (not problem or problem.harmless):
@@ -60,13 +58,19 @@ def import_listing(
             kept.append((Utterance(key, speaker, words, key), cand))
         elif is_test and words:
             result.without_audio[key] = words
-        if listing.has_ids and key != cand.name:
+        if (listing.has_ids or len(cand.name) > MAX_NAME_LENGTH) and key != cand.name:
             result.original_ids[key] = " ".join(cand.name.split())
     _add_audio(result, kept, facts)
     for utterance, cand in kept:
         if channel := listing.channels.get(cand.recording):
             result.channels[result.utterances[utterance.id].recording] = channel
     return result
+
+
+def with_ids(listing: Listing) -> list[tuple[Candidate, tuple[str, str]]]:
+    """Each candidate, with its utterance id and its speaker id."""
+    candidates = sorted(listing.candidates, key=lambda c: (c.name, str(c.source), c.start or 0))
+    return list(zip(candidates, assign_ids(candidates, listing.has_ids), strict=True))
 
 
 def _words(text: str, case: Case | None, orthography: Orthography) -> tuple[str, ...]:

@@ -140,7 +140,7 @@ def _base_of_relative_paths(directory: Path, sources: list[AudioSource]) -> Path
 
 
 def _names_in(source: AudioSource) -> list[str]:
-    return [str(source.path)] if source.path else shell_words(str(source.command))
+    return [str(source.file)] if source.path else shell_words(str(source.command))
 
 
 def _anchored(source: AudioSource, base: Path) -> AudioSource:

@@ -7,7 +7,7 @@ import math
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -18,7 +18,7 @@ from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.options import declared, to_record
 from asrtrain.base.outputs import Output, fingerprint
-from asrtrain.corpus.audio import probe_audio
+from asrtrain.corpus.audio import probe_audio, read_audio
 from asrtrain.corpus.audio_checks import report_resampling
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.cmvn import CmvnStats
@@ -79,16 +79,16 @@ def make_features(
     }
     if files := features.files():  # export-model finds them through the record
         inputs["the extractor's location"] = str(min(files.values()))
-    output = Output(data_dir, "features", _AllOptions(features, options), inputs, _PRODUCTS)
-    if output.is_current():
+    audio = (file for source in data.recordings.values() for file in source.files())
+    output = Output(data_dir, "features", _AllOptions(features, options), inputs, _PRODUCTS, audio)
+    if output.is_current(lambda: _now_readable(data, options.allow_commands)):
         return
     features = _with_settled_rate(features, data)
     dim = features.extractor().dim  # bad options fail here, while any old features are intact
     before_work()
     with output.rebuilding():
-        work = fingerprint(
-            json.dumps([to_record(features, True), to_record(options, True), inputs])
-        )
+        settings = [to_record(features, True), to_record(options, True), inputs]
+        work = fingerprint(json.dumps(settings), output.contents.digest)
         outcomes = _run_jobs(data, directory, features, options, f".partial.{work}")
         made = _report_dropped(outcomes, directory, options.max_dropped)
         _write_stats(directory, sorted({outcome.archive for outcome in outcomes}))
@@ -103,6 +103,19 @@ def make_features(
         *(data_dir, dim, features.kind, features.sample_rate),
         *(counted(len(made), "utterance"), sum(utt.frames for utt in made)),
     )
+
+
+def _now_readable(data: DataDir, allow_commands: bool) -> str | None:
+    """Try again what could not be read, as the cause may have passed."""
+    path = data.path / _DROPPED_FILE
+    text = path.read_text("utf-8", "surrogateescape") if path.exists() else ""
+    for line in text.split("\n")[:-1]:
+        utt = data.utterances[line.partition(" ")[0]]
+        if str(source := data.recordings[utt.recording]) in line:  # as only such failures name it
+            with suppress(UserError):
+                read_audio(source, None, utt.start, utt.end, allow_commands)
+                return f"{source} can now be read"
+    return None
 
 
 def _check_usable(data: DataDir, options: MakingOptions) -> None:

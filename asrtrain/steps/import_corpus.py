@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Literal
 
 from asrtrain.base.errors import UserError, counted, first_few
-from asrtrain.base.files import write_lines
+from asrtrain.base.files import read_lines, write_lines
 from asrtrain.base.options import auto, option
 from asrtrain.base.outputs import Output, fingerprint
+from asrtrain.corpus.audio_checks import now_readable
+from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Listing, Problem
 from asrtrain.corpus.data_dir import PRODUCTS, carried_channels, claim_output, orthography_of
-from asrtrain.corpus.importing import ImportedCorpus, import_listing
+from asrtrain.corpus.importing import ImportedCorpus, import_listing, with_ids
 from asrtrain.corpus.lost_letters import warn_of_lost_letters
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.corpus.orthography import Orthography
@@ -84,8 +86,9 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     inputs = {"the corpus": _fingerprint(listing), "the case or --test-for": f"{case} {is_test}"}
     channels = carried_channels(listing.channels)
     extras = orthography.as_input() | channels
-    output = Output(data, "import-corpus", options, inputs | extras, (*PRODUCTS, *channels))
-    if output.is_current():
+    audio = (file for source in _sources(listing) for file in source.files())
+    output = Output(data, "import-corpus", options, inputs | extras, (*PRODUCTS, *channels), audio)
+    if output.is_current(lambda: now_readable(_unreadable(listing, data), options.allow_commands)):
         return
     with output.rebuilding():
         folding = case if options.normalise else None
@@ -96,7 +99,9 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
         if renamed := sorted(result.original_ids.items()):
             write_lines(data / "original_ids", map(" ".join, renamed))
             ids = counted(len(renamed), "id")
-            log.warning("Kaldi's rules changed %s: see %s.", ids, data / "original_ids")
+            log.warning(
+                "Shortened or made valid: %s. See %s.", ids, data / "original_ids"
+            )
     if all(utt.words is None for utt in result.utterances.values()):
         log.warning("%s has no transcripts, so it can be decoded but not trained on.", source)
     if not is_test:
@@ -160,9 +165,20 @@ def _report_spelling(texts: list[str], orthography: Orthography, options: Import
 
 def _fingerprint(listing: Listing) -> str:
     """Covers paths, which wav.scp holds. Changing these reprs or messages makes old work stale."""
-    sources = dict.fromkeys(entry.source for entry in listing.candidates if entry.source)
     lines = map(repr, [*listing.candidates, *listing.problems])
-    return fingerprint(*lines, *(source.fingerprint() for source in sources))
+    return fingerprint(*lines, *(source.fingerprint() for source in _sources(listing)))
+
+
+def _sources(listing: Listing) -> list[AudioSource]:
+    return list(dict.fromkeys(entry.source for entry in listing.candidates if entry.source))
+
+
+def _unreadable(listing: Listing, data: Path) -> list[AudioSource]:
+    """The audio that the last import could not read."""
+    lines = read_lines(data / "dropped.txt") if (data / "dropped.txt").exists() else ()
+    keys = {line.split("\t")[0] for _, line in lines if "\tunreadable audio\t" in line}
+    named = with_ids(listing) if keys else []
+    return [entry.source for entry, (key, _) in named if key in keys and entry.source]
 
 
 def _report_problems(result: ImportedCorpus, data: Path, max_dropped: float) -> None:

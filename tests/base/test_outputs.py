@@ -33,6 +33,16 @@ def test_a_rerun_redoes_only_what_is_stale(tmp_path):
     assert not make(tmp_path)
 
 
+def test_an_edit_in_the_middle_of_a_large_input_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr("asrtrain.base.outputs._BLOCK_BYTES", 2)
+    monkeypatch.setattr("asrtrain.base.outputs._HASHED_BYTES", 4)
+    runs = []
+    for text in ("start one end", "start one end", "start two end"):
+        (tmp_path / "source").write_text(text)
+        runs.append(make(tmp_path))
+    assert runs == [True, False, True]
+
+
 def test_a_failed_step_is_not_current(tmp_path):
     for _ in range(2):
         with pytest.raises(FileNotFoundError):

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import soundfile
 
+import asrtrain
 from asrtrain.base.errors import UserError
 from asrtrain.corpus import audio_file
 from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
 from asrtrain.runtime.audio_inputs import mono_samples
-from tests.corpus.making import damaged, ffmpeg, tone, write_audio
+from tests.corpus.making import damaged, ffmpeg, table, tone, write_audio, write_files
 
 
 def assert_is_tone(samples, seconds=0.5, tolerance=0.01):
@@ -191,3 +192,17 @@ def test_damaged_files_give_samples_or_a_message(tmp_path, kind):
             assert str(tmp_path / "b") in str(error)
         else:
             assert np.isfinite(samples).all()
+
+
+def test_recordings_in_an_archive_that_kaldi_wrote(tmp_path, kaldi):
+    source = write_files(
+        tmp_path / "source", {"a.wav": 1, "b.wav": 0.5, "in": "a a.wav\nb b.wav"}
+    )
+    kaldi("wav-copy scp:in ark,scp:wav.ark,wav.scp", cwd=source)
+    asrtrain.import_corpus(source, data := tmp_path / "data")
+    entries = table(data / "wav.scp")
+    assert entries["a"] == f"{source}/wav.ark:2"
+    assert table(data / "utt2dur") == {"a": "1.000", "b": "0.500"}
+    assert_is_tone(read_audio(AudioSource.parse(entries["b"]))[0])
+    with pytest.raises(UserError, match="not the start of a WAV"):
+        read_audio(AudioSource(source / "wav.ark:3"))

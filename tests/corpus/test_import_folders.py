@@ -175,6 +175,17 @@ def test_a_rerun_skips_until_something_changes(source, data):
     assert table(data / "text") == {"a": "Y!"}
 
 
+def test_long_names_stay_apart_between_imports_and_lead_back_to_their_files(tmp_path):
+    found = {}
+    for number in (1, 2):
+        name, data = f"{'recorder ' * 27}{number}", tmp_path / f"data{number}"
+        corpus = write_files(tmp_path / str(number), {f"{name}.wav": 0.5, f"{name}.txt": "x"})
+        asrtrain.import_corpus(corpus, data)
+        assert table(data / "original_ids") == dict.fromkeys(table(data / "text"), name)
+        found |= table(data / "text")
+    assert list(map(len, found)) == [48, 48]
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [

@@ -1,5 +1,8 @@
 import logging
+import os
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
+from asrtrain.steps.import_corpus import import_corpus
 from asrtrain.steps.make_features import make_fbank, make_mfcc
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX
 from asrtrain.tables.objects import reading_object
@@ -92,6 +96,54 @@ def test_a_rerun_skips_what_is_current_and_redoes_what_is_stale(data):
     assert FeatureSet(data).fingerprints != first
     make_fbank(data)
     assert FeatureSet(data).fingerprints == first
+
+
+def test_audio_that_is_edited_in_place_is_noticed_and_audio_that_is_touched_is_not(tmp_path):
+    data = make_data_dir(tmp_path / "data", {"a-1": (np.tile(vowel(), 8), 16000)})
+    (audio,) = Path(f"{data} audio").glob("*.wav")
+    make_fbank(data)
+    first, written = FeatureSet(data).read("a-1"), (data / "feats.scp").stat().st_mtime_ns
+    for note_is_lost in (False, True):  # Release 1.0.0 kept none.
+        audio.touch()
+        if note_is_lost:
+            (data / ".features.contents").unlink()
+        make_fbank(data)
+        assert (data / "feats.scp").stat().st_mtime_ns == written
+    before = audio.stat()
+    with audio.open("r+b") as stream:  # a bleep, away from the start, the middle and the end
+        stream.seek(16000)
+        stream.write(bytes(3200))
+    os.utime(audio, ns=(before.st_atime_ns, before.st_mtime_ns))
+    make_fbank(data)
+    changed = np.flatnonzero((FeatureSet(data).read("a-1") != first).any(axis=1))
+    assert (changed[0], changed[-1]) == (48, 59)
+
+
+@pytest.mark.parametrize("table", ["wav.scp", "feats.scp"])
+def test_audio_that_failed_for_a_passing_cause_is_tried_again(tmp_path, monkeypatch, table):
+    source = make_data_dir(tmp_path / "source", dict.fromkeys(["a-1", "a-2"], (vowel(), 16000)))
+    first, second = (source / "wav.scp").read_text().splitlines()
+    (source / "wav.scp").write_text(f"{first}\na-2 $READER {shlex.quote(second[4:])} |\n")
+    data = source if table == "feats.scp" else tmp_path / "data"
+
+    def run(reader):
+        monkeypatch.setenv("READER", reader)
+        if data == source:
+            make_fbank(data, max_dropped=1)
+        else:
+            import_corpus(source, data, max_dropped=1)
+        return len((data / table).read_text().splitlines()), (data / table).stat().st_mtime_ns
+
+    failed = run("false")
+    assert failed[0] == 1 and run("false") == failed
+    assert run("cat")[0] == 2
+
+
+def test_the_features_of_a_kaldi_dir_are_backed_up(data):
+    (data / "feats.scp").write_text("Kaldi's")
+    make_fbank(data)
+    make_fbank(data, num_mel_bins=20)
+    assert [path.read_text() for path in data.glob("backup*/*")] == ["Kaldi's"]
 
 
 def test_features_outlive_a_rerun_with_the_audio_gone(data):
