@@ -23,12 +23,16 @@ _ArcRow = tuple[int, int, int, float, float, np.ndarray]  # a LATTICE_ARC and it
 
 
 class _LatticeCodec:
-    def read(self, stream: Input, place: str) -> Lattice:
+    """None is the empty lattice, which Kaldi writes where no path is left."""
+
+    def read(self, stream: Input, place: str) -> Lattice | None:
         try:
             header = read_header(stream)
             if (header.layout, header.arc_type) != ("vector", _ARC_TYPE):
                 raise ValueError(f"its arcs are of type {header.arc_type!r}")
             end = header.num_states
+            if (header.start, end) == (-1, 0):
+                return None
             rows = [row for state in range(end) for row in _read_state(stream, state, end)]
             return _connect(rows, header.start, end)
         except (ValueError, struct.error) as error:
@@ -38,7 +42,8 @@ class _LatticeCodec:
                 "a lattice of Kaldi's with lattice-copy."
             ) from None
 
-    def write(self, stream: BinaryIO, value: Lattice, binary: bool) -> None:
+    def write(self, stream: BinaryIO, value: Lattice | None, binary: bool) -> None:
+        assert value is not None
         if not binary:
             raise UserError("lattices are written in binary only. Remove the flag t.")
         end = value.num_states - 1
@@ -108,4 +113,4 @@ def _topological_ranks(rows: list[_ArcRow]) -> dict[int, int]:
         raise ValueError("it has a cycle") from None
 
 
-LATTICE: Codec[Lattice] = _LatticeCodec()
+LATTICE: Codec[Lattice | None] = _LatticeCodec()

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, replace
@@ -22,6 +23,8 @@ from asrtrain.lattice.lattice import Lattice
 from asrtrain.lattice.weights import Weights
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.symbols import SymbolTable
+
+log = logging.getLogger(__name__)
 
 WEIGHTS_RECORD = "decode.json"
 _DATA_NOTE = "data_dir"
@@ -56,9 +59,16 @@ class DecodeDir:
     def utterances(self) -> list[str]:
         """Those in `text`, which also has a line for any that has no lattice."""
         text = self.path / "text"
-        return list(read_transcripts(text)) if text.exists() else [k for k, _ in self.lattices()]
+        return list(read_transcripts(text)) if text.exists() else [k for k, _ in self._entries()]
 
     def lattices(self) -> Iterator[tuple[str, Lattice]]:
+        for key, lattice in self._entries():
+            if lattice is None:
+                log.warning("The lattice of %s in %s is empty, so it has no words.", key, self.path)
+            else:
+                yield key, lattice
+
+    def _entries(self) -> Iterator[tuple[str, Lattice | None]]:
         for archive in self._archives:
             yield from read_archive(archive, LATTICE)
 
@@ -77,9 +87,7 @@ class DecodeDir:
         self, lattices: Iterable[tuple[str, Lattice]], weights: Weights, path: Path
     ) -> dict[str, list[str]]:
         """Write a text of the best paths, and return it. An utterance with no lattice is empty."""
-        text = self.path / "text"
-        listed = read_transcripts(text) if text.exists() else ()
-        found: dict[str, list[str]] = {key: [] for key in listed}
+        found: dict[str, list[str]] = {key: [] for key in self.utterances()}
         for key, lattice in lattices:
             found[key] = self.spell(lattice.hypothesis(lattice.best_path(weights)).words)
         write_lines(path, (" ".join([key, *words]) for key, words in sorted(found.items())))

@@ -7,6 +7,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.lattice.codec import LATTICE
 from asrtrain.lattice.nbest import best_hypotheses
 from asrtrain.lattice.weights import Weights
+from asrtrain.runtime.decode_dir import DecodeDir
 from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import writing_archive
 from tests.search.random_graphs import decoder_for, random_scores, word_loop
@@ -47,6 +48,17 @@ def test_reads_an_unsorted_ambiguous_lattice_with_a_dead_end(kaldi, tmp_path):
     assert lattice.alignment(lattice.best_path(Weights())).tolist() == [4, 4, 6]
     with pytest.raises(UserError, match=r"key u.*lattice-copy"):
         list(read_archive(tmp_path / "text", LATTICE))
+
+
+def test_an_empty_lattice_of_kaldis_is_an_utterance_without_words(kaldi, tmp_path, caplog):
+    (tmp_path / "both").write_text("a\n\nb\n0 1 1 0,0,4\n1 0,0,\n\n")
+    kaldi("lattice-copy ark:both ark:- | gzip >lat.1.gz", cwd=tmp_path)
+    (tmp_path / "num_jobs").write_text("1\n")
+    (tmp_path / "words.txt").write_text("<eps> 0\nyes 1\n")
+    decoded = DecodeDir(tmp_path)
+    found = decoded.write_best_words(decoded.lattices(), Weights(), tmp_path / "best")
+    assert found == {"a": [], "b": ["yes"]}
+    assert "lattice of a" in caplog.text
 
 
 def test_a_damaged_lattice_is_refused_or_has_a_best_path(decoded, tmp_path):
