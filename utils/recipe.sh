@@ -34,6 +34,7 @@ work_dir=$recipe/work
 nj=auto
 cmd=
 train_cmd=
+device=
 seed=
 fbank_config=$(default_conf fbank.conf)
 mono_config=$(default_conf mono.conf)
@@ -78,6 +79,7 @@ Flags of every recipe:
   --nj N                  parallel jobs (default: one for each core)
   --cmd CMD               a runner for the jobs, such as run.pl, slurm.pl or your queue.pl
   --train-cmd CMD         another for the networks, such as \"slurm.pl --gpu 1\" (default: --cmd)
+  --device cuda           where every network runs: auto, cpu, cuda or cuda:N (default: auto)
   --seed N                the seed of everything random"
 
 die() {
@@ -103,6 +105,8 @@ check_flags() {
     [[ ${!name} =~ ^[0-9]{1,18}$ ]] || die "--${name//_/-} must be 0 or more, not '${!name}'."
   done
   [[ $nj =~ ^([1-9][0-9]*|auto)$ ]] || die "--nj must be 1 or more, not '$nj'."
+  [[ $device =~ ^(auto|cpu|cuda(:[0-9]+)?)?$ ]] ||
+    die "--device must be auto, cpu, cuda or cuda:N, not '$device'."
   [ "$stage" -le "$stop_stage" ] || die "--stage $stage is after --stop-stage $stop_stage."
   [ -n "$encoder" ] || [ "$encoder_layer" = auto ] || die "--encoder-layer needs --encoder. Add it."
   [ -n "$work_dir" ] || die "--work-dir is empty. Check the variable that was passed to it."
@@ -191,6 +195,11 @@ log_command() {
 
 # Within a stage, asrtrain also writes to the stage's log. It keeps the terminal, and so its bars.
 asrtrain() {
+  case ${1:-} in
+    make-feats | pretrain | train-dnn | train-ctc | train-rnnlm | align | decode | rescore | \
+      forward | evaluate | transcribe | force-align)
+      set -- "$1" ${device:+"--device=$device"} "${@:2}" ;;
+  esac
   if [ -z "${current_stage:-}" ]; then
     command asrtrain "$@"
   else

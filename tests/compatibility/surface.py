@@ -139,7 +139,7 @@ def _calls(name):
 
 def _recipes():
     conf = str(ROOT / "conf/dnn.conf")
-    values = {"N": "1", "true": "true", "false": "false"}
+    values = {"N": "1", "true": "true", "false": "false", "cuda": "cuda"}
     for script in ROOT.glob("recipes/*/run.sh"):
         recipe = f"recipe {script.parent.name}"
         flags = dict(re.findall(r"(?:^  |\()(--[\w-]+) (\w+)", _bash(script, "--help"), re.M))

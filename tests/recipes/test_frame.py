@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tests.compatibility.surface import OPTIONS, STEPS
 from tests.conftest import ROOT
 from tests.recipes.shell import run_recipe, run_script, systems
 
@@ -47,6 +48,14 @@ def run(tmp_path):
 )
 def test_flags_choose_the_stages(run, flags, ran):
     assert run(COUNTING, *flags).stdout.split() == ran.split()
+
+
+def test_the_device_goes_to_every_command_that_has_one(run):
+    body = f'command() {{ echo "$@"; }}\nfor name in {" ".join(STEPS)}; do asrtrain $name x; done'
+    lines = run(body, "--device", "cuda:1").stdout.splitlines()
+    flags = {name: "--device=cuda:1 " * ("device" in OPTIONS[name]) for name in STEPS}
+    assert lines == [f"asrtrain {name} {flag}x" for name, flag in flags.items()]
+    assert "--device must be" in run(body, "--device", "gpu").stderr
 
 
 def test_a_number_means_the_same_stage_in_every_recipe():
