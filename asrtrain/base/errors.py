@@ -1,6 +1,7 @@
 """The error that users see, and helpers that word it."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -24,6 +25,14 @@ def naming(place: str) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(f"{place}: {error}") from None
+
+
+def message_of(error: UserError | OSError) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    cure = " Make room, and run again." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+    return f"{place}{error.strerror or error}.{cure}"
 
 
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:

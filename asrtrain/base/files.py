@@ -7,6 +7,7 @@ import io
 import json
 import os
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -55,6 +56,16 @@ def atomic_write(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def filling_temporary_file() -> Iterator[None]:
+    """Name the place in the error of a file that has no name."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or f"The temporary folder {tempfile.gettempdir()} (TMPDIR)"
+        raise
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

@@ -22,6 +22,29 @@ class _Console(logging.Handler):
         tqdm.write(label + self.format(record), file=sys.stderr)
 
 
+class _LogFile(logging.Handler):
+    """Is given up, with one warning, if it cannot be written. The work may lie on another disk."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        self._path = path.absolute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._append("")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._append(f"{self.format(record)}\n")
+        except OSError as error:
+            _package_log.handlers = [other for other in _package_log.handlers if other is not self]
+            if record.levelno < logging.ERROR:  # An error stays the last line.
+                _package_log.warning("The log %s ends here: %s.", self._path, error.strerror)
+
+    def _append(self, text: str) -> None:
+        with self._path.open("a", encoding="utf-8", errors="backslashreplace") as stream:
+            stream.write(text)
+
+
 class _Bar(tqdm):
     monitor_interval = 0  # or tqdm would leave a thread running, and jobs could not be forked
 
@@ -30,10 +53,7 @@ def start_logging(level: str, log_file: Path | None) -> None:
     _package_log.setLevel(level.upper())
     _package_log.handlers = [_Console()]
     if log_file is not None:
-        log_file.parent.mkdir(parents=True, exist_ok=True)
-        handler = logging.FileHandler(log_file, encoding="utf-8", errors="backslashreplace")
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-        _package_log.addHandler(handler)
+        _package_log.addHandler(_LogFile(log_file))
 
 
 def progress(items: Iterable[T] | None, title: str, unit: str, **bar_options: Any) -> "tqdm[T]":

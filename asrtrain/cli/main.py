@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import asrtrain
-from asrtrain.base.errors import UsageError, UserError, suggest
+from asrtrain.base.errors import UsageError, UserError, message_of, suggest
 from asrtrain.steps import COMMANDS
 
 log = logging.getLogger(__name__)
@@ -32,8 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         return _fail(str(error), error.exit_status)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        return _fail(f"{place}{error.strerror or error}.", 1)
+        return _fail(message_of(error), 1)
     except MemoryError:
         return _fail("Out of memory. Run fewer jobs at once, or on a machine that has more.", 1)
     except Exception:

@@ -8,7 +8,7 @@ import wave
 
 import numpy as np
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, message_of
 from asrtrain.corpus.audio import AudioSource, stream_audio
 from asrtrain.corpus.audio_source import path_from_argument
 
@@ -36,4 +36,4 @@ if __name__ == "__main__":
     try:
         main(int(sys.argv[1]), sys.argv[2])
     except (UserError, OSError) as error:
-        sys.exit(f"ERROR: {error}")
+        sys.exit(f"ERROR: {message_of(error)}")

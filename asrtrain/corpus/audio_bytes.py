@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.files import filling_temporary_file
 
 _SCAN_BYTES = 1 << 20
 _LONGEST_SIGNATURE = 32
@@ -120,12 +121,9 @@ def temporary_copy() -> Iterator[IO[bytes]]:
     """
     copy = tempfile.TemporaryFile()  # noqa: SIM115
     try:
-        yield copy
-        copy.flush()
-    except BaseException as error:
+        with filling_temporary_file():
+            yield copy
+            copy.flush()
+    except BaseException:
         copy.raw.close()  # without another try at writing what is buffered
-        if isinstance(error, OSError) and error.filename is None:
-            error.filename = (
-                f"The temporary folder {tempfile.gettempdir()}, which TMPDIR can change"
-            )
         raise

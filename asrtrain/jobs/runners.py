@@ -16,7 +16,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.errors import UserError, first_few, message_of
 from asrtrain.base.files import read_json, write_json
 from asrtrain.base.outputs import FINISHED_JOBS, JobsFailed, fingerprint
 from asrtrain.base.stops import handling_stops
@@ -90,8 +90,8 @@ def run_job(stem: str) -> int:
         with threadpool_limits(1, user_api="blas"):
             answer = {"result": worker(**job["keywords"])}
     except (UserError, OSError) as error:
-        log.error("%s", error)
-        answer = {"error": str(error)}
+        log.error("%s", message_of(error))
+        answer = {"error": message_of(error)}
     write_json(_result_file(stem), "job result", _VERSION, {**answer, "warnings": warnings.texts})
     return 1 if "error" in answer else 0
 

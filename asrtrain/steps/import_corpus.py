@@ -99,9 +99,7 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
         if renamed := sorted(result.original_ids.items()):
             write_lines(data / "original_ids", map(" ".join, renamed))
             ids = counted(len(renamed), "id")
-            log.warning(
-                "Shortened or made valid: %s. See %s.", ids, data / "original_ids"
-            )
+            log.warning("Shortened or made valid: %s. See %s.", ids, data / "original_ids")
     if all(utt.words is None for utt in result.utterances.values()):
         log.warning("%s has no transcripts, so it can be decoded but not trained on.", source)
     if not is_test:

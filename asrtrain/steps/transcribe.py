@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from asrtrain.base.errors import UserError, counted, first_few
+from asrtrain.base.errors import UserError, counted, first_few, message_of
 from asrtrain.base.files import fitted_name
 from asrtrain.base.options import auto, option
 from asrtrain.base.own_files import OwnFiles
@@ -58,7 +58,8 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
         try:
             transcript = recogniser.transcribe(file)
         except (UserError, OSError) as error:
-            faults.append(str(error) if str(file) in str(error) else f"{file}: {error}")
+            message = message_of(error)
+            faults.append(message if str(file) in message else f"{file}: {message}")
             if len(files) > 1:
                 log.error("%s", faults[-1])
         else:

@@ -9,6 +9,8 @@ import weakref
 import numpy as np
 from numpy.typing import DTypeLike
 
+from asrtrain.base.files import filling_temporary_file
+
 
 class ArrayStore:
     """Arrays by key in a temporary file, which has no name and so cannot be left behind."""
@@ -16,15 +18,16 @@ class ArrayStore:
     def __init__(self, dtype: DTypeLike) -> None:
         self._dtype = np.dtype(dtype)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)  # A full disk would fail a last flush.
         self._index: dict[str, tuple[int, tuple[int, ...]]] = {}
         self._digest = 0
 
     def add(self, key: str, array: np.ndarray) -> None:
         content = array.astype(self._dtype).tobytes()
         self._index[key] = (self._file.tell(), array.shape)
-        self._file.write(content)
-        self._file.flush()
+        with filling_temporary_file():
+            self._file.write(content)
+            self._file.flush()
         digest = hashlib.sha256(key.encode(errors="surrogateescape") + content).digest()
         self._digest ^= int.from_bytes(digest[:8])
 

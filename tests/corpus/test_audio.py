@@ -195,9 +195,7 @@ def test_damaged_files_give_samples_or_a_message(tmp_path, kind):
 
 
 def test_recordings_in_an_archive_that_kaldi_wrote(tmp_path, kaldi):
-    source = write_files(
-        tmp_path / "source", {"a.wav": 1, "b.wav": 0.5, "in": "a a.wav\nb b.wav"}
-    )
+    source = write_files(tmp_path / "source", {"a.wav": 1, "b.wav": 0.5, "in": "a a.wav\nb b.wav"})
     kaldi("wav-copy scp:in ark,scp:wav.ark,wav.scp", cwd=source)
     asrtrain.import_corpus(source, data := tmp_path / "data")
     entries = table(data / "wav.scp")

@@ -1,0 +1,58 @@
+"""A full disk gives a message that names the place, and a rerun makes up for it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.corpus.making import table, write_files
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+def on_small_disk(tmp_path, script):
+    """Run a script in which disk/ is a real file system of 256 kB."""
+    (tmp_path / "disk").mkdir()
+    shell = ["unshare", "--map-root-user", "--mount", "bash", "-c"]
+    mount = "mount -t tmpfs -o size=256k tmpfs disk"
+    if subprocess.run([*shell, mount], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("cannot mount a file system")
+    function = 'asrtrain() { "$0" -m asrtrain "$@"; }'
+    command = [*shell, f"{function}; {mount}; {script}", sys.executable]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def test_a_full_temporary_folder_drops_no_recording(tmp_path):
+    write_files(tmp_path, {"a.wav": 10, "source/wav.scp": "a cat a.wav |"})
+    run = "asrtrain import-corpus source data"
+    done = on_small_disk(tmp_path, f"TMPDIR=$PWD/disk {run} || {run}")
+    assert f"ERROR: The temporary folder {tmp_path}/disk (TMPDIR): No space" in done.stderr
+    assert table(tmp_path / "data/utt2dur") == {"a": "10.000"}
+
+
+def test_an_import_is_finished_once_there_is_room(tmp_path):
+    write_files(tmp_path, {"source/a.wav": 1, "source/a.txt": "x"})
+    run = "asrtrain import-corpus --log-file disk/log source disk/data"
+    script = f"head -c 244k /dev/zero >disk/fill; {run}; rm disk/fill; {run}; ls disk/data"
+    done = on_small_disk(tmp_path, script)
+    assert "No space left on device. Make room" in done.stderr
+    assert done.stdout.split() == [
+        "corpus.json",
+        "spk2utt",
+        "text",
+        "utt2dur",
+        "utt2spk",
+        "wav.scp",
+    ]
+
+
+def test_a_full_log_does_not_stop_the_work(tmp_path):
+    write_files(tmp_path, {"source/a.wav": 1, "source/a.txt": "x"})
+    words = ["import-corpus", "--log-file", "/dev/full", "source", "data"]
+    command = [sys.executable, "-m", "asrtrain", *words]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stderr.splitlines()[1:] == [
+        "WARNING: The log /dev/full ends here: No space left on device."
+    ]
