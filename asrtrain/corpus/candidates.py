@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from asrtrain.base.errors import UserError, first_few
+from asrtrain.corpus.annotations.tiers import Format
 from asrtrain.corpus.audio_source import AudioSource
 
 AUDIO_SUFFIXES = (
@@ -37,6 +39,16 @@ def is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
 
 
+class Origin(NamedTuple):
+    """The annotation file of a segment."""
+
+    path: Path
+    format: Format
+    speaker: str  # as the file has it
+    heading: str  # what the names of tiers that are added for this one begin with
+    offset: float  # the audio's time at the file's zero
+
+
 @dataclass(frozen=True, slots=True)
 class Candidate:
     """An unchecked utterance. Without `speaker` it is its own speaker, and a `fault` drops it."""
@@ -50,6 +62,7 @@ class Candidate:
     end: float | None = None
     recording: str = ""
     fault: Problem | None = None
+    origin: Origin | None = field(default=None, repr=False)
 
 
 @dataclass

@@ -1,122 +1,139 @@
-"""A folder of audio with transcripts: beside it, in a parallel tree, or as LibriSpeech has them."""
+"""A folder of audio with a transcript for each file, or with one for each LibriSpeech chapter."""
 
 import os
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
-from asrtrain.base.files import read_lines
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing, Problem, is_audio
 from asrtrain.corpus.keyed_files import KeyedFile
+from asrtrain.corpus.pairing import LIBRITTS_ENDING, Pairing, by_preference
 from asrtrain.corpus.paths import walk
+from asrtrain.corpus.source_options import SourceOptions
+from asrtrain.corpus.transcript_files import TranscriptReader
 
 _DOCUMENTATION = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
-_TRANSCRIPT_FOLDER = re.compile(r"txts?|texts?|labs?|labels?|transcript(ion)?s?", re.I)
-# TIMIT's .TXT and HTK's .lab count samples or 100 ns units; Audacity's labels count seconds.
-_TIMED_LINE = re.compile(r"\s*(\d+)(?:\.\d+)?\s+(?:\d{4,}|\d+\.\d+)\s+(\S.*)")
+_FORMAT_FOLDER = re.compile(r"(?<=/)(wav|flac|mp3|ogg|opus|sph|m4a|mp4)s?(?=/)", re.I)
+_LIBRITTS_SPEAKER = re.compile(r"\d+(?=_\d+_)")
 
 
-def list_folder(root: Path, encoding: str) -> Listing:
+def list_folder(root: Path, options: SourceOptions) -> Listing:
     """List a folder tree. A file's speaker is its folder, if the audio is in more than one."""
-    listing = Listing()
+    listing, reader = Listing(), TranscriptReader(options)
     tree = dict(walk(root, listing.problems))
-    _join_parallel_trees(tree, root)
-    folders = [item for item in tree.items() if any(map(is_audio, item[1]))]
-    top = Path(os.path.commonpath([folder for folder, _ in folders] or [root]))
-    for folder, files in folders:
-        if any(file.name.endswith(".trans.txt") for file in files):
-            listing.candidates += _librispeech_chapter(files, encoding, listing.problems)
-        else:
-            speaker = "/".join(folder.relative_to(top).parts)
-            listing.candidates += (replace(c, speaker=speaker) for c in _pairs(files, encoding))
+    pairing = Pairing(tree, root, options.transcript_ending)
+    audio = {
+        folder: found
+        for folder, files in tree.items()
+        if (found := [*filter(is_audio, files), *pairing.outside.get(folder, ())])
+    }
+    pairs = {file: pairing.transcript_of(file) for files in audio.values() for file in files}
+    copies = _copies(pairs, listing.problems)
+    audio = {folder: files for folder, files in audio.items() if not copies.issuperset(files)}
+    top = Path(os.path.commonpath([*audio] or [root]))
+    orphans = _orphans(pairing, audio, pairs)
+    for folder in dict.fromkeys([*audio, *orphans]):
+        if any(file.name.endswith(".trans.txt") for file in tree[folder]):
+            chapter = _librispeech_chapter(tree[folder], options.encoding, listing.problems)
+            listing.candidates += chapter
+            continue
+        speaker = "/".join(folder.relative_to(top).parts) if folder in audio else ""
+        for file in (file for file in audio.get(folder, ()) if file not in copies):
+            listing.candidates += _utterances(file, pairs[file], speaker, reader, options)
+        for name, file in orphans[folder].items():
+            fault = Problem("no audio", f"{file} has no audio file of the same name beside it.")
+            lone = Candidate(name, str(file), None, None, speaker, fault=fault)
+            listing.candidates += reader.utterances(lone, file)
+    pairing.warn_of_unread()
+    reader.finish()
     return listing
 
 
-def may_pair(audio: Path, transcripts: Path) -> bool:
-    """Whether files in the second folder can be the transcripts of audio in the first."""
-    parts = transcripts.parts
-    return audio == transcripts or any(
-        (audio.parts[:at], audio.parts[at + 1 :]) == (parts[:at], parts[at + 1 :])
-        for at, name in enumerate(parts)
-        if _TRANSCRIPT_FOLDER.fullmatch(name)
-    )
+def list_recording(audio: Path, transcript: Path | None, options: SourceOptions) -> Listing:
+    """One file, read as it would be in its folder."""
+    if transcript is None:
+        pairing, _ = _pairing_beside(audio, options.transcript_ending, lambda file: True)
+        transcript = pairing.transcript_of(audio.parent.resolve() / audio.name)
+        pairing.warn_of_unread()
+    if transcript is None:
+        ending = options.transcript_ending or ".txt"
+        raise UserError(f"{audio} has no {audio.stem}{ending} beside it. Give --transcript.")
+    reader = TranscriptReader(options)
+    listing = Listing(_utterances(audio, transcript, "", reader, options))
+    reader.finish()
+    return listing
 
 
-def _join_parallel_trees(tree: dict[Path, list[Path]], root: Path) -> None:
-    """List the transcripts of txt/anna with wav/anna, and those of anna/txt with anna/wav."""
-    apart: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = {}
-    for folder, files in tree.items():
-        parts = folder.relative_to(root).parts
-        for at, name in enumerate(parts):
-            if _TRANSCRIPT_FOLDER.fullmatch(name) and not any(map(is_audio, files)):
-                twin = apart.setdefault((parts[:at], parts[at + 1 :]), [])
-                twin += filter(_is_transcript, files)
-    users = {key: list[Path]() for key in apart}
-    for folder, files in tree.items():
-        parts = folder.relative_to(root).parts
-        for at in range(len(parts) + 1):
-            if (key := (parts[:at], parts[at + 1 :])) in apart and _untranscribed(files):
-                users[key].append(folder)
-    for key, folders in users.items():
-        _assign_transcripts(apart[key], [tree[folder] for folder in folders])
+def audio_of(transcript: Path) -> Path | None:
+    """The recording that an annotation file links to, or that lies beside it."""
+    pairing, files = _pairing_beside(transcript, transcript.suffix, transcript.__eq__)
+    return min(filter(pairing.transcript_of, files), key=by_preference, default=None)
 
 
-def _untranscribed(files: list[Path]) -> set[str]:
-    """The names that a transcript could have, for the audio that has none among these files."""
-    present = {_fold_name(file.stem) for file in files if _is_transcript(file)}
-    choices = ({_fold_name(file.name), _fold_name(file.stem)} for file in files if is_audio(file))
-    return {name for names in choices if not names & present for name in names}
+def _pairing_beside(
+    path: Path, ending: str | None, is_wanted: Callable[[Path], bool]
+) -> tuple[Pairing, list[Path]]:
+    """Of the audio and the wanted files in one folder. The audio is returned too."""
+    folder, files = next(walk(path.parent.resolve(), []), (path.parent, []))
+    pairing = Pairing({folder: [f for f in files if is_audio(f) or is_wanted(f)]}, folder, ending)
+    return pairing, [*filter(is_audio, files), *pairing.outside[folder]]
 
 
-def _assign_transcripts(transcripts: list[Path], folders: list[list[Path]]) -> None:
-    """Those that no folder wants go to the first, to be reported as having no audio."""
-    unclaimed = dict.fromkeys(transcripts)
-    for files in folders:
-        wanted = _untranscribed(files)
-        files += (file for file in transcripts if _fold_name(file.stem) in wanted)
+def _utterances(
+    audio: Path,
+    transcript: Path | None,
+    speaker: str,
+    reader: TranscriptReader,
+    options: SourceOptions,
+) -> list[Candidate]:
+    whole = Candidate(audio.stem, str(audio), AudioSource(audio), None, speaker)
+    if transcript is None:
+        name = audio.stem + (options.transcript_ending or ".txt")
+        fault = Problem("no transcript", f"{audio} has no transcript. Put {name} beside it.")
+        return [replace(whole, fault=fault)]
+    if transcript.name.endswith(LIBRITTS_ENDING) and (who := _LIBRITTS_SPEAKER.match(audio.stem)):
+        whole = replace(whole, speaker=who[0])
+    return reader.utterances(whole, transcript)
+
+
+def _copies(pairs: dict[Path, Path | None], problems: list[Problem]) -> set[Path]:
+    """Audio whose transcript serves another form of it. Speakers' folders may share a prompt."""
+    forms = defaultdict(list)
+    for audio, transcript in pairs.items():
+        if transcript is not None:
+            is_linked = transcript.suffix.lower() == ".eaf"
+            folder = "" if is_linked else _FORMAT_FOLDER.sub("", f"{audio.parent}/")
+            forms[transcript, folder].append(audio)
+    copies = set()
+    for (transcript, _), files in forms.items():
+        first, *others = sorted(files, key=by_preference)
+        copies.update(others)
+        for other in others:
+            message = f"{other} is left out: {first} has the same transcript, {transcript.name}."
+            problems.append(Problem("second copy of a recording", message, harmless=True))
+    return copies
+
+
+def _orphans(
+    pairing: Pairing, audio: dict[Path, list[Path]], pairs: dict[Path, Path | None]
+) -> dict[Path, dict[str, Path]]:
+    """Transcripts without audio, by name, under the first folder of audio that uses their own."""
+    users = {folder: folder for folder in audio}
+    for folder, files in audio.items():
+        for transcript in filter(None, map(pairs.get, files)):
+            users.setdefault(transcript.parent, folder)
+    orphans: dict[Path, dict[str, Path]] = defaultdict(dict)
+    for folder, files in pairing.transcripts.items():
         for file in files:
-            unclaimed.pop(file, None)
-    if len(unclaimed) < len(transcripts):
-        folders[0][:0] = unclaimed
-
-
-def _pairs(files: list[Path], encoding: str) -> Iterator[Candidate]:
-    transcripts = list(filter(_is_transcript, files))
-    # Of a.lab and a.txt, a.txt comes later and wins.
-    exact = {file.stem: file for file in transcripts}
-    loose = {_fold_name(file.stem): file for file in transcripts}
-    paired = set()
-    for audio in filter(is_audio, files):
-        names = (audio.name, audio.stem)
-        matches = [*map(exact.get, names), *map(loose.get, map(_fold_name, names))]
-        candidate = Candidate(audio.stem, str(audio), AudioSource(audio), None)
-        if transcript := next(filter(None, matches), None):
-            paired.add(transcript.stem)
-            yield _with_transcript(candidate, transcript, encoding)
-        else:
-            message = f"{audio} has no transcript. Put {audio.stem}.txt beside it."
-            yield replace(candidate, fault=Problem("no transcript", message))
-    for stem, file in exact.items():
-        if stem not in paired and not _DOCUMENTATION.fullmatch(stem):
-            fault = Problem("no audio", f"{file} has no audio file of the same name beside it.")
-            yield _with_transcript(
-                Candidate(stem, str(file), None, None, fault=fault), file, encoding
-            )
-
-
-def _with_transcript(candidate: Candidate, path: Path, encoding: str) -> Candidate:
-    try:
-        lines = [line for _, line in read_lines(path, encoding)]
-    except UserError as error:
-        return replace(candidate, fault=Problem("unreadable transcript", str(error)))
-    timed = [match for line in lines if (match := _TIMED_LINE.fullmatch(line))]
-    if timed and len(timed) == len(lines) and (len(lines) > 1 or timed[0][1] == "0"):
-        lines = [match[2] for match in timed]
-    return replace(candidate, text=" ".join(lines))
+            name = pairing.name_of(file)
+            is_expected = folder in users or file.suffix.lower() == ".eaf"
+            if is_expected and file not in pairing.used and not _DOCUMENTATION.fullmatch(name):
+                orphans[users.get(folder, folder)][name] = file
+    return orphans
 
 
 def _librispeech_chapter(
@@ -137,12 +154,3 @@ def _librispeech_chapter(
     for key, file in audio.items():
         fault = Problem("no transcript", f"{file} is missing from the .trans.txt beside it.")
         yield Candidate(key, str(file), AudioSource(file), None, fault=fault)
-
-
-def _is_transcript(path: Path) -> bool:
-    return path.suffix.lower() in (".txt", ".lab")
-
-
-def _fold_name(name: str) -> str:
-    """Names that look the same, and that are the same on macOS or Windows."""
-    return unicodedata.normalize("NFC", name).casefold()

@@ -46,6 +46,10 @@ _MAX_LINES_IN_A_CELL = 200
 _COLUMNS_NEEDED = "the audio (path, audio_filepath or file) and its text (text or sentence)"
 
 
+class NoManifest(UserError):
+    """Nothing shows which columns are the audio and its text."""
+
+
 def read_rows(path: Path, encoding: str) -> Rows:
     lines = list(read_lines(path, encoding))
     if not lines:
@@ -138,7 +142,7 @@ def _headerless_rows(path: Path, lines: Lines) -> Rows:
         if width := _plain_width(rows, delimiter):
             break
     else:
-        raise UserError(
+        raise NoManifest(
             f"{path}:{lines[0][0]}: a manifest needs a header row with columns for "
             f"{_COLUMNS_NEEDED}, and this one starts with {lines[0][1][:100]!r}. "
             "Add the row, or rename the columns."

@@ -1,6 +1,7 @@
 """Finding files: below a folder, or by the relative paths in a list."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -35,6 +36,11 @@ def best_base(bases: Sequence[Path], names: Sequence[str]) -> Path:
     relative = [name for name in dict.fromkeys(names) if not name.startswith("/")]
     sample = relative[:: max(1, len(relative) // _NAMES_TRIED)]
     return max(bases, key=lambda base: sum(is_file(base / name) for name in sample))
+
+
+def fold_name(name: str) -> str:
+    """Names that look the same, and that are the same on macOS or Windows."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def is_file(path: Path) -> bool:

@@ -1,18 +1,36 @@
 """Telling what kind of corpus a path holds, and listing it."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from asrtrain.base.errors import UserError, first_few
+from asrtrain.corpus.annotations.reading import ANNOTATION_ENDINGS, is_annotation_file
 from asrtrain.corpus.candidates import Candidate, Listing, is_audio
-from asrtrain.corpus.folder_tree import list_folder
+from asrtrain.corpus.folder_tree import audio_of, list_folder, list_recording
 from asrtrain.corpus.kaldi_dir import KaldiDir
 from asrtrain.corpus.manifest import list_manifest
+from asrtrain.corpus.manifest_rows import NoManifest
+from asrtrain.corpus.paths import walk
+from asrtrain.corpus.source_options import SourceOptions
 
 _MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
 
 
-def list_source(source: Path, encoding: str) -> Listing:
+def list_source(source: Path, options: SourceOptions) -> Listing:
+    """--speaker-characters overrides whatever else names a speaker."""
+    listing = _list(source, options)
+    if options.speaker_characters is None:
+        return listing
+
+    def named(cand: Candidate) -> Candidate:
+        name = cand.source.path.stem if cand.source and cand.source.path else cand.name
+        return cand if cand.fault else replace(cand, speaker=options.speaker_in(name))
+
+    return replace(listing, candidates=list(map(named, listing.candidates)))
+
+
+def _list(source: Path, options: SourceOptions) -> Listing:
     if not source.exists():
         raise UserError(f"{source} does not exist. Check the path.")
     source = source.resolve() if source.is_dir() else source.parent.resolve() / source.name
@@ -21,14 +39,26 @@ def list_source(source: Path, encoding: str) -> Listing:
     if is_audio(source) and source.is_file():
         raise UserError(f"{source} is one recording. Name its folder, or a manifest that lists it.")
     if not source.is_dir():
-        return list_manifest(source, encoding)
+        return _list_file(source, options)
     if (source / "wav.scp").exists():
-        return list_kaldi_dir(KaldiDir(source, encoding))
-    listing = list_folder(source, encoding)
+        return list_kaldi_dir(KaldiDir(source, options.encoding))
+    listing = list_folder(source, options)
     faults = [entry.fault.kind if entry.fault else "" for entry in listing.candidates]
     if set(faults) <= {"no transcript", "no audio"}:
-        return list_source(_only_list_in(source, "no transcript" in faults), encoding)
+        return _list(_only_list_in(source, listing), options)
     return listing
+
+
+def _list_file(path: Path, options: SourceOptions) -> Listing:
+    if path.suffix.lower() not in ANNOTATION_ENDINGS:
+        try:
+            return list_manifest(path, options.encoding)
+        except NoManifest:
+            if not is_annotation_file(path, options.encoding):
+                raise
+    if (audio := audio_of(path)) is None:
+        raise UserError(f"{path} has no audio. Put {path.stem}.wav, or another format, beside it.")
+    return list_recording(audio, path, options)
 
 
 def list_kaldi_dir(found: KaldiDir) -> Listing:
@@ -55,7 +85,7 @@ def list_kaldi_dir(found: KaldiDir) -> Listing:
     )
 
 
-def _only_list_in(folder: Path, has_audio: bool) -> Path:
+def _only_list_in(folder: Path, listing: Listing) -> Path:
     """The manifest or data dir that must be meant, in a folder whose audio has no transcripts."""
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
     manifests = sorted(path for path in files if path.suffix.lower() in _MANIFEST_SUFFIXES)
@@ -67,9 +97,31 @@ def _only_list_in(folder: Path, has_audio: bool) -> Path:
     if lists:
         names = first_few([str(path.relative_to(folder)) for path in lists], limit=10)
         raise UserError(f"{folder} holds several lists of utterances: {names}. Name one of them.")
-    if has_audio:
+    audio = [entry.source.path for entry in listing.candidates if entry.source]
+    if audio and audio[0]:
         raise UserError(
-            f"No audio file in {folder} has a transcript. Put NAME.txt beside each NAME.wav, "
-            "or name a manifest."
+            f"No audio file in {folder} has a transcript. {_found_instead(folder, audio[0])} Put "
+            "NAME.txt beside each NAME.wav, or an annotation file, or name a manifest."
         )
-    raise UserError(f"{folder} holds no audio files, manifest or wav.scp. Check the path.")
+    raise UserError(
+        f"{folder} holds no audio files, manifest or wav.scp. {_found_instead(folder, None)} "
+        "Check the path, and that any linked audio is in it."
+    )
+
+
+def _found_instead(folder: Path, audio: Path | None) -> str:
+    others = [file for _, files in walk(folder, []) for file in files if not is_audio(file)]
+    if not others:
+        return "There are no other files."
+    counts = Counter(file.suffix.lower() for file in others)
+    examples = {file.suffix.lower(): file.relative_to(folder) for file in reversed(others)}
+    kinds = [f"{count} like {examples[suffix]}" for suffix, count in counts.most_common()]
+    found = f"The other files are {first_few(kinds)}."
+    endings = (
+        file.name.removeprefix(audio.stem)
+        for file in others
+        if audio and file.parent == audio.parent and file.name.startswith(audio.stem)
+    )
+    if audio and (ending := next(endings, None)):
+        return f"{found} If {audio.stem}{ending} is one, give --transcript-ending={ending}."
+    return found

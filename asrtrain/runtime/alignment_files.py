@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from asrtrain.base.files import atomic_write, fitted_name
 from asrtrain.base.own_files import OwnFiles
+from asrtrain.corpus.annotations.elan import eaf_with, read_eaf
+from asrtrain.corpus.annotations.praat import read_text_grid, text_grid
+from asrtrain.corpus.annotations.reading import read_text
+from asrtrain.corpus.annotations.tiers import Annotations
+from asrtrain.corpus.candidates import Candidate
 from asrtrain.corpus.unspaced import joined
-from asrtrain.decoder.word_times import TimedWord
 from asrtrain.runtime.forced_alignment import AlignedUtterance
-from asrtrain.runtime.text_grid import write_text_grid
-from asrtrain.runtime.transcripts import as_field, end_of, on_one_line
+from asrtrain.runtime.tiers import Part, utterance_tiers, word_and_phone_tiers
+from asrtrain.runtime.transcripts import as_field, on_one_line
 
 FIT_FILE, UNKNOWN_FILE, FAILED_FILE = "fit.txt", "unknown_words.txt", "failed.txt"
 _NEARBY_WORDS = 2  # to either side
@@ -38,8 +42,8 @@ class Misfit(NamedTuple):
 class AlignmentFiles:
     """Takes a recording at a time. The lists are complete when `stack` closes."""
 
-    def __init__(self, folder: Path, stack: ExitStack, unspaced: bool) -> None:
-        self._folder, self._unspaced = folder, unspaced
+    def __init__(self, folder: Path, stack: ExitStack, unspaced: bool, encoding: str) -> None:
+        self._folder, self._unspaced, self._encoding = folder, unspaced, encoding
         self._own = OwnFiles(folder)
         self._words, self._phones = (
             stack.enter_context(atomic_write(stack.enter_context(self._own.replacing(ctm))))
@@ -50,8 +54,10 @@ class AlignmentFiles:
         self.failures: list[str] = []
         stack.callback(self._write_lists)
 
-    def add(self, name: str, seconds: float, parts: Sequence[tuple[str, AlignedUtterance]]) -> None:
-        """Each part is an utterance of the recording, with the place where it is listed."""
+    def add(
+        self, name: str, seconds: float, given: Sequence[Candidate], parts: Sequence[Part]
+    ) -> None:
+        """Of a recording's `given` utterances, `parts` are those that could be aligned."""
         utterances = sorted((utt for _, utt in parts), key=lambda utt: utt.words[0].start)
         words = [word for utt in utterances for word in utt.words]
         phones = [phone for utt in utterances for phone in utt.phones]
@@ -59,10 +65,26 @@ class AlignmentFiles:
             for label in sorted(labels, key=lambda label: label.start):
                 line = label.ctm_line(as_field(name), "1")
                 stream.write(f"{line}\n".encode(errors="surrogateescape"))
-        with self._own.replacing(self._folder / fitted_name(name, ".TextGrid")) as path:
-            write_text_grid(path, dict(_tiers(utterances)), seconds)
-        self.misfits += (Misfit.of(place, utt, self._unspaced) for place, utt in parts)
+        for suffix, content in self._annotation_files(seconds, given, parts):
+            self._own.write_lines(self._folder / fitted_name(name, suffix), [content])
+        self.misfits += (Misfit.of(utt.place, aligned, self._unspaced) for utt, aligned in parts)
         self.unknown.update(word for utt in utterances for word in utt.unknown)
+
+    def _annotation_files(
+        self, seconds: float, given: Sequence[Candidate], parts: Sequence[Part]
+    ) -> Iterator[tuple[str, str]]:
+        """A TextGrid or an ELAN file of the user's is copied, with our tiers after its own."""
+        origin, source = given[0].origin, given[0].source
+        if origin and origin.format == "textgrid":
+            original = read_text(origin.path, self._encoding)
+            tiers = list(word_and_phone_tiers(parts, _names(read_text_grid(original))))
+            yield ".TextGrid", text_grid(tiers, seconds, original)
+            return
+        utterances = utterance_tiers(given, parts, seconds, self._unspaced)
+        yield ".TextGrid", text_grid([*word_and_phone_tiers(parts), *utterances], seconds)
+        if origin and origin.format == "eaf" and source and source.path:
+            tiers = list(word_and_phone_tiers(parts, _names(read_eaf(origin.path))))
+            yield ".eaf", eaf_with(tiers, origin.path, source.path, origin.offset, self._folder)
 
     def _write_lists(self) -> None:
         self.misfits.sort(key=lambda entry: -entry.misfit)
@@ -72,16 +94,5 @@ class AlignmentFiles:
         self._own.write_lines(self._folder / FAILED_FILE, map(on_one_line, self.failures))
 
 
-def _tiers(utterances: Sequence[AlignedUtterance]) -> Iterator[tuple[str, list[TimedWord]]]:
-    """Utterances that overlap, as in a conversation, go on further pairs of tiers."""
-    layers: list[list[AlignedUtterance]] = []
-    for utterance in utterances:
-        start = utterance.words[0].start + 1e-6
-        free = (taken for taken in layers if end_of(taken[-1].words[-1]) <= start)
-        if (layer := next(free, None)) is None:
-            layers.append(layer := [])
-        layer.append(utterance)
-    for number, layer in enumerate(layers, 1):
-        suffix = f" {number}" if number > 1 else ""
-        yield f"words{suffix}", [word for utt in layer for word in utt.words]
-        yield f"phones{suffix}", [phone for utt in layer for phone in utt.phones]
+def _names(annotations: Annotations) -> set[str]:
+    return {tier.name for tier in annotations.tiers}

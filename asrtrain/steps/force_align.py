@@ -9,22 +9,25 @@ from pathlib import Path
 
 import numpy as np
 
-from asrtrain.base.destinations import TEXT_GRID_DIR
+from asrtrain.base.destinations import TEXT_GRID_DIR, check_not_inputs
 from asrtrain.base.errors import UserError, counted, first_few
-from asrtrain.base.files import locked, read_lines
+from asrtrain.base.files import fitted_name, locked
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
-from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing
+from asrtrain.corpus.candidates import Candidate, Listing, is_audio
+from asrtrain.corpus.folder_tree import list_recording
 from asrtrain.corpus.ids import safe_id
+from asrtrain.corpus.source_options import SourceOptions
 from asrtrain.corpus.sources import list_source
 from asrtrain.lang.guesses import list_guesses
 from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
 from asrtrain.runtime.audio_inputs import output_names
-from asrtrain.runtime.forced_alignment import AlignedUtterance, ForcedAligner
+from asrtrain.runtime.forced_alignment import ForcedAligner
 from asrtrain.runtime.pronouncing import ModelPronouncer, TranscriptWords
+from asrtrain.runtime.tiers import Part
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
@@ -37,14 +40,15 @@ class ForceAlignOptions:
     """Forced alignment."""
 
     transcript: Path | None = option(
-        None, "the text of SOURCE, if that is one audio file; else NAME.txt or .lab beside it"
+        None,
+        "the text or annotation file of SOURCE, if that is one audio file and has none beside it",
     )
-    encoding: str = option("utf-8", "of the transcripts or the manifest, such as cp1252")
     allow_commands: bool = option(True, "run the commands in a Kaldi data dir's wav.scp")
     lexicon: Path | None = option(None, "pronunciations to add to the model's, or to replace them")
     language: str | None = option(
         None, "in which numbers in digits are spoken, such as en, if the model does not know"
     )
+    reading: SourceOptions = SourceOptions()
     hardware: DeviceOptions = DeviceOptions("cpu")
 
 
@@ -53,24 +57,33 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
     """Find the times of a transcript's words and phones, and print the transcripts that fit worst.
 
     MODEL is a model folder. SOURCE is one audio file, or any corpus that import-corpus takes.
-    OUT receives words.ctm, phones.ctm and a Praat TextGrid for each recording. Its fit.txt lists
-    every utterance, worst fit first, guessed_lexicon.txt the pronunciations that were guessed,
-    unknown_words.txt the words with none, and failed.txt what could not be aligned. If anything
-    is in that, the command fails at the end.
+    OUT receives words.ctm, phones.ctm and a Praat TextGrid for each recording. A TextGrid or an
+    ELAN file that was read is copied there, with tiers of words and phones added. OUT's fit.txt
+    lists every utterance, worst fit first, guessed_lexicon.txt the pronunciations that were
+    guessed, unknown_words.txt the words with none, and failed.txt what could not be aligned. If
+    anything is in that, the command fails at the end.
     """
     listing = _listing(source, options)
+    recordings = _by_recording(utt for utt in listing.candidates if not utt.fault)
     TEXT_GRID_DIR.check(out)
+    check_not_inputs(
+        (
+            out / fitted_name(name, suffix)
+            for name in recordings
+            for suffix in (".TextGrid", ".eaf")
+        ),
+        {utt.origin.path for utt in listing.candidates if utt.origin},
+    )
     loaded = Model.load(model, options.hardware.device)
     pronouncer = ModelPronouncer(loaded, options.lexicon, options.language)
     words = TranscriptWords(pronouncer, [utt.text for utt in listing.candidates if utt.text])
     aligner = ForcedAligner(loaded, words)
     with locked(out), ExitStack() as stack:
-        files = AlignmentFiles(out, stack, words.unspaced)
+        files = AlignmentFiles(out, stack, words.unspaced, options.reading.encoding)
         guessed = {} if pronouncer.spells else words.added
         list_guesses(out, guessed, options.lexicon, "give it as --lexicon")
         files.failures += (fault.message for fault in listing.problems if not fault.harmless)
         files.failures += (utt.fault.message for utt in listing.candidates if utt.fault)
-        recordings = _by_recording(utt for utt in listing.candidates if not utt.fault)
         for name, utterances in progress(recordings.items(), "Aligning", "recordings"):
             _align_recording(aligner, name, utterances, files, options.allow_commands)
     aligned = counted(len(files.misfits), "utterance")
@@ -87,15 +100,14 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
 
 
 def _listing(source: Path, options: ForceAlignOptions) -> Listing:
-    if options.transcript is None and source.suffix.lower() not in AUDIO_SUFFIXES:
-        return list_source(source, options.encoding)
+    if options.transcript is None and not is_audio(source):
+        return list_source(source, options.reading)
     if not source.is_file():
         raise UserError(f"{source} is not a file. Check the path, or leave out --transcript.")
-    beside = filter(Path.exists, (source.with_suffix(".txt"), source.with_suffix(".lab")))
-    if (transcript := options.transcript or next(beside, None)) is None:
-        raise UserError(f"{source} has no {source.stem}.txt beside it. Give --transcript.")
-    text = " ".join(line for _, line in read_lines(transcript, options.encoding))
-    return Listing([Candidate(source.stem, str(source), AudioSource(source), text)])
+    listing = list_recording(source, options.transcript, options.reading)
+    if all(faults := [utt.fault for utt in listing.candidates]) and faults[0]:
+        raise UserError(faults[0].message)
+    return listing
 
 
 def _by_recording(candidates: Iterable[Candidate]) -> dict[str, list[Candidate]]:
@@ -117,14 +129,14 @@ def _align_recording(
     files: AlignmentFiles,
     allow_commands: bool,
 ) -> None:
-    parts: list[tuple[str, AlignedUtterance]] = []
+    parts: list[Part] = []
     seconds = 0.0
     for utt in utterances:
         try:
             if utt.source is None or utt.text is None:
                 raise UserError("it needs both audio and a transcript")
             blocks = _samples(utt, utt.source, aligner.sample_rate, allow_commands)
-            parts.append((utt.place, aligned := aligner.align(blocks, utt.text, utt.start or 0)))
+            parts.append((utt, aligned := aligner.align(blocks, utt.text, utt.start or 0)))
             if not seconds:
                 is_whole = utt.start is None and utt.end is None
                 seconds = aligned.seconds if is_whole else probe_audio(utt.source)[1]
@@ -133,7 +145,7 @@ def _align_recording(
                 str(error) if utt.place in str(error) else f"{utt.place}: {error}"
             )
     if parts:
-        files.add(name, seconds, parts)
+        files.add(name, seconds, utterances, parts)
 
 
 def _samples(

@@ -18,6 +18,8 @@ from asrtrain.corpus.importing import ImportedCorpus, import_listing, with_ids
 from asrtrain.corpus.lost_letters import warn_of_lost_letters
 from asrtrain.corpus.normalise import Case, case_of
 from asrtrain.corpus.orthography import Orthography
+from asrtrain.corpus.overlaps import without_overlaps
+from asrtrain.corpus.source_options import SourceOptions
 from asrtrain.corpus.sources import list_source
 from asrtrain.corpus.unspaced import is_unspaced
 from asrtrain.lang.lang_dir import LangDir
@@ -35,7 +37,6 @@ log = logging.getLogger(__name__)
 class ImportOptions:
     """Importing."""
 
-    encoding: str = option("utf-8", "of the transcripts or the manifest, such as cp1252")
     normalise: bool = option(True, "fold the case of transcripts and remove their punctuation")
     case: Literal["upper", "lower", "turkish-upper", "turkish-lower", "keep"] | None = auto(
         "the case to fold to; auto is the one that most letters are in"
@@ -65,21 +66,27 @@ class ImportOptions:
     max_dropped: float = option(
         0.3, "fail if a greater fraction of the utterances is dropped", at_least=0, at_most=1
     )
+    max_overlap: float = option(
+        0.5, "drop an annotated utterance if other speech overlaps more of it, but not for a test",
+        at_least=0, at_most=1,
+    )  # fmt: skip
     allow_commands: bool = option(True, "run the commands in a Kaldi data dir's wav.scp")
+    reading: SourceOptions = SourceOptions()
 
 
 @Step
 def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     """Make a valid data dir from a corpus, whose own files are never changed.
 
-    SOURCE is a folder tree of audio with a .txt or .lab beside each file, LibriSpeech's layout,
-    a CSV, TSV or JSON Lines manifest, or a Kaldi data dir.
+    SOURCE is a folder tree of audio with a text, a TextGrid, an ELAN file or subtitles for each
+    file, one such annotation file, LibriSpeech's layout, a manifest, or a Kaldi data dir.
     DATA is the data dir to write. Its dropped.txt lists what was left out, and why.
     """
-    listing = list_source(source, options.encoding)
+    listing = list_source(source, options.reading)
     _check_commands_allowed(listing, options)
     texts = [entry.text for entry in listing.candidates if entry.text]
     like, is_test = _spelt_like(options), options.test_for is not None
+    listing.candidates = without_overlaps(listing.candidates, 1 if is_test else options.max_overlap)
     case = options.case or (like.case if like else _own_case(texts, options))
     orthography = _orthography(texts, case, like, source, options)
     claim_output(data, inputs=[source.parent if source.name == "wav.scp" else source])

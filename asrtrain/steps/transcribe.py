@@ -10,26 +10,36 @@ from asrtrain.base.errors import UserError, counted, first_few, message_of
 from asrtrain.base.files import fitted_name
 from asrtrain.base.options import auto, option
 from asrtrain.base.own_files import OwnFiles
-from asrtrain.corpus.folder_tree import may_pair
+from asrtrain.corpus.annotations.elan import new_eaf
+from asrtrain.corpus.annotations.praat import text_grid
+from asrtrain.corpus.annotations.subtitles import web_vtt
+from asrtrain.corpus.annotations.tiers import UTTERANCES, Tier
+from asrtrain.corpus.pairing import may_pair
 from asrtrain.lattice.weights import RankingOptions
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.audio_inputs import audio_files, output_names
 from asrtrain.runtime.recogniser import Recogniser
+from asrtrain.runtime.tiers import utterances_at_pauses
 from asrtrain.runtime.transcripts import Transcript, on_one_line
 from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
+
+_TO_CORRECT = ("textgrid", "eaf", "vtt")
+_SHORTEST_GRID = 0.001  # seconds. Praat needs a length, even for a file with no samples.
 
 
 @dataclass(frozen=True)
 class TranscribeOptions:
     """Transcribing."""
 
-    format: Literal["text", "json", "ctm", "srt"] = option(
-        "text", "json and ctm have each word's times and confidence; srt is subtitles"
+    format: Literal["text", "json", "ctm", "srt", "textgrid", "eaf", "vtt"] = option(
+        "text",
+        "json and ctm have each word's times and confidence; srt is subtitles; textgrid, eaf and "
+        "vtt have utterances to correct in Praat, ELAN or a subtitle editor",
     )
     output_dir: Path | None = option(
-        None, "write NAME.txt, .json, .ctm or .srt here for each file, and print only its text"
+        None, "write a file in that format here for each recording, and print only its text"
     )
     ranking: RankingOptions = RankingOptions()
     beam: float | None = auto("as in decode; auto is the model's", above=0)
@@ -45,12 +55,15 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
     and the command then fails.
     """
     files, faults = audio_files(audio)
-    if options.format == "srt" and options.output_dir is None and len(files) > 1:
-        raise UserError("Subtitles for several files cannot share one output. Give --output-dir.")
+    if options.format in ("srt", *_TO_CORRECT) and options.output_dir is None and len(files) > 1:
+        raise UserError(
+            f"In --format {options.format}, several files cannot share one output. "
+            "Give --output-dir."
+        )
     names = output_names([file.stem for file in files])
     own = OwnFiles(options.output_dir or Path())
-    if options.format == "text" and options.output_dir is not None:
-        _check_no_true_transcripts(files, options.output_dir, own)
+    if options.format in ("text", *_TO_CORRECT) and options.output_dir is not None:
+        _check_no_true_transcripts(files, options.output_dir, _suffix(options), own)
     given = {**vars(options.ranking), "beam": options.beam}
     search = {name: value for name, value in given.items() if value is not None}
     recogniser, done = Recogniser(model, device=options.hardware.device, **search), 0
@@ -74,10 +87,10 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
         )
 
 
-def _check_no_true_transcripts(files: list[Path], folder: Path, own: OwnFiles) -> None:
+def _check_no_true_transcripts(files: list[Path], folder: Path, suffix: str, own: OwnFiles) -> None:
     """A backup would not do: the corpus would then train on the hypotheses."""
     for file in files:
-        text = folder / fitted_name(file.stem, ".txt")
+        text = folder / fitted_name(file.stem, suffix)
         if own.is_foreign(text) and may_pair(file.parent.resolve(), folder.resolve()):
             raise UserError(
                 f"{text} would be overwritten, and may be the true transcript of {file}. "
@@ -85,21 +98,29 @@ def _check_no_true_transcripts(files: list[Path], folder: Path, own: OwnFiles) -
             )
 
 
+def _suffix(options: TranscribeOptions) -> str:
+    return {"text": ".txt", "textgrid": ".TextGrid"}.get(options.format, f".{options.format}")
+
+
 def _write_transcript(
     transcript: Transcript, file: Path, name: str, own: OwnFiles, options: TranscribeOptions
 ) -> str:
     """Write the file that was asked for, if any, and return what to print."""
     line = f"{on_one_line(str(file))}\t{transcript.text}"
+    utterances = utterances_at_pauses(transcript.words, transcript.duration, transcript.unspaced)
+    tiers = [Tier(UTTERANCES, utterances)]
     content = {
         "text": lambda: transcript.text,
         "json": lambda: transcript.to_json(str(file)),
         "ctm": lambda: transcript.to_ctm(name),
         "srt": transcript.to_srt,
+        "textgrid": lambda: text_grid(tiers, max(transcript.duration, _SHORTEST_GRID)),
+        "eaf": lambda: new_eaf(tiers, file, options.output_dir or Path()),
+        "vtt": lambda: web_vtt(utterances),
     }[options.format]()
     if options.output_dir is None:
         return line if options.format == "text" else content
-    suffix = "txt" if options.format == "text" else options.format
     own.write_lines(
-        options.output_dir / fitted_name(name, f".{suffix}"), [content] if content else []
+        options.output_dir / fitted_name(name, _suffix(options)), [content] if content else []
     )
     return line

@@ -70,7 +70,7 @@ def test_librispeech(source, data):
         (unicodedata.normalize("NFD", "café\rnoir").encode(), "utf-8"),
         ("café noir".encode("cp1252"), "cp1252"),
         ("0 16000 Café noir.".encode(), "utf-8"),
-        ("0.1\t0.5\tcafé\n0.5\t0.9\tnoir\n".encode(), "utf-8"),
+        ("0 4000 café\n4000 5000\n5000 9000 noir\n".encode(), "utf-8"),
         ("<s> café noir </s>".encode(), "utf-8"),
         ("<S> café noir </S>".encode(), "utf-8"),
     ],

@@ -1,0 +1,1 @@
+"""Files of timed labels: Praat's, ELAN's, subtitles and label tracks."""
