@@ -11,6 +11,9 @@
 #   --lm ARPA               the test set's LM (default: a trigram of the transcripts)
 #   --extra-text FILE       more text for the LM, a sentence a line; may be repeated
 #   --vocabulary FILE       more words to recognise; may be repeated
+#   --tiers NAME,NAME       the tiers of TextGrids or ELAN files that hold the speech
+#   --transcript-ending END what follows the audio's name in its transcript's, such as .eaf
+#   --speaker-characters N  the speaker is the first N characters of the audio's name
 #   --encoding NAME         the transcripts' encoding (default: utf-8)
 #   --allow-commands false  refuse commands in a wav.scp
 #   --import-config FILE    any other options of import-corpus, such as --max-dropped
@@ -20,6 +23,7 @@ root=$recipe/../..
 . "$root/utils/recipe.sh"
 corpus='' init='' test='' lexicon='' lm='' extra_text=() vocabulary=()
 spelling_rules='' language='' encoding='' allow_commands='' import_config=''
+tiers='' transcript_ending='' speaker_characters=''
 . "$root/utils/parse_options.sh"
 start_recipe "$@"
 require_paths corpus init test lexicon spelling_rules lm extra_text vocabulary import_config
@@ -34,7 +38,9 @@ if stage 0 "Data"; then
   import=(${import_config:+--config "$import_config"} ${encoding:+--encoding "$encoding"}
     ${allow_commands:+"--allow-commands=$allow_commands"} ${init:+--model "$init"}
     ${spelling_rules:+--spelling-rules "$spelling_rules"} ${language:+--language "$language"}
-    ${lexicon:+--lexicon "$lexicon"})
+    ${lexicon:+--lexicon "$lexicon"} ${tiers:+"--tiers=$tiers"}
+    ${transcript_ending:+"--transcript-ending=$transcript_ending"}
+    ${speaker_characters:+"--speaker-characters=$speaker_characters"})
   asrtrain import-corpus ${import[@]+"${import[@]}"} "$corpus" "$data/all"
   if [ -n "$test" ]; then
     asrtrain import-corpus ${import[@]+"${import[@]}"} --test-for "$data/all" "$test" "$data/test"
