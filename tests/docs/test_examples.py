@@ -28,6 +28,7 @@ BEFORE = {
     "README": f"""{KALDI_DIRS}
         checkout recipes conf utils; have new.mp3 recordings; mv recordings ~""",
     "alignment": "have data",
+    "annotations": "have model talk.wav",
     "api": "have data exp/tri_ali",
     "clusters": "have data exp/tri_ali",
     "ctc": "have data exp/dnn",
