@@ -13,6 +13,7 @@ import pytest
 from tests.conftest import ROOT
 from tests.docs.blocks import NOT_RUN, PAGES, blocks_of
 from tests.features.tiny_encoders import publish
+from tests.nnet.tiny_lm import publish_lm
 
 HERE = Path(__file__).parent
 
@@ -39,7 +40,7 @@ BEFORE = {
     "features": """checkout conf; have data/{train,test}/{wav.scp,text,utt2spk}
         asrtrain copy-feats "scp:$STOCK/data/cv/feats.scp" ark:a.gz""",
     "kaldi": KALDI_DIRS,
-    "language": """checkout conf; have data exp/tri exp/dnn lexicon.txt
+    "language": """have data exp/tri lexicon.txt
         rm -r data/lang exp/tri/graph; echo 'Go, cat!' >news.txt; echo 'Moose, go.' >new.txt
         printf 'moose M UW S\\ngo G OW\\n' >new_lexicon.txt""",
     "networks": "checkout conf; have data exp/tri_ali",
@@ -47,6 +48,7 @@ BEFORE = {
     "recipes": """checkout recipes conf utils; . utils/path.sh; touch part.{1..4}
         asrtrain init custom my-recipe; recipes/demo/run.sh --stop-stage 0
         awk '/^#!/, /^asrtrain score/' ~/asrtrain/docs/recipes.md >my-recipe/mono.sh""",
+    "rescoring": "checkout conf; have data exp/dnn",
     "training": "have data exp/tri exp/dnn",
     "transcribing": """have data exp/tri exp/dnn model new.mp3 talk.wav talk.txt
         mkdir out more_recordings; mv model out; cp talk.wav more_recordings
@@ -57,6 +59,7 @@ BEFORE = {
 # Less work, where brief/asrtrain cannot see to that.
 SHORTER = {
     "openai/whisper-small": '"$STOCK/whisper"',
+    "openai-community/gpt2": '"$STOCK/gpt2"',
     "{1..40}": "{1..10}",
     "--allow-partial=true": "--allow-partial=true --beam=10 --lattice-beam=1",
     "width=384)": "width=384, max_epochs=1)",
@@ -111,6 +114,7 @@ def stock(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stock")
     run_bash(HERE / "make_stock.sh", cwd=folder)
     publish("whisper", folder / "whisper")
+    publish_lm(folder / "gpt2")
     return folder
 
 

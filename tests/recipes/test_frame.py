@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+import asrtrain
 from tests.compatibility.surface import OPTIONS, STEPS
 from tests.conftest import ROOT
 from tests.recipes.shell import run_recipe, run_script, systems
@@ -194,3 +195,23 @@ def test_the_final_system_is_the_best_on_held_out_speech(run, tmp_path, ctc_hear
     assert systems(tmp_path / "work")[-1] == f"exp/{best}/decode_test"
     cer = {"ctc": "%CER 66.67 [ 4 / 6", "dnn": "%CER 16.67 [ 1 / 6"}[best]
     assert f"exp/{best}/decode_test\n{cer}" in done.stdout
+
+
+def test_unseen_words_are_counted_and_the_flag_is_named(run, tmp_path):
+    work = tmp_path / "work"
+    texts = {
+        "data/train": "one two ten",
+        "data/cv": "one tent",
+        "data/test": "one net two ten",
+        "exp/dnn/decode_test": "one two",
+    }
+    for folder, words in texts.items():
+        (work / folder).mkdir(parents=True)
+        (work / folder / "text").write_text(f"a {words}\n")
+    asrtrain.prepare_lang([work / "data/train", work / "data/cv"], work / "data/lang")
+    for name in ("cv", "test"):
+        asrtrain.train_lm(work / "data/train", work / f"data/lm/{name}.arpa")
+    printed = run(SCORING + "finish_recipe End").stdout
+    assert "OOV rate 25.00%" in printed and "--open-vocabulary true: 50% of the held" in printed
+    printed = run(SCORING + "finish_recipe End", "--open-vocabulary=true").stdout
+    assert "OOV rate 25.00%" in printed and "--open-vocabulary" not in printed

@@ -10,6 +10,7 @@ from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lm.arpa import read_arpa
 from tests.conftest import ROOT
 from tests.features.tiny_encoders import publish
+from tests.nnet.tiny_lm import publish_lm
 from tests.recipes.shell import error_rates, run_recipe, run_script, systems
 
 pytestmark = pytest.mark.slow
@@ -63,19 +64,27 @@ def test_every_optional_stage_on_the_demo(cli, tmp_path):
     work = tmp_path / "my work"
     options = ("gmm-decode", "pretrain", "realign", "ctc", "rnnlm")
     flags = ["--work-dir", work, *(f"--with-{name}=true" for name in options)]
+    publish_lm(tmp_path / "gpt2")
+    flags += ["--rescore-lm", tmp_path / "gpt2"]
     for name, content in SMALL_CONFS.items():
         (tmp_path / f"{name}.conf").write_text(content)
         flags += [f"--{name}-config", tmp_path / f"{name}.conf"]
     done = run_recipe("demo", *flags)
     assert done.returncode == 0, done.stderr
 
-    limits = {"ctc": 20, "tri": 5, "dnn": 5, "dnn_realigned": 5, "rnnlm": 5}
+    limits = {"ctc": 20, "tri": 5, "dnn": 5, "dnn_realigned": 5, "rnnlm": 5, "rescored": 5}
     rates = error_rates(work)
-    assert list(rates) == [f"exp/{name}/decode_test" for name in limits]
+    assert rates.keys() == {f"exp/{name}/decode_test" for name in limits}
     assert all(rates[f"exp/{name}/decode_test"] < limit for name, limit in limits.items()), rates
     report = (work / "report.html").read_text()
     assert all(f"{rate:.2f}" in report for rate in rates.values())
     assert transcribed_error_rate(cli, work) < 5
+
+    def held_out_rate(name):
+        tuned = "text" if name in ("rnnlm", "rescored") else "text_tuned"
+        return asrtrain.score(work / "data/cv/text", work / "exp" / name / "decode_cv" / tuned).rate
+
+    assert held_out_rate(list(rates)[-1].split("/")[1]) == min(map(held_out_rate, limits))
 
     # A WER near zero would hide a stage that learned nothing.
     losses = [float(loss) for loss in re.findall(r"Layer \d\..*valid loss (\S+)", done.stdout)]
@@ -104,7 +113,7 @@ def test_custom_recipe_on_a_folder(recordings, tmp_path):
     done = run_recipe(
         "custom",
         *("--corpus", recordings.name, "--work-dir=où ça", "--dnn-config", "très petit.conf"),
-        *("--extra-text", "more text", "--vocabulary", "more words"),
+        *("--extra-text", "more text", "--vocabulary", "more words", "--open-vocabulary=true"),
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stderr
@@ -114,6 +123,7 @@ def test_custom_recipe_on_a_folder(recordings, tmp_path):
     assert systems(work) == ["exp/très petit/decode_test"]
     final = (work / "RESULTS").read_text().splitlines()[-1]
     assert final in done.stdout and float(final.split()[1]) < 50
+    assert "<piece>" in (work / "model/graph/words.txt").read_text()
     assert "très petit" in (work / "report.html").read_text()
     parts = [work / "data" / part / "spk2utt" for part in ("train", "cv", "test")]
     speakers = [speaker for part in parts for speaker in read_transcripts(part)]
@@ -133,6 +143,8 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
         for text in speaker.glob("*.txt"):
             text.write_text(text.read_text().upper())
         speaker.rename(more / speaker.name)
+    for text in more.glob("*/prise 1.txt"):
+        text.write_text(text.read_text() + " ЖУК")
     (tmp_path / "few words").write_text("go moon\nzero one two\n")
     asrtrain.train_lm(tmp_path / "few words", tmp_path / "lm")
     flags = ["--encoder", "whisper", "--encoder-layer=1", "--dnn-config", "tiny.conf", "--lm=lm"]
@@ -145,6 +157,7 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
         shutil.rmtree(tmp_path / folder)
     done = run_recipe("custom", "--init", "model", "--corpus", more, "--work-dir=new", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    assert "No pronunciation for 1 word: жук" in done.stderr
     old, new = error_rates(tmp_path / "new").values()
     assert new < old
     assert transcribed_error_rate(cli, tmp_path / "new") < old
