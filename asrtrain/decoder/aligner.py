@@ -33,6 +33,12 @@ class AlignmentError(UserError):
     """One utterance cannot be aligned. The message gives the reason but not the utterance."""
 
 
+def check_length(steps: int, fewest: int) -> None:
+    """Call it before the graph is built, which for a whole book takes gigabytes."""
+    if steps < fewest:
+        raise AlignmentError(f"too short: it has {steps} frames and its transcript needs {fewest}")
+
+
 class Alignment(NamedTuple):
     """A path, with a label and a column of the scores for each step."""
 
@@ -89,11 +95,7 @@ class Aligner(ABC):
     def phones(self, alignment: Alignment) -> list[tuple[str, int, int]]:
         """(name, first step, number of steps) for each phone or letter, without the pauses."""
 
-    def _best_path(self, graph: StateGraph, fewest: int, advance: Advance, steps: int) -> BestPath:
-        if steps < fewest:
-            raise AlignmentError(
-                f"too short: it has {steps} frames and its transcript needs {fewest}"
-            )
+    def _best_path(self, graph: StateGraph, advance: Advance, steps: int) -> BestPath:
         for beam in self._beams:
             if path := best_path(graph, advance, steps, ACOUSTIC_SCALE, beam):
                 return path
@@ -116,15 +118,17 @@ class HmmAligner(Aligner):
         self.unknown_columns = np.setdiff1d(self._pdfs_of(noises), self.pause_columns)
 
     def align(self, word_ids: Sequence[int], advance: Advance, num_steps: int) -> Alignment:
+        check_length(num_steps, self._compiler.min_frames(word_ids))
         return self.search(self._compiler.compile(word_ids), advance, num_steps)
 
     def search(self, graph: TrainingGraph, advance: Advance, num_steps: int) -> Alignment:
         """As `align`, for a graph that is already compiled."""
+        check_length(num_steps, graph.min_frames)
         states = graph.states._replace(
             costs=graph.states.costs + self._costs[graph.transition_ids],
             final_costs=graph.states.final_costs + self._costs[graph.final_ids],
         )
-        path = self._best_path(states, graph.min_frames, advance, num_steps)
+        path = self._best_path(states, advance, num_steps)
         ids, words = _read_path(graph, path)
         return Alignment(ids, self._transitions.pdf_of[ids], words, path.cost)
 

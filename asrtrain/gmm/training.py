@@ -16,7 +16,14 @@ from asrtrain.base.logs import progress
 from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import JobsFailed, Output
 from asrtrain.base.seeds import seeded
-from asrtrain.decoder.aligner import FIT_STRIDE, AlignmentError, AlignmentOptions, Fit, HmmAligner
+from asrtrain.decoder.aligner import (
+    FIT_STRIDE,
+    AlignmentError,
+    AlignmentOptions,
+    Fit,
+    HmmAligner,
+    check_length,
+)
 from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.gmm.alignment_jobs import (
     AlignmentReport,
@@ -198,9 +205,10 @@ class PassCache:
             self._keep(self._frames, key, frames)
         return moments_of(frames)
 
-    def graph(self, key: str) -> TrainingGraph:
+    def graph(self, key: str, frames: int) -> TrainingGraph:
         if (graph := self._graphs.get(key)) is None:
-            graph = self._compiler.compile(self.speech.word_ids(key))
+            check_length(frames, self._compiler.min_frames(word_ids := self.speech.word_ids(key)))
+            graph = self._compiler.compile(word_ids)
             self._keep(self._graphs, key, graph)
         return graph
 
@@ -264,8 +272,9 @@ class _PassJob:
     def _align(self, shard: Shard) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         with writing_archive(self._archive(shard), INT_VECTOR) as writer:
             for key in cancellable(shard.keys):
-                moments, graph = self._cache.moments(key), self._cache.graph(key)
+                moments = self._cache.moments(key)
                 try:
+                    graph = self._cache.graph(key, len(moments))
                     found = self._aligner.search(graph, self._gmm.advancing(moments), len(moments))
                 except AlignmentError as error:
                     self.report.failures[key] = str(error)

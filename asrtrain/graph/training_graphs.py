@@ -89,7 +89,7 @@ class GraphCompiler:
 
     def compile(self, word_ids: Sequence[int]) -> TrainingGraph:
         nodes = self._phone_graph(word_ids)
-        return self._expand(nodes, self._units(nodes), self._min_frames(word_ids))
+        return self._expand(nodes, self._units(nodes), self.min_frames(word_ids))
 
     def _phone_graph(self, word_ids: Sequence[int]) -> list[_PhoneNode]:
         """Nodes in topological order, except that the end comes second."""
@@ -130,7 +130,7 @@ class GraphCompiler:
             )
         return self._lang.pronunciations[word]
 
-    def _min_frames(self, word_ids: Sequence[int]) -> int:
+    def min_frames(self, word_ids: Sequence[int]) -> int:
         def shortest(word: int) -> int:
             prons = self._pronunciations(word)
             return min(sum(self._shortest[phone] for phone in phones) for _, phones in prons)

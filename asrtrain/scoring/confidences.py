@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import kaldialign
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,6 +13,7 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json, write_lines
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lang.words import is_pause
+from asrtrain.scoring.errors import align
 
 CONFIDENCES, CALIBRATION_FILE = "confidences", "calibration.json"
 
@@ -42,7 +42,7 @@ class JudgedWords(NamedTuple):
                 values = []
             if len(values) != len(words):
                 raise UserError(f"{path} does not match the text of {key}. Decode again.")
-            pairs = kaldialign.align(words, references[key], "")
+            pairs = align(words, references[key])
             right = [word == said for word, said in pairs if word]
             judged += [
                 row[1:] for row in zip(words, values, right, strict=True) if not is_pause(row[0])

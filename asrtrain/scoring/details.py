@@ -7,23 +7,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import kaldialign
-
-from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json, write_lines
-from asrtrain.scoring.errors import ErrorCounts
-from asrtrain.scoring.scores import Score, ScoredUtterance
+from asrtrain.scoring.errors import ErrorCounts, align
+from asrtrain.scoring.scores import Score
 
 # A reference token and a hypothesis token. An empty string marks an insertion or a deletion.
 Pair = tuple[str, str]
 
 _VERSION = 1
-_MAX_ALIGNMENT_CELLS = 200_000_000
 _GAP = "***"
 
 
 def write_details(directory: Path, score: Score, speakers: Mapping[str, str]) -> None:
-    alignments = {key: _align(key, utt) for key, utt in score.utterances.items()}
+    alignments = {
+        key: align(utt.reference, utt.hypothesis) for key, utt in score.utterances.items()
+    }
     confusions = _confusions(alignments)
     by_speaker: dict[str, ErrorCounts] = defaultdict(ErrorCounts)
     for key, utt in score.utterances.items():
@@ -80,12 +78,6 @@ def _record(counts: ErrorCounts) -> dict[str, Any]:
         "errors": counts.errors,
         "rate": counts.rate if counts.words else None,
     }
-
-
-def _align(key: str, utterance: ScoredUtterance) -> list[Pair]:
-    if len(utterance.reference) * len(utterance.hypothesis) > _MAX_ALIGNMENT_CELLS:
-        raise UserError(f"{key} is too long to align. Score it in parts, or without --details.")
-    return kaldialign.align(utterance.reference, utterance.hypothesis, "")
 
 
 def _confusions(alignments: Mapping[str, list[Pair]]) -> list[tuple[Pair, int]]:

@@ -11,6 +11,7 @@ from asrtrain.base.seeds import seeded
 
 DRAWS = 10_000
 _BATCH_VALUES = 1 << 20
+_LONG_CELLS = 20_000_000  # From here, align_long is worth the time that numba takes to load.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +56,23 @@ def percentage(count: int, total: int) -> str:
     return f"{np.float32(100 * count / total):.2f}"
 
 
+def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str, str]]:
+    """Pairs of tokens. An empty string marks an insertion or a deletion."""
+    if len(reference) * len(hypothesis) < _LONG_CELLS:
+        return kaldialign.align(reference, hypothesis, "")
+    from asrtrain.scoring.long_alignment import align_long
+
+    return align_long(reference, hypothesis)
+
+
 def count_errors(reference: Sequence[str], hypothesis: Sequence[str]) -> ErrorCounts:
     if not reference or not hypothesis:
         return ErrorCounts(len(reference), insertions=len(hypothesis), deletions=len(reference))
+    if len(reference) * len(hypothesis) >= _LONG_CELLS:
+        pairs = align(reference, hypothesis)
+        inserted, deleted = len(pairs) - len(reference), len(pairs) - len(hypothesis)
+        errors = sum(ref != hyp for ref, hyp in pairs)
+        return ErrorCounts(len(reference), inserted, deleted, errors - inserted - deleted)
     found = kaldialign.edit_distance(reference, hypothesis)
     return ErrorCounts(len(reference), found["ins"], found["del"], found["sub"])
 

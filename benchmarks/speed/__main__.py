@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import decoding, features, gmm, loader, scaling, startup, trainer
+from benchmarks.speed import decoding, features, gmm, loader, scaling, scoring, startup, trainer
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.processes import use_kaldi_and_this_checkout
 from benchmarks.speed.table import print_rows
@@ -22,6 +22,7 @@ COMPARISONS = {
     "loader": loader.rows,
     "gmm": gmm.rows,
     "decoding": decoding.rows,
+    "scoring": scoring.rows,
     "startup": startup.rows,
 }
 STAGES = COMPARISONS | scaling.STAGES

@@ -32,6 +32,7 @@ def test_a_full_temporary_folder_drops_no_recording(tmp_path):
     assert table(tmp_path / "data/utt2dur") == {"a": "10.000"}
 
 
+@pytest.mark.slow
 def test_an_import_is_finished_once_there_is_room(tmp_path):
     write_files(tmp_path, {"source/a.wav": 1, "source/a.txt": "x"})
     run = "asrtrain import-corpus --log-file disk/log source disk/data"

@@ -96,6 +96,13 @@ def test_failures_are_listed_and_the_rest_are_aligned(work, model, tmp_path):
     assert len((tmp_path / "out/failed.txt").read_text().splitlines()) == 3
 
 
+def test_far_too_many_words_are_refused_before_a_graph_is_built(work, model, tmp_path, monkeypatch):
+    monkeypatch.delattr("asrtrain.graph.training_graphs.GraphCompiler.compile")
+    corpus = write_corpus(tmp_path / "corpus", work.held_out[:1], [["ONE"] * 1000])
+    with pytest.raises(UserError, match="its transcript needs 9000"):  # 3 phones of 3 states
+        asrtrain.force_align(model, corpus, tmp_path / "out")
+
+
 def test_a_corrected_text_grid_outlasts_a_rerun(work, model, tmp_path):
     said, out = work.held_out[:2], tmp_path / "out"
     corpus = write_corpus(tmp_path / "corpus", said, [utt.words for utt in said])

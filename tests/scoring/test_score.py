@@ -1,12 +1,13 @@
 import random
 
+import kaldialign
 import numpy as np
 import pytest
 
 import asrtrain
 from asrtrain.base.errors import UserError
 from asrtrain.scoring.details import read_details
-from asrtrain.scoring.errors import ErrorCounts, count_errors, interval
+from asrtrain.scoring.errors import ErrorCounts, align, count_errors, interval
 
 
 def texts(folder, **contents):
@@ -167,3 +168,16 @@ def test_present_mode_compares_what_both_systems_decoded(tmp_path):
     files = texts(tmp_path, ref="a x\nb x\nc x\n", a="a x\nb y\n", b="b x\nc y\n")
     result = asrtrain.compare(*files, mode="present")
     assert (result.a.rate, result.b.rate) == (1, 0)
+
+
+@pytest.mark.parametrize("sizes", [(0, 3), (3, 0), (1, 1), (64, 65), (129, 40), (700, 800)])
+def test_long_lines_are_aligned_as_kaldi_aligns_them(monkeypatch, sizes):
+    generator = random.Random(str(sizes))
+    monkeypatch.setattr("asrtrain.scoring.long_alignment._EDGES_KEPT", 3)
+    for letters in ("a", "ab", "abcd", "abcdefghijklmnop"):
+        ref, hyp = (generator.choices(letters, k=size) for size in sizes)
+        for hypothesis in (hyp, ref[70:] + hyp[:9], hyp[:99] + ref):
+            expected = kaldialign.align(ref, hypothesis, ""), count_errors(ref, hypothesis)
+            with monkeypatch.context() as patch:
+                patch.setattr("asrtrain.scoring.errors._LONG_CELLS", 0)
+                assert (align(ref, hypothesis), count_errors(ref, hypothesis)) == expected

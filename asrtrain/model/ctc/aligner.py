@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from asrtrain.decoder.aligner import Aligner, Alignment, AlignmentOptions, runs
+from asrtrain.decoder.aligner import Aligner, Alignment, AlignmentOptions, check_length, runs
 from asrtrain.decoder.viterbi import Advance
 from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.lang.lang_dir import LangDir
@@ -30,21 +30,25 @@ class CtcAligner(Aligner):
         self.pause_columns, self.unknown_columns = np.array([BLANK_ID]), np.zeros(0, int)
 
     def align(self, word_ids: Sequence[int], advance: Advance, num_steps: int) -> Alignment:
-        graph, fewest, space = _TokenGraph(), 0, self._tokens.space
+        spoken = [ways for word in word_ids if (ways := self._ways(word)) is not None]
+        fewest = sum(min((len(tokens) for _, tokens in ways), default=2) for ways in spoken)
+        check_length(num_steps, max(1, fewest))
+        graph, space = _TokenGraph(), self._tokens.space
         exits = [(0, BLANK_ID), (graph.add_blank(0), BLANK_ID)]
-        for word in word_ids:
-            ways = self.lang.pronunciations.get(word, []) if word != self.lang.oov_id else []
-            if not ways and is_pause(self.lang.words.symbol_of(word)):
-                continue  # blanks stand for it, as in training
+        for ways in spoken:
             ends = [end for way in ways for end in graph.add_word(exits, way[1][:-1], way[0])]
             letters = (t for t in range(len(self._tokens.table)) if t not in (BLANK_ID, space))
             exits = graph.add_word(ends or graph.add_any(exits, list(letters)), [space])
-            fewest += min((len(tokens) for _, tokens in ways), default=2)
         states = graph.finish(exits)
-        path = self._best_path(states, max(1, fewest), advance, num_steps)
+        path = self._best_path(states, advance, num_steps)
         tokens = states.pdfs[path.arcs]
         words = word_spans(tokens, self._tokens, self._step_seconds)
         return Alignment(tokens, tokens, words, path.cost)
+
+    def _ways(self, word: int) -> list[tuple[float, tuple[int, ...]]] | None:
+        """None for a pause, for which blanks stand, as in training."""
+        ways = self.lang.pronunciations.get(word, []) if word != self.lang.oov_id else []
+        return None if not ways and is_pause(self.lang.words.symbol_of(word)) else ways
 
     def phones(self, alignment: Alignment) -> list[tuple[str, int, int]]:
         """A word's tokens share it out, each up to halfway to the next."""
