@@ -48,6 +48,7 @@ encoder=
 encoder_layer=auto
 open_vocabulary=false
 rescore_lm=
+embed_audio=true
 with_gmm_decode=false
 with_pretrain=false
 with_realign=false
@@ -76,6 +77,7 @@ Flags of every recipe:
   --with-realign true     also realign with the network, and train a second one
   --with-ctc true         also train and decode a CTC model (--ctc-config FILE)
   --with-rnnlm true       also rescore with a recurrent LM (--rnnlm-config FILE)
+  --embed-audio false     keep the recordings out of the HTML pages
   --nj N                  parallel jobs (default: one for each core)
   --cmd CMD               a runner for the jobs, such as run.pl, slurm.pl or your queue.pl
   --train-cmd CMD         another for the networks, such as \"slurm.pl --gpu 1\" (default: --cmd)
@@ -199,6 +201,9 @@ asrtrain() {
     make-feats | pretrain | train-dnn | train-ctc | train-rnnlm | align | decode | rescore | \
       forward | evaluate | transcribe | force-align)
       set -- "$1" ${device:+"--device=$device"} "${@:2}" ;;
+  esac
+  case ${1:-} in
+    report | force-align) $embed_audio || set -- "$1" --embed-audio=false "${@:2}" ;;
   esac
   if [ -z "${current_stage:-}" ]; then
     command asrtrain "$@"

@@ -61,7 +61,7 @@ class BadUtterance(NamedTuple):
     alignment: list[Pair]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Decode:
     directory: Path
     measure: str

@@ -1,8 +1,10 @@
-"""Spectrograms and word times of the worst utterances of a decode."""
+"""Audio, spectrograms and word times of the worst utterances of a decode."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +17,12 @@ from asrtrain.corpus.data_dir import DataDir
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.options import FbankOptions
 from asrtrain.reporting import plots
+from asrtrain.reporting.clips import Clip, Excerpt, read_clips
 from asrtrain.reporting.experiments import BadUtterance, Decode, errors_as_notes
 from asrtrain.runtime.decode_dir import read_channels, recorded_data_dir
 
 _MAX_SECONDS = 60
+_LAST_WINDOW = 0.03  # seconds of audio that may follow the last frame's shift
 
 
 class Spectrogram(NamedTuple):
@@ -33,13 +37,16 @@ class CtmWord(NamedTuple):
     text: str
 
 
-class Timeline(NamedTuple):
-    """A spectrogram, and the words to put under it with their CSS classes."""
+@dataclass
+class Timeline:
+    """A spectrogram, the words to put under it with their CSS classes, and its audio."""
 
     caption: str
     png: bytes = b""
     seconds: float = 0.0
     words: Sequence[tuple[CtmWord, str]] = ()
+    excerpt: Excerpt | None = None
+    clip: Clip = Clip()
 
 
 def timelines_of(decode: Decode) -> tuple[dict[str, Timeline], list[str]]:
@@ -53,8 +60,18 @@ def timelines_of(decode: Decode) -> tuple[dict[str, Timeline], list[str]]:
         for utt in decode.worst:
             with errors_as_notes(notes, decode.directory):
                 spectrogram = recordings.spectrogram(utt.key)
-                timelines[utt.key] = _timeline(utt, spectrogram, words.get(utt.key, []))
+                timeline = timelines[utt.key] = _timeline(utt, spectrogram, words.get(utt.key, []))
+                if timeline.png:
+                    timeline.excerpt = recordings.excerpt(utt.key, timeline.seconds + _LAST_WINDOW)
     return timelines, notes
+
+
+def add_audio(decodes: Iterable[Iterable[Timeline]]) -> None:
+    """Each decode's worst utterance gets its audio before any decode's second worst."""
+    ranked = [(x, x.excerpt) for rank in zip_longest(*decodes) for x in rank if x and x.excerpt]
+    clips = read_clips([excerpt for _, excerpt in ranked], allow_commands=False)
+    for (timeline, _), clip in zip(ranked, clips, strict=True):
+        timeline.clip = clip
 
 
 def _timeline(utt: BadUtterance, spectrogram: Spectrogram | None, words: list[CtmWord]) -> Timeline:
@@ -96,14 +113,19 @@ class Recordings:
         return Spectrogram(features.read(key), features.frame_shift, description)
 
     def _from_audio(self, key: str) -> Spectrogram | None:
+        if (excerpt := self.excerpt(key, _MAX_SECONDS + 1)) is None:
+            return None
+        with open_audio(excerpt.source, allow_commands=False, for_segment=True) as sound:
+            samples = sound.samples(16000, excerpt.start, min(excerpt.end, sound.seconds))
+        extractor = FbankOptions(sample_frequency=16000, num_mel_bins=40).extractor()
+        return Spectrogram(extractor(samples, key), 0.01, "Mel spectrogram")
+
+    def excerpt(self, key: str, longest: float) -> Excerpt | None:
         utterance = self._data.utterances.get(key)
         if utterance is None or utterance.recording not in self._data.recordings:
             return None
-        source = self._data.recordings[utterance.recording]
-        with open_audio(source, allow_commands=False, for_segment=True) as sound:
-            samples = sound.samples(16000, utterance.start, utterance.end)
-        extractor = FbankOptions(sample_frequency=16000, num_mel_bins=40).extractor()
-        return Spectrogram(extractor(samples, key), 0.01, "Mel spectrogram")
+        source, start = self._data.recordings[utterance.recording], utterance.start or 0.0
+        return Excerpt(source, start, min(utterance.end or math.inf, start + longest))
 
     def words(self, keys: Collection[str]) -> dict[str, list[CtmWord]]:
         """Each utterance's words in the ctm, timed from the utterance's start."""

@@ -14,6 +14,7 @@ from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import fitted_name, locked
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
+from asrtrain.base.own_files import OwnFiles
 from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
 from asrtrain.corpus.candidates import Candidate, Listing, is_audio
 from asrtrain.corpus.folder_tree import list_recording
@@ -23,6 +24,8 @@ from asrtrain.corpus.sources import list_source
 from asrtrain.lang.guesses import list_guesses
 from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
+from asrtrain.reporting.clips import Excerpt
+from asrtrain.reporting.listening import LISTENING_PAGE, DoubtfulStretches
 from asrtrain.runtime.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
 from asrtrain.runtime.audio_inputs import output_names
 from asrtrain.runtime.forced_alignment import ForcedAligner
@@ -48,6 +51,7 @@ class ForceAlignOptions:
     language: str | None = option(
         None, "in which numbers in digits are spoken, such as en, if the model does not know"
     )
+    embed_audio: bool = option(True, "put the audio of the doubtful stretches in listen.html")
     reading: SourceOptions = SourceOptions()
     hardware: DeviceOptions = DeviceOptions("cpu")
 
@@ -61,7 +65,7 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
     ELAN file that was read is copied there, with tiers of words and phones added. OUT's fit.txt
     lists every utterance, worst fit first, guessed_lexicon.txt the pronunciations that were
     guessed, unknown_words.txt the words with none, and failed.txt what could not be aligned. If
-    anything is in that, the command fails at the end.
+    anything is in that, the command fails at the end. listen.html plays the worst fits.
     """
     listing = _listing(source, options)
     recordings = _by_recording(utt for utt in listing.candidates if not utt.fault)
@@ -84,10 +88,13 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
         list_guesses(out, guessed, options.lexicon, "give it as --lexicon")
         files.failures += (fault.message for fault in listing.problems if not fault.harmless)
         files.failures += (utt.fault.message for utt in listing.candidates if utt.fault)
+        doubtful = DoubtfulStretches()
         for name, utterances in progress(recordings.items(), "Aligning", "recordings"):
-            _align_recording(aligner, name, utterances, files, options.allow_commands)
+            _align_recording(aligner, name, utterances, files, doubtful, options.allow_commands)
+    page = doubtful.page(options.embed_audio, options.allow_commands)
+    OwnFiles(out).write_lines(out / LISTENING_PAGE, [page])
     aligned = counted(len(files.misfits), "utterance")
-    log.info("Aligned %s into %s. See %s.", aligned, out, out / FIT_FILE)
+    log.info("Aligned %s into %s. See %s and %s.", aligned, out, FIT_FILE, LISTENING_PAGE)
     if files.unknown:
         log.warning(
             "Found no pronunciation for %s, aligned as any sound: %s. See %s.",
@@ -127,6 +134,7 @@ def _align_recording(
     name: str,
     utterances: list[Candidate],
     files: AlignmentFiles,
+    doubtful: DoubtfulStretches,
     allow_commands: bool,
 ) -> None:
     parts: list[Part] = []
@@ -137,6 +145,8 @@ def _align_recording(
                 raise UserError("it needs both audio and a transcript")
             blocks = _samples(utt, utt.source, aligner.sample_rate, allow_commands)
             parts.append((utt, aligned := aligner.align(blocks, utt.text, utt.start or 0)))
+            whole = Excerpt(utt.source, utt.start or 0, (utt.start or 0) + aligned.seconds)
+            doubtful.add(utt.place, whole, aligned.words, aligned.misfit, aligned.worst_time)
             if not seconds:
                 is_whole = utt.start is None and utt.end is None
                 seconds = aligned.seconds if is_whole else probe_audio(utt.source)[1]

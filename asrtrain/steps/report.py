@@ -19,6 +19,7 @@ class ReportOptions:
     output: Path = option(Path("report.html"), "the file to write")
     title: str = option("asrtrain report", "its heading")
     worst_utterances: int = option(5, "how many to show for each decode", at_least=0, at_most=1000)
+    embed_audio: bool = option(True, "put their audio in the page, up to 4 minutes of it")
 
 
 @Step
@@ -37,5 +38,6 @@ def report(exp: list[Path], options: ReportOptions) -> None:
         read_experiment(given, str(path.relative_to(common)), options.worst_utterances)
         for path, given in dict(zip(paths, exp, strict=True)).items()
     ]
-    OwnFiles(options.output.parent).write_lines(options.output, [page(options.title, experiments)])
+    html = page(options.title, experiments, options.embed_audio)
+    OwnFiles(options.output.parent).write_lines(options.output, [html])
     log.info("Wrote %s.", options.output)

@@ -59,6 +59,13 @@ def test_the_device_goes_to_every_command_that_has_one(run):
     assert "--device must be" in run(body, "--device", "gpu").stderr
 
 
+def test_no_audio_goes_to_every_command_that_embeds_any(run):
+    body = f'command() {{ echo "$*"; }}; for name in {" ".join(STEPS)}; do asrtrain $name; done'
+    lines = run(body, "--embed-audio", "false").stdout.splitlines()
+    told = [line.split()[1] for line in lines if line.endswith(" --embed-audio=false")]
+    assert told == [name for name in STEPS if "embed-audio" in OPTIONS[name]]
+
+
 def test_a_number_means_the_same_stage_in_every_recipe():
     lists = [run_recipe(name, "--list").stdout.splitlines() for name in ("demo", "an4", "custom")]
     assert [int(line[:2]) for line in lists[0]] == sorted(int(line[:2]) for line in lists[1])

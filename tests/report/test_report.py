@@ -13,6 +13,9 @@ import soundfile
 from matplotlib.image import imread
 
 import asrtrain
+from asrtrain.corpus.audio_source import AudioSource
+from asrtrain.reporting.clips import Excerpt, read_clips
+from asrtrain.scoring.confidences import Calibration
 from asrtrain.training.signals import Interrupted
 from tests.training.toy_task import run, scaling, signal_at
 
@@ -71,7 +74,7 @@ def test_a_decode_shows_its_errors_and_sound_as_text_and_pictures(tmp_path, gmm)
     assert {HOSTILE, KEY, "<unk>", "<i>", "<b>tri", "</title>&", "三"} <= set(page.texts)
     assert "%WER 50.00 [ 2 / 4, 0 ins, 1 del, 1 sub ]" in page.texts
     assert "fine" not in page.texts
-    assert not {"script", "link", "unk"} & {tag for tag, _ in page.elements}
+    assert [tag for tag, _ in page.elements if tag in ("script", "link", "unk")] == ["script"]
     links = [x[key] for _, x in page.elements for key in ("src", "href") if key in x]
     assert all(link.startswith(("data:", "#")) for link in links)
 
@@ -80,20 +83,37 @@ def test_a_decode_shows_its_errors_and_sound_as_text_and_pictures(tmp_path, gmm)
     assert brightness.shape == (40, 198)
     assert brightness[:, 110:].mean(1).argmax() > 25  # a low tone is near the bottom
     assert brightness[:, :90].max() < brightness[:, 110:].max() / 2
-    boxes = [(x["class"], x["title"]) for tag, x in page.elements if tag == "bdi" and x]
+    boxes = [(x["class"], x["title"]) for tag, x in page.elements if tag == "button"]
     assert boxes == [("right", "ONE: 0.50 to 1.00 s"), ("wrong", "<unk>: 1.00 to 2.00 s")]
 
 
 def test_stored_features_serve_when_the_audio_has_gone(tmp_path, gmm):
     asrtrain.make_fbank(tmp_path / "données", num_mel_bins=20)
     (tmp_path / "données/one.wav").unlink()
-    (picture,) = report(tmp_path, gmm).images("png")
+    (picture,) = (page := report(tmp_path, gmm)).images("png")
     assert imread(io.BytesIO(picture)).shape[:2] == (20, 198)
+    assert "No audio: Cannot read" in page.text
+
+
+def test_the_reliability_plot_has_a_dot_for_each_tenth_that_has_words(tmp_path, gmm, monkeypatch):
+    """YES and ONE are right, and TWO is wrong. The calibration squares the odds."""
+    decode, dots = gmm / "decode_test", []
+    (decode / "text").write_text(f"{KEY} ONE TWO\nfine YES\n")
+    (decode / "confidences").write_text(f"{KEY} 0.25 0.25\nfine 0.75\n")
+    asrtrain.score(tmp_path / "données", decode, details=decode / "scoring")
+    Calibration(2, 0).write(gmm / "calibration")
+    monkeypatch.setattr("matplotlib.axes.Axes.scatter", lambda _, *xys, color: dots.append(xys))
+    (plot,) = report(tmp_path, gmm, worst_utterances=0).images("svg")
+    accuracy, areas = [0.5, 1], [200, 100]
+    np.testing.assert_allclose(dots, [[x, accuracy, areas] for x in ([0.25, 0.75], [0.1, 0.9])])
+    assert b">posteriors, ECE 0.250<" in plot and b">calibrated, ECE 0.300<" in plot
 
 
 def test_a_command_in_wav_scp_is_not_run(tmp_path, gmm):
     (tmp_path / "données/wav.scp").write_text(f"rec touch {tmp_path}/ran |\n")
     assert HOSTILE in report(tmp_path, gmm).texts
+    ((_, note),) = read_clips([Excerpt(AudioSource(command=f"touch {tmp_path}/ran"), 0, 1)], False)
+    assert "was not run" in note
     assert not (tmp_path / "ran").exists()
 
 

@@ -7,6 +7,7 @@ from praatio import textgrid
 
 import asrtrain
 from asrtrain import UserError
+from tests.report.test_report import Page
 from tests.runtime.conftest import RATE, joined
 
 
@@ -84,6 +85,12 @@ def test_wrong_transcripts_come_first(work, model, tmp_path):
     lines = asrtrain.force_align(model, corpus, tmp_path / "out")
     assert {line.split()[1] for line in lines[:3]} == {f"{corpus}/take{n}.wav" for n in (3, 9, 15)}
     assert len((tmp_path / "out/fit.txt").read_text().splitlines()) == len(texts)
+    page = Page(tmp_path / "out/listen.html")
+    places = [text for text in page.texts if text.endswith(".wav")]
+    assert places[:3] == [line.split()[1] for line in lines[:3]]
+    assert [tag for tag, _ in page.elements].count("audio") == len(texts)
+    asrtrain.force_align(model, corpus, tmp_path / "out", embed_audio=False)
+    assert not [x for x in tmp_path.glob("out/**/*.html") if "data:audio" in x.read_text()]
 
 
 def test_failures_are_listed_and_the_rest_are_aligned(work, model, tmp_path):
