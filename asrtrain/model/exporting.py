@@ -35,7 +35,12 @@ _UNFINISHED = ".unfinished"
 
 
 def write_model(
-    folder: Path, settings: ModelSettings, model: Model, graph: Path, lang: Path, arpa: Path
+    folder: Path,
+    settings: ModelSettings,
+    model: Model,
+    graph: Path | None,
+    lang: Path,
+    arpa: Path | None,
 ) -> None:
     parts = [
         (NETWORK, model.path, (str(model.scorer_file), *model.units.files)),
@@ -45,6 +50,7 @@ def write_model(
     files = {
         f"{part}/{path.relative_to(source)}": path
         for part, source, patterns in parts
+        if source
         for pattern in patterns
         for path in source.glob(pattern)
         if path.is_file()
@@ -54,11 +60,8 @@ def write_model(
     MODEL_FOLDER.check(folder, files.values())
     if own_network := model.scorer_file == MODEL_FILE and _own_network_file(model.path):
         files[f"{NETWORK}/{OWN_NETWORK}"] = own_network
-    inputs: dict[str, Path | str] = {
-        **files,
-        LM: arpa,
-        SETTINGS_FILE: json.dumps(settings.to_json()),
-    }
+    contents = files | ({LM: arpa} if arpa else {})
+    inputs: dict[str, Path | str] = {**contents, SETTINGS_FILE: json.dumps(settings.to_json())}
     # The search options count among the settings.
     output = Output(folder, "export-model", SearchOptions(), inputs, _PRODUCTS)
     if output.is_current():
@@ -69,8 +72,9 @@ def write_model(
             copy_file(path, folder / name)
         if own_network:
             _point_at_own_copy(folder / NETWORK)
-        _copy_gzipped(arpa, folder / LM)
-        settings.write(folder, {name: fingerprint(folder / name) for name in [*files, LM]})
+        if arpa:
+            _copy_gzipped(arpa, folder / LM)
+        settings.write(folder, {name: fingerprint(folder / name) for name in contents})
         (folder / _UNFINISHED).unlink()
     log.info("Wrote the model %s.", folder)
 

@@ -79,6 +79,11 @@ class ModelFolder:
 
     @cached_property
     def graph(self) -> GraphDir:
+        if not (self.path / GRAPH).exists():
+            raise UserError(
+                f"{self.path} has no {GRAPH}/, so it can only align, with force-align. For a model "
+                "that transcribes, run the recipe without --align-only."
+            )
         return GraphDir(self.path / GRAPH)
 
     def check_intact(self, prefix: str) -> None:

@@ -51,15 +51,26 @@ class ExportOptions:
 
 @Step
 def export_model(
-    exp: Path, graph: Path, lang: Path, arpa: Path, data: Path, model: Path, options: ExportOptions
+    exp: Path,
+    graph: Path | None,
+    lang: Path,
+    arpa: Path | None,
+    data: Path,
+    model: Path,
+    options: ExportOptions,
 ) -> None:
     """Gather all that recognition needs into one folder, which can be moved to any machine.
 
     EXP is the directory of a network or a GMM, and GRAPH the one that make-graph built for it from
     the lang dir LANG and the language model ARPA. DATA is the training data, whose feature options
     the model takes. MODEL is the folder to write. It stores the search options given here, so pass
-    the weights.conf of tune-weights with --config.
+    the weights.conf of tune-weights with --config. With none for GRAPH and ARPA, it only aligns.
     """
+    if (graph is None) != (arpa is None) or (graph is None and options.rescoring):
+        raise UserError(
+            "A model that transcribes needs both GRAPH and ARPA. For one that only aligns, give "
+            "none for both, and no --rescoring."
+        )
     check_not_pipes(arpa)
     MODEL_FOLDER.check(model, [exp, graph, lang, arpa, data])
     source, features, tables = Model.load(exp), FeatureSet(data), LangDir.load(lang)
@@ -75,14 +86,19 @@ def export_model(
         )
     source.check_features(features.type, features)
     _ = source.scorer  # what cannot be loaded is not exported
-    _check_graph(GraphDir(graph), source.units, tables)
-    read_arpa(arpa)
     calibration = Calibration.read(options.calibration) if options.calibration else None
-    if rescoring := Rescoring.read(options.rescoring) if options.rescoring else None:
-        Rescorer(rescoring, GraphDir(graph).words, arpa, "cpu")
+    rescoring = Rescoring.read(options.rescoring) if options.rescoring else None
+    if graph and arpa:
+        _check_graph(GraphDir(graph), source.units, tables)
+        read_arpa(arpa)
+        if rescoring:
+            Rescorer(rescoring, GraphDir(graph).words, arpa, "cpu")
+    else:
+        source.units.pronounceable(tables)
     settled = replace(made_with, sample_frequency=float(made_with.sample_rate))
     silent = _has_digital_silence(features, settled)
-    spells, heard = source.units.are_letters(tables), _silero_hears(data, settled.sample_rate)
+    spells = source.units.are_letters(tables)
+    heard = graph is not None and _silero_hears(data, settled.sample_rate)
     settings = ModelSettings(
         settled,
         options.search,

@@ -71,6 +71,7 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
     """
     loaded = Model.load(model)
     settings, units = loaded.folder.settings, loaded.units
+    is_open = loaded.folder.graph.is_open
     _check_arguments(model, new_model, options)
     pronouncer = ModelPronouncer(loaded, options.lexicon, options.language)
     spelling = pronouncer.spelling
@@ -95,7 +96,7 @@ def update_vocabulary(model: Path, new_model: Path, options: UpdateVocabularyOpt
         _check_pronounced(wanted, usable, model, settings.spells_words)
         write_arpa(with_words(lm, usable - listed), arpa)
         lm = read_arpa(arpa)  # rounded as the folder keeps it
-        write_graph(graph, tables, lm, units, loaded.folder.graph.is_open)
+        write_graph(graph, tables, lm, units, is_open)
         write_model(new_model, settings, loaded, graph, new_lang, arpa)
     guessed = {} if pronouncer.spells else added
     list_guesses(new_model, guessed, None, "give it as --lexicon, naming another new folder")

@@ -4,6 +4,7 @@
 # usage: run.sh --corpus PATH [flags]
 #   --corpus PATH           a folder of audio with transcripts, a manifest, or a Kaldi data dir
 #   --init MODEL            go on from this model folder: --corpus is then only the new speech
+#   --align-only true       only time the words and phones of --corpus, into aligned/
 #   --test PATH             a test set in any of those forms (default: part of the corpus)
 #   --lexicon FILE          pronunciations (default: words are spelled with letters)
 #   --spelling-rules FILE   digraphs, marks to ignore, and punctuation that is a letter
@@ -23,7 +24,7 @@ root=$recipe/../..
 . "$root/utils/recipe.sh"
 corpus='' init='' test='' lexicon='' lm='' extra_text=() vocabulary=()
 spelling_rules='' language='' encoding='' allow_commands='' import_config=''
-tiers='' transcript_ending='' speaker_characters=''
+tiers='' transcript_ending='' speaker_characters='' align_only=false
 . "$root/utils/parse_options.sh"
 start_recipe "$@"
 require_paths corpus init test lexicon spelling_rules lm extra_text vocabulary import_config
@@ -32,20 +33,21 @@ require_paths corpus init test lexicon spelling_rules lm extra_text vocabulary i
 # ${array[@]+"${array[@]}"} is how bash 3.2 expands an array that may be empty.
 
 [ -z "$init" ] || $list || . "$recipe/local/check_init.sh"
+! $align_only || $list || . "$recipe/local/check_align_only.sh"
+reading=(${encoding:+--encoding "$encoding"} ${allow_commands:+"--allow-commands=$allow_commands"}
+  ${tiers:+"--tiers=$tiers"} ${transcript_ending:+"--transcript-ending=$transcript_ending"}
+  ${speaker_characters:+"--speaker-characters=$speaker_characters"})
 
 if stage 0 "Data"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
-  import=(${import_config:+--config "$import_config"} ${encoding:+--encoding "$encoding"}
-    ${allow_commands:+"--allow-commands=$allow_commands"} ${init:+--model "$init"}
+  import=(${import_config:+--config "$import_config"} ${reading[@]+"${reading[@]}"}
     ${spelling_rules:+--spelling-rules "$spelling_rules"} ${language:+--language "$language"}
-    ${lexicon:+--lexicon "$lexicon"} ${tiers:+"--tiers=$tiers"}
-    ${transcript_ending:+"--transcript-ending=$transcript_ending"}
-    ${speaker_characters:+"--speaker-characters=$speaker_characters"})
+    ${lexicon:+--lexicon "$lexicon"} ${init:+--model "$init"})
   asrtrain import-corpus ${import[@]+"${import[@]}"} "$corpus" "$data/all"
   if [ -n "$test" ]; then
     asrtrain import-corpus ${import[@]+"${import[@]}"} --test-for "$data/all" "$test" "$data/test"
     asrtrain split-data ${seed:+--seed "$seed"} "$data/all" "$data/train" "$data/cv"
-  else
+  elif ! $align_only; then
     asrtrain split-data ${seed:+--seed "$seed"} "$data/all" "$data/train_and_cv" "$data/test"
     asrtrain split-data ${seed:+--seed "$seed"} "$data/train_and_cv" "$data/train" "$data/cv"
   fi
@@ -53,6 +55,9 @@ fi
 
 if [ -n "$init" ]; then
   . "$recipe/local/from_model.sh"
+  exit
+elif $align_only; then
+  . "$recipe/local/align_only.sh"
   exit
 fi
 

@@ -27,6 +27,7 @@ NOT_RUN = {
     ("recipes", "%WER"): NOTATION,
     ("recipes", "#!/usr/bin/env bash"): OWN_RECIPE,
     ("recipes", "recipes/custom/run.sh --init"): OWN_RECIPE,
+    ("recipes", "recipes/custom/run.sh --align-only"): "tests/recipes/test_align_only.py runs it",
     ("recipes", "with_nbest="): OWN_RECIPE,
     ("recipes", "if stage 13"): OWN_RECIPE,
     ("rescoring", "new graph cost"): NOTATION,
