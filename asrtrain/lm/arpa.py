@@ -23,6 +23,7 @@ _ROUNDING = 1e-3  # IRSTLM's log probabilities can be slightly above 0
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _FIELD = re.compile(r"[^ \t]+")  # other spaces can be part of a word
 _BATCH_ROWS = 50_000
+_MAX_ORDER = 100  # Restoring pruned histories takes time in the cube of the order.
 
 _Lines = Iterator[tuple[int, str]]
 
@@ -79,6 +80,11 @@ def _read_header(lines: _Lines, path: Path) -> tuple[list[int], str]:
         if count is None or int(count[1]) != len(sizes) + 1:
             raise UserError(
                 f"{path}:{number}: expected 'ngram {len(sizes) + 1}=COUNT'. Fix the header."
+            )
+        if len(sizes) == _MAX_ORDER:
+            raise UserError(
+                f"{path}:{number}: the order is too high: the limit is {_MAX_ORDER}. "
+                "Estimate a model of lower order."
             )
         sizes.append(int(count[2]))
     raise _truncated(path)
