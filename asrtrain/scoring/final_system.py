@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, message_of
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.words import Coverage
@@ -81,4 +81,4 @@ if __name__ == "__main__":
         else:
             print(*describe(Path(work), *map(Path, arguments)), sep="\n")
     except (UserError, OSError) as error:
-        sys.exit(f"ERROR: {error}")
+        sys.exit(f"ERROR: {message_of(error)}")

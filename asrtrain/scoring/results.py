@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from asrtrain.base.errors import UserError
+from asrtrain.base.errors import UserError, message_of
 from asrtrain.base.files import NewerFormat, read_json, write_lines
 from asrtrain.base.options import NoOptions
 from asrtrain.base.outputs import Output
@@ -43,13 +43,14 @@ def move_last(work: Path, decode: str) -> None:
 
 
 def drop_stale(work: Path) -> None:
-    kept = []
-    for line in _lines(work / "RESULTS"):
+    kept, lines = [], _lines(work / "RESULTS")
+    for line in lines:
         if _is_current(work, line.partition("] ")[2]):
             kept.append(line)
         else:
             print(f"Removed from RESULTS because it is out of date: {line}", file=sys.stderr)
-    write_lines(work / "RESULTS", kept)
+    if kept != lines:  # It runs as a recipe exits, which may be because the disk is full.
+        write_lines(work / "RESULTS", kept)
 
 
 def _is_current(work: Path, decode: str) -> bool:
@@ -85,4 +86,4 @@ if __name__ == "__main__":
         else:
             drop_stale(Path(sys.argv[1]))
     except (UserError, OSError) as error:
-        sys.exit(f"ERROR: {error}")
+        sys.exit(f"ERROR: {message_of(error)}")

@@ -49,6 +49,21 @@ def test_an_import_is_finished_once_there_is_room(tmp_path):
     ]
 
 
+@pytest.mark.slow
+def test_features_and_results_survive_a_full_disk(tmp_path):
+    write_files(tmp_path, {"source/a.wav": 3, "source/a.txt": "x"})
+    features = "asrtrain make-fbank --nj 1 disk/data"
+    script = f"""asrtrain import-corpus source disk/data
+        mkdir -p disk/old/scoring; echo '%WER 5.00 [ 1 / 20 ]' >disk/old/scoring/wer
+        results() {{ "$0" -m asrtrain.scoring.results disk "$@"; }}
+        cp -r disk/old disk/new; results last old; cat /dev/zero >disk/fill 2>/dev/null
+        {features}; results last new; results; rm disk/fill
+        {features}; cat disk/RESULTS disk/data/utt2num_frames"""
+    done = on_small_disk(tmp_path, script)
+    assert done.stderr.count("No space left on device. Make room") == 2
+    assert done.stdout == "%WER 5.00 [ 1 / 20 ] old\na 298\n"
+
+
 def test_a_full_log_does_not_stop_the_work(tmp_path):
     write_files(tmp_path, {"source/a.wav": 1, "source/a.txt": "x"})
     words = ["import-corpus", "--log-file", "/dev/full", "source", "data"]
