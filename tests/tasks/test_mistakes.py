@@ -9,6 +9,7 @@ import torch
 import asrtrain
 from asrtrain.base.conf_files import resolve
 from asrtrain.base.options import to_record
+from asrtrain.model.model import Model
 from asrtrain.model.network_header import KIND, VERSION
 from asrtrain.nnet.model import NetworkModel
 from asrtrain.nnet.weight_files import write_weights
@@ -119,6 +120,16 @@ def test_an_edited_network_makes_its_run_stale(corpus, tmp_path):
     source.write_text(OWN_NETWORK.replace("Tanh", "Sigmoid"))
     with pytest.raises(asrtrain.UserError, match="source file changed"):
         train(corpus, tmp_path / "exp", **own)
+
+
+def test_an_edited_network_makes_its_decodes_stale(corpus, tmp_path):
+    (source := tmp_path / "decoding.py").write_text(OWN_NETWORK)
+    train(corpus, tmp_path / "exp", network=f"{source}:Mine", network_arg="units=9")
+    before = Model.load(tmp_path / "exp").fingerprint
+    source.write_text(OWN_NETWORK)
+    assert Model.load(tmp_path / "exp").fingerprint == before
+    source.write_text(OWN_NETWORK.replace("Tanh", "Sigmoid"))
+    assert Model.load(tmp_path / "exp").fingerprint != before
 
 
 def test_a_relative_network_file_is_found_beside_the_model(corpus, tmp_path):
