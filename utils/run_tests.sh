@@ -10,4 +10,6 @@ assert os.path.samefile(asrtrain.__path__[0], "asrtrain")'
 if ! "$python" -P -c "$ready" 2>/dev/null; then
   use_venv test
 fi
-exec "$python" -m pytest --numprocesses auto --maxprocesses 4 "$@"
+# The workers share the cores, and torch's threads spin while they wait for each other.
+export OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
+exec "$python" -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal "$@"

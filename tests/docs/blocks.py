@@ -11,6 +11,7 @@ PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 OUTPUT = "output, which varies"
 NOTATION = "a sample or a notation, not a command"
 OWN_RECIPE = "tests/recipes/test_whole_recipes.py runs it"
+KALDI_PAGE = "tests/docs/test_kaldi_page.py runs it, on Kaldi's own files"
 BENCHMARK = "a benchmark, which needs a real corpus"
 
 # Each block is named by its page and its first characters.
@@ -23,6 +24,9 @@ NOT_RUN = {
     ("data", "path;speaker"): NOTATION,
     ("data", "zoe-talk"): NOTATION,
     ("decoding", "asrtrain decode --log-likelihoods"): "its rspecifier is only a sketch",
+    ("kaldi", "asrtrain train-dnn"): KALDI_PAGE,
+    ("kaldi", "apply-cmvn"): KALDI_PAGE,
+    ("kaldi", "asrtrain decode"): KALDI_PAGE,
     ("pronunciations", "# A digraph"): NOTATION,
     ("recipes", "%WER"): NOTATION,
     ("recipes", "#!/usr/bin/env bash"): OWN_RECIPE,
@@ -30,7 +34,6 @@ NOT_RUN = {
     ("recipes", "recipes/custom/run.sh --align-only"): "tests/recipes/test_align_only.py runs it",
     ("recipes", "with_nbest="): OWN_RECIPE,
     ("recipes", "if stage 13"): OWN_RECIPE,
-    ("rescoring", "new graph cost"): NOTATION,
     ("results", "recipes/custom/run.sh"): "needs speechocean762",
     ("results", "benchmarks/kaldi_recipe.sh"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 --recipe"): BENCHMARK,

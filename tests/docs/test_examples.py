@@ -22,11 +22,10 @@ PRELUDE = """set -e
 have() { tar -C "$STOCK" -cf - "$@" | tar -xf -; }
 checkout() { tar -C ~/asrtrain --exclude work -cf - "$@" | tar -xf -; }
 """
-KALDI_DIRS = "have data exp/tri exp/tri_ali; mv exp/tri exp/tri3; mv exp/tri_ali exp/tri3_ali"
 
 # What a page's reader starts with. Its outputs are left out, or its commands would skip their work.
 BEFORE = {
-    "README": f"""{KALDI_DIRS}
+    "README": """have data exp/tri_ali; mv exp/tri_ali exp/tri3_ali
         checkout recipes conf utils; have new.mp3 recordings; mv recordings ~""",
     "alignment": "have data",
     "annotations": "have model talk.wav",
@@ -39,7 +38,6 @@ BEFORE = {
     "encoders": "checkout conf; have data exp/tri_ali",
     "features": """checkout conf; have data/{train,test}/{wav.scp,text,utt2spk}
         asrtrain copy-feats "scp:$STOCK/data/cv/feats.scp" ark:a.gz""",
-    "kaldi": KALDI_DIRS,
     "language": """have data exp/tri lexicon.txt
         rm -r data/lang exp/tri/graph; echo 'Go, cat!' >news.txt; echo 'Moose, go.' >new.txt
         printf 'moose M UW S\\ngo G OW\\n' >new_lexicon.txt""",
@@ -61,7 +59,6 @@ SHORTER = {
     "openai/whisper-small": '"$STOCK/whisper"',
     "openai-community/gpt2": '"$STOCK/gpt2"',
     "{1..40}": "{1..10}",
-    "--allow-partial=true": "--allow-partial=true --beam=10 --lattice-beam=1",
     "width=384)": "width=384, max_epochs=1)",
     "4 -m asrtrain train-dnn": "2 -m asrtrain train-dnn --max-epochs 1",
 }
@@ -120,9 +117,7 @@ def stock(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", BEFORE)
-def test_the_examples_run(page, stock, tmp_path, request):
-    if page == "kaldi":
-        request.getfixturevalue("kaldi")
+def test_the_examples_run(page, stock, tmp_path):
     home = tmp_path / "my home"
     (home / "my work").mkdir(parents=True)
     (home / "asrtrain").symlink_to(ROOT)

@@ -54,9 +54,14 @@ def test_the_imported_nnet1_is_kaldis(kaldi, recipe):
 
 def test_the_worked_example(kaldi, recipe):
     blocks = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/kaldi.md").read_text(), re.DOTALL)
-    brief = "train-dnn --max-epochs 2 --layers 2 --width 96 --warmup-steps 20"
+    brief = (
+        "train-dnn --network tdnn --layers 2 --width 128 --augment false --average-decay none "
+        "--max-epochs 2 --warmup-steps 20"
+    )
     # Kaldi takes minutes to determinise the lattices of so weak a model.
-    script = "".join(blocks).replace("--allow-partial", "--lattice-beam=1 --allow-partial")
+    script = "".join(blocks).replace(
+        "--allow-partial", "--beam=12 --lattice-beam=1 --allow-partial"
+    )
     kaldi(f"set -e\n{OURS}" + script.replace("train-dnn", brief), cwd=recipe)
     words = dict(line.split()[::-1] for line in (recipe / "exp/tri3/graph/words.txt").open())
     by_kaldi = [line.split() for line in (recipe / "exp/dnn/words.int").read_text().splitlines()]

@@ -97,10 +97,12 @@ def test_ctrl_c_in_a_command_cancels_its_jobs(tmp_path):
 def test_the_demo_gives_the_results_of_a_local_run(tmp_path):
     """Both train the network in one thread. Each GMM pass is an array, so there are few."""
     conf, gmm = tmp_path / "dnn.conf", tmp_path / "gmm.conf"
-    gmm.write_text("--num-passes=4")
-    conf.write_text((ROOT / "recipes/demo/conf/dnn.conf").read_text() + "--threads=1\n")
+    gmm.write_text("--num-passes=3")
+    demo = (ROOT / "recipes/demo/conf/dnn.conf").read_text()
+    conf.write_text(demo + "--threads=1\n--max-epochs=2\n")
     for name, *runner in ["local"], ["slurm", "--cmd=slurm.pl"]:
         flags = ["--work-dir", tmp_path / name, "--dnn-config", conf, "--nj", 2, *runner]
+        flags += ["--stop-stage", 9]  # later stages start no other kind of job
         done = run_recipe("demo", *flags, "--mono-config", gmm, "--tri-config", gmm)
         assert done.returncode == 0, done.stderr
     for name in "RESULTS", "exp/dnn/model.safetensors", "exp/dnn/decode_test/ctm":
