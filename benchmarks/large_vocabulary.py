@@ -87,10 +87,11 @@ def kaldi_mkgraph(programs: Path, model: Path, work: Path) -> Usage:
 def write_lexicon(arguments: argparse.Namespace, rng: np.random.Generator) -> list[str]:
     """Returns the words, the commonest first. Those of the data lead, as they would in real use."""
     trained = set(PhoneSet.read(arguments.model / "phones.txt").speech)
+    any_stress = {phone.rstrip("012"): phone for phone in sorted(trained)}
     usable: dict[str, set[str]] = {}
     for word, variants in read_lexicon(arguments.cmudict, Spelling("upper")).items():
         for variant in variants:
-            phones = [phone if phone in trained else phone.rstrip("012") for phone in variant]
+            phones = [p if p in trained else any_stress.get(p.rstrip("012"), p) for p in variant]
             if trained.issuperset(phones):
                 usable.setdefault(word, set()).add(" ".join(phones))
     spoken: Counter[str] = Counter()
