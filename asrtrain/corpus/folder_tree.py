@@ -4,20 +4,21 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing, Problem, is_audio
+from asrtrain.corpus.copies import by_preference, folder_of_any_form, left_out, name_of_any_form
 from asrtrain.corpus.keyed_files import KeyedFile
-from asrtrain.corpus.pairing import LIBRITTS_ENDING, Pairing, by_preference
+from asrtrain.corpus.pairing import LIBRITTS_ENDING, Pairing
 from asrtrain.corpus.paths import walk
 from asrtrain.corpus.source_options import SourceOptions
 from asrtrain.corpus.transcript_files import TranscriptReader
 
 _DOCUMENTATION = re.compile(r"read_?me|licen[cs]e|copying|notes|metadata|manifest", re.I)
-_FORMAT_FOLDER = re.compile(r"(?<=/)(wav|flac|mp3|ogg|opus|sph|m4a|mp4)s?(?=/)", re.I)
 _LIBRITTS_SPEAKER = re.compile(r"\d+(?=_\d+_)")
 
 
@@ -101,20 +102,33 @@ def _utterances(
 
 
 def _copies(pairs: dict[Path, Path | None], problems: list[Problem]) -> set[Path]:
-    """Audio whose transcript serves another form of it. Speakers' folders may share a prompt."""
-    forms = defaultdict(list)
+    """Audio that shares a transcript with another form of it, or has the same one under its name.
+
+    Speakers' folders may share a prompt.
+    """
+    sharing, namesakes = defaultdict(list), defaultdict(list)
     for audio, transcript in pairs.items():
         if transcript is not None:
             is_linked = transcript.suffix.lower() == ".eaf"
-            folder = "" if is_linked else _FORMAT_FOLDER.sub("", f"{audio.parent}/")
-            forms[transcript, folder].append(audio)
+            sharing[transcript, "" if is_linked else folder_of_any_form(audio)].append(audio)
     copies = set()
-    for (transcript, _), files in forms.items():
+
+    def keep_best(files: list[Path], transcript: Path) -> Path:
         first, *others = sorted(files, key=by_preference)
         copies.update(others)
-        for other in others:
-            message = f"{other} is left out: {first} has the same transcript, {transcript.name}."
-            problems.append(Problem("second copy of a recording", message, harmless=True))
+        problems.extend(left_out(other, first, transcript.name) for other in others)
+        return first
+
+    for (transcript, _), files in sharing.items():
+        best = keep_best(files, transcript)
+        namesakes[name_of_any_form(best)].append((best, transcript))
+    for group in (group for group in namesakes.values() if len(group) > 1):
+        alike = defaultdict(list)
+        for audio, transcript in group:
+            with suppress(OSError):  # reported when it is read
+                alike[transcript.read_bytes().strip()].append((audio, transcript))
+        for forms in alike.values():
+            keep_best([audio for audio, _ in forms], forms[0][1])
     return copies
 
 

@@ -1,45 +1,97 @@
 """A manifest: a row for each utterance, with its audio file, transcript, speaker and times."""
 
+import logging
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from asrtrain.base.errors import UserError, first_few
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import AUDIO_SUFFIXES, Candidate, Listing, Problem
-from asrtrain.corpus.manifest_rows import read_rows
+from asrtrain.corpus.copies import by_preference, left_out, name_of_any_form
+from asrtrain.corpus.manifest_columns import Row, check_no_times_unused
+from asrtrain.corpus.manifest_rows import NoManifest, read_rows
 from asrtrain.corpus.paths import best_base, is_file
+
+log = logging.getLogger(__name__)
 
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) ?s?", re.I)
 _MAX_TIME_LENGTH = 40
-_ROWS_TRIED = 20
+_ROWS_TRIED, _ROWS_CHECKED = 20, 1000
+# Common Voice, among others, does not say which folder its audio is in.
+_AUDIO_FOLDERS = ("clips", "wavs", "audio"), ("audios", "wav", "data")
+_DATA_ROOT = re.compile(r"^(\{data_root\}|\$data_root)/")  # SpeechBrain's
+_AUDIO_DICT = re.compile(r"""\{.*['"]path['"]: *(['"])(.+?)\1.*\}""")  # Hugging Face's, in a CSV
+_SPONTANEOUS_SPEECH = {"audio_id", "prompt_id", "transcription"}  # Common Voice's columns
 
 
 def list_manifest(path: Path, encoding: str) -> Listing:
     listing = Listing()
-    rows = []
-    for number, cells in read_rows(path, encoding):
-        place = f"{path}:{number}"
-        if isinstance(cells, str):
-            listing.problems.append(Problem("unreadable row", f"{place}: {cells}.", place))
-        else:
-            rows.append((place, cells))
-    # Common Voice keeps its audio in clips/ and does not say so.
-    folder = path.parent
-    bases = [folder, folder / "clips", folder / "wavs", folder / "audio", Path.cwd(), folder.parent]
-    names = [cells.get("audio", "").replace("\\", "/") for _, cells in rows]
+    rows = [(f"{path}:{row.number}", row.cells) for row in _rows(path, encoding, listing.problems)]
+    for _, cells in rows:
+        cells["audio"] = _file_name(cells.get("audio", ""))
+    names = [cells["audio"].replace("\\", "/") for _, cells in rows]
+    if names and all(name.lower().endswith(".eaf") for name in names):
+        raise NoManifest(f"{path} names ELAN files, not audio. Import the .eaf files themselves.")
+    bases = _bases(path)
     extension = _missing_extension(bases, names)
     base = best_base(bases, [name + extension for name in names])
     listing.has_ids = all(cells.get("id") for _, cells in rows)
     candidates = [_candidate(place, cells, base, extension) for place, cells in rows]
     listing.candidates = _deduplicate(candidates, listing.problems)
+    listing.candidates = _without_copies(listing.candidates, listing.problems)
     return listing
+
+
+def _rows(path: Path, encoding: str, problems: list[Problem]) -> list[Row]:
+    rows = []
+    for row in read_rows(path, encoding):
+        place = f"{path}:{row.number}"
+        if not isinstance(row, Row):
+            problems.append(Problem("unreadable row", f"{place}: {row.message}.", place))
+        elif _SPONTANEOUS_SPEECH.issubset(row.columns.names) and not row.cells.get("text"):
+            message = f"{place} is left out: nobody has transcribed it yet."
+            problems.append(Problem("clip that awaits its transcript", message, harmless=True))
+        else:
+            rows.append(row)
+    if rows:
+        log.info("Reading %s: %s.", path, rows[0].columns)
+        if not any("text" in row.columns.roles for row in rows):
+            keys = first_few([repr(name[:40]) for name in rows[0].columns.names], 10)
+            raise UserError(f"{path} has no key for the text, only {keys}. Name it text.")
+        check_no_times_unused(rows[:_ROWS_CHECKED], str(path))
+        _warn_of_splits(rows, path)
+    return rows
+
+
+def _warn_of_splits(rows: list[Row], path: Path) -> None:
+    cells = (dict(zip(row.columns.names, row.values, strict=False)) for row in rows)
+    if "split" in rows[0].columns.names and len(names := {c.get("split") for c in cells}) > 1:
+        log.warning(
+            "%s: every split is imported (%s). To keep one for testing, give it a list of its own.",
+            path, first_few(sorted(filter(None, names))),
+        )  # fmt: skip
+
+
+def _file_name(cell: str) -> str:
+    nested = _AUDIO_DICT.fullmatch(cell[:2000])
+    return nested[2] if nested else _DATA_ROOT.sub("", cell)
+
+
+def _bases(path: Path) -> list[Path]:
+    """The folders that its relative paths may start from. train.csv may go with audio/train/."""
+    folder = path.parent
+    first, later = ([folder / name for name in names] for names in _AUDIO_FOLDERS)
+    by_part = [parent / path.stem for parent in (folder, *first, *later)]
+    return [folder, *first, Path.cwd(), folder.parent, *later, *by_part]
 
 
 def _missing_extension(bases: list[Path], names: list[str]) -> str:
     """LJSpeech's manifest, among others, names its files without their extension."""
-    sample = [name for name in names[:_ROWS_TRIED] if name]
+    sample, bases = list(filter(None, names[:_ROWS_TRIED])), list(filter(os.path.isdir, bases))
     for extension in ("", *AUDIO_SUFFIXES):
         if any(is_file(base / (name + extension)) for base in bases for name in sample):
             return extension
@@ -114,3 +166,20 @@ def _deduplicate(candidates: list[Candidate], problems: list[Problem]) -> list[C
             problems.append(Problem("audio used twice", message, harmless=True))
             kept.append(candidate)
     return kept
+
+
+def _without_copies(candidates: list[Candidate], problems: list[Problem]) -> list[Candidate]:
+    """Rows that differ only in the format of their audio are one utterance."""
+    forms = defaultdict(list)
+    for number, cand in enumerate(candidates):
+        if not cand.fault and cand.source and (audio := cand.source.path):
+            said = name_of_any_form(audio), cand.text, cand.speaker, cand.start, cand.end
+            forms[said].append((audio, number))
+    copies = set()
+    for rows in (rows for rows in forms.values() if len(rows) > 1):
+        (kept, at), *others = sorted(rows, key=lambda r: (not is_file(r[0]), by_preference(r[0])))
+        for audio, number in others:
+            if audio != kept:
+                copies.add(number)
+                problems.append(left_out(audio, kept, candidates[at].place))
+    return [cand for number, cand in enumerate(candidates) if number not in copies]

@@ -10,7 +10,7 @@ from pathlib import Path
 from asrtrain.base.errors import UserError, counted
 from asrtrain.corpus.annotations.elan import read_eaf
 from asrtrain.corpus.annotations.reading import ANNOTATION_ENDINGS
-from asrtrain.corpus.candidates import AUDIO_SUFFIXES, is_audio
+from asrtrain.corpus.candidates import is_audio
 from asrtrain.corpus.paths import fold_name, is_file
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,6 @@ _Place = tuple[tuple[str, ...], tuple[str, ...]]  # a folder's parts before and 
 def may_pair(audio: Path, transcripts: Path) -> bool:
     """Whether files in the second folder can be the transcripts of audio in the first."""
     return audio == transcripts or not set(_places(audio)).isdisjoint(_text_places(transcripts))
-
-
-def by_preference(audio: Path) -> tuple[int, int, str]:
-    """Of several forms of a recording, the first is lossless if any is."""
-    return AUDIO_SUFFIXES.index(audio.suffix.lower()), len(audio.name), audio.name
 
 
 class Pairing:

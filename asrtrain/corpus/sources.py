@@ -1,5 +1,6 @@
 """Telling what kind of corpus a path holds, and listing it."""
 
+import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +11,14 @@ from asrtrain.corpus.candidates import Candidate, Listing, is_audio
 from asrtrain.corpus.folder_tree import audio_of, list_folder, list_recording
 from asrtrain.corpus.kaldi_dir import KaldiDir
 from asrtrain.corpus.manifest import list_manifest
-from asrtrain.corpus.manifest_rows import NoManifest
+from asrtrain.corpus.manifest_rows import NoManifest, is_manifest
 from asrtrain.corpus.paths import walk
 from asrtrain.corpus.source_options import SourceOptions
 
+log = logging.getLogger(__name__)
+
 _MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+_MOST_LISTS_TRIED = 200
 
 
 def list_source(source: Path, options: SourceOptions) -> Listing:
@@ -45,7 +49,7 @@ def _list(source: Path, options: SourceOptions) -> Listing:
     listing = list_folder(source, options)
     faults = [entry.fault.kind if entry.fault else "" for entry in listing.candidates]
     if set(faults) <= {"no transcript", "no audio"}:
-        return _list(_only_list_in(source, listing), options)
+        return _list(_only_list_in(source, listing, options.encoding), options)
     return listing
 
 
@@ -85,13 +89,16 @@ def list_kaldi_dir(found: KaldiDir) -> Listing:
     )
 
 
-def _only_list_in(folder: Path, listing: Listing) -> Path:
+def _only_list_in(folder: Path, listing: Listing, encoding: str) -> Path:
     """The manifest or data dir that must be meant, in a folder whose audio has no transcripts."""
-    files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
-    manifests = sorted(path for path in files if path.suffix.lower() in _MANIFEST_SUFFIXES)
-    data_dirs = sorted(path.parent for path in folder.glob("*/wav.scp"))
-    # A data dir that an earlier run wrote here is not the corpus.
-    lists = [*manifests, *(path for path in data_dirs if not (path / "corpus.json").exists())]
+    lists = _lists_in(folder, encoding)
+    if len({path.parent for path in lists}) == 1 and (lists[0].parent / "clips").is_dir():
+        for whole in (path for path in lists if path.name == "validated.tsv" and len(lists) > 1):
+            log.warning(
+                "Reading Common Voice's %s, which includes its dev and test sets. To keep those "
+                "apart, name train.tsv.", whole,
+            )  # fmt: skip
+            return whole
     if len(lists) == 1:
         return lists[0]
     if lists:
@@ -106,6 +113,33 @@ def _only_list_in(folder: Path, listing: Listing) -> Path:
     raise UserError(
         f"{folder} holds no audio files, manifest or wav.scp. {_found_instead(folder, None)} "
         "Check the path, and that any linked audio is in it."
+    )
+
+
+def _lists_in(folder: Path, encoding: str) -> list[Path]:
+    """The nearest that can be read, or else those at the top, which then say what is wrong."""
+    files = [file for _, files in walk(folder, []) for file in files]
+    clips = {file.with_suffix("") for file in files if is_audio(file)}
+    tables = [
+        file
+        for file in files
+        if file.suffix.lower() in (*_MANIFEST_SUFFIXES, ".txt", ".psv", ".list")
+        and (file.parent == folder or file.with_suffix("") not in clips)
+    ]
+    tables.sort(key=lambda file: (len(file.parts), file.suffix.lower() not in _MANIFEST_SUFFIXES))
+    top = [file for file in tables[:_MOST_LISTS_TRIED] if file.parent == folder]
+    # A data dir that an earlier run wrote here is not the corpus.
+    data_dirs = sorted(path.parent for path in folder.glob("*/wav.scp"))
+    data_dirs = [path for path in data_dirs if not (path / "corpus.json").exists()]
+    return (
+        [*(file for file in top if is_manifest(file, encoding)), *data_dirs]
+        or [file for file in tables[len(top) : _MOST_LISTS_TRIED] if is_manifest(file, encoding)]
+        or [
+            file
+            for file in top
+            if file.suffix.lower() in _MANIFEST_SUFFIXES
+            and (len(clips) == 1 or file.with_suffix("") not in clips)
+        ]
     )
 
 

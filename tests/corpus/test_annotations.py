@@ -83,6 +83,11 @@ def test_timed_text_is_known_by_its_content(corpus, form):
     assert imported(write_files(corpus, {"talk.txt": TEXTS[form]})) == PLAIN
 
 
+@pytest.mark.parametrize("form", ["Audacity", "ELAN's rows", "ELAN's columns", "Whisper"])
+def test_one_file_is_read_as_in_its_folder(corpus, form):
+    assert imported(write_files(corpus, {"talk.txt": TEXTS[form]}) / "talk.txt") == PLAIN
+
+
 @pytest.mark.parametrize(
     "name", ["talk.TextGrid", "TALK.textgrid", "talk.txt", "textgrids/talk.lab"]
 )
@@ -233,6 +238,10 @@ def test_speakers_from_file_names(tmp_path, given, speakers):
         ("talk.txt", "0:01\nGood day\n0:04\nto you", "timestamps"),
         ("talk.txt", "Anna  0:01\nGood day\nBen  0:04\nto you", "timestamps"),
         ("talk.txt", "[0.00s -> 2.00s] Good day", "timestamps"),
+        ("talk.txt", "(0:01) Good day (0:04) to you", "timestamps"),
+        ("talk.txt", "tmin\ttier\ttext\ttmax\n0.5\tAnna\tGood day\t2.0", "timestamps"),
+        ("talk.txt", "0,5;2,0;Good day", "timestamps"),
+        ("talk.txt", "500,2000,Good day\n3250,5000,to you", "timestamps"),
         ("talk.txt", "<|0.00|> Good day<|2.00|>", "timestamps"),
         ("talk.txt", "start\tend\ttext\n0\t2000\tGood day", "timestamps"),
         ("talk.txt", "talk 1 0.50 0.30 good\ntalk 1 0.80 0.40 day", "timestamps"),

@@ -105,6 +105,14 @@ def test_bad_rows_are_listed_and_a_cell_is_never_a_command(tmp_path, monkeypatch
         ("clip,said\né.wav,x\n", r"list.csv:1: a manifest needs a header row"),
         ("path,text\n", "no utterances"),
         ("", "is empty"),
+        ('{"u": {"wav": "é.wav", "text": "x"}, "u": {}}', "the key 'u' is there twice"),
+        ('{"wav": "é.wav", "said": "x"}', "no key for the text, only 'wav', 'said'"),
+        ('{"wav": "é.wav", "text": "x", "timestamp": [0.5, 1]}', "times under 'timestamp'"),
+        ("path,t0,t1,text\né.wav,0.5,1,x", "times under 't0', 't1', which would go unused"),
+        ("path,start,finish,text\né.wav,0.5,1,x", "times under 'finish'"),
+        ("path,start,num_samples,text\né.wav,0.5,8000,x", "times under 'num_samples'"),
+        ("File,Begin Time - PAL,text\né.wav,00:00:00:12,x", "times under 'Begin Time - PAL'"),
+        ("path;alku;loppu;text\né.wav;0;0,5;x\né.wav;1;2;y", "times under 'alku', 'loppu'"),
         ('{"path": "é.wav", "text": "\\ud800"}', "half of a character"),
         (PLAIN.encode("cp1252"), "list.csv:2: the text is not utf-8"),
     ],
@@ -144,6 +152,11 @@ def test_damaged_manifests_give_a_valid_dir_or_a_message(tmp_path, form):
         "wavs/a.wav\tOne\nwavs/b.wav\ttwo\nwavs/c.wav\tthree\n",
         'a.wav,"One,"\nb.wav,two\nc.wav,three\n',
         "file,text\na,One\nb,two\nc,three\n",
+        "a||One\nb|two|\nc|three\n",
+        'file\ttext\na\t"One\nb\ttwo"\nc\tthree\n',
+        '{"a": "One", "b": {"text": "two"}, "c": "three"}',
+        "file,text,duration,timestamp,from,snr,pitch\n"
+        "a,One,2,1700000000,en,1.5,99.5\nb,two,2,1700000001,en,1.5,99.5\nc,three",
     ],
 )
 def test_no_header_or_no_endings(tmp_path, manifest):

@@ -21,8 +21,12 @@ _OTHER_FORMATS = {
 _TIMED_LINE = re.compile(
     r"^\W*\d+:\d\d|[\[(<]\|?\d+[:.]\d\d[\d:.,]*\|?[\])>]|(\t|  )\d+:\d\d(:\d\d)?\s*$"
     r"|(^|[\s,;\[])\d+\.\d+s?(\s+|\s*([,;]|-+>?)\s*)\d+\.\d+|(^|\t)\d[\d.,]*\t\d[\d.,]*\t"
+    r"|(^|;)\d+,\d+(;|\s*-+>?\s*|\s+)\d+,\d+|^\d+[.,]\d+\t|\t\d+[.,]\d+(\t|$)|^\d+[,;]\d+[,;]\D"
 )
-_CERTAIN_TIME = re.compile(r"\W*\d+:\d\d:\d\d|<\|\d|\[[\d.:]+s? *-+>|\d[\d.,]*\t\d[\d.,]*\t")
+_CERTAIN_TIME = re.compile(
+    r"\W*\d+:\d\d:\d\d|<\|\d|\[[\d.:]+s? *-+>|[\[(]\d+:\d\d[\d:.,]*[\])]|\d[\d.,]*\t\d[\d.,]*\t"
+    r"|\d+[.,]\d+([,;]|\t.*\t)\d+[.,]\d+([,;\t]|$)"
+)
 
 
 def read_transcript(path: Path, encoding: str) -> Annotations | str:
