@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import os
+import re
 import shutil
 import tempfile
 import zlib
@@ -20,6 +21,11 @@ from asrtrain.base.errors import UserError
 MAX_LINE_LENGTH = 16_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
 _MAX_NAME_BYTES = 255
+_UNDECODED = re.compile("[\ud800-\udfff]")
+_NOT_IN = (
+    "the text is not {}. Save the file as UTF-8, for example with iconv -f cp1252 -t utf-8, or "
+    "give import-corpus its --encoding."
+)
 
 
 class NewerFormat(UserError):
@@ -120,17 +126,25 @@ def locked(directory: Path) -> Iterator[None]:
         yield
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+def read_lines(
+    path: Path, encoding: str = "utf-8", undecodable: list[int] | None = None
+) -> Iterator[tuple[int, str]]:
     """Yield (line number, line) for each line that is not blank, without its line end.
 
-    The file may be gzipped, whatever its name. A byte order mark overrides `encoding`.
+    The file may be gzipped, whatever its name. A byte order mark overrides `encoding`. Given
+    `undecodable`, a line that is not in the encoding is left out and its number is put there.
     """
     try:
         with path.open("rb") as file, _as_text(file, path, encoding) as stream:
             lines = iter(partial(stream.readline, MAX_LINE_LENGTH + 1), "")
             for number, line in enumerate(lines, 1):
                 if len(line) > MAX_LINE_LENGTH or "\0" in line or not line.isascii():
-                    _check_line(line, f"{path}:{number}", encoding)
+                    _check_line(line, f"{path}:{number}")
+                    if _UNDECODED.search(line):
+                        if undecodable is None:
+                            raise UserError(f"{path}:{number}: {_NOT_IN.format(encoding)}")
+                        undecodable.append(number)
+                        continue
                 # Files joined with cat keep their byte order marks.
                 if (text := line.rstrip("\n").lstrip("\ufeff")).strip():
                     yield number, text
@@ -156,7 +170,7 @@ def _as_text(file: io.BufferedReader, path: Path, encoding: str) -> io.TextIOWra
     return io.TextIOWrapper(stream, encoding, errors="surrogateescape")
 
 
-def _check_line(line: str, place: str, encoding: str) -> None:
+def _check_line(line: str, place: str) -> None:
     if len(line) > MAX_LINE_LENGTH:
         raise UserError(
             f"{place}: the line is longer than {MAX_LINE_LENGTH:,} characters. "
@@ -167,10 +181,3 @@ def _check_line(line: str, place: str, encoding: str) -> None:
             f"{place}: NUL bytes, so this is binary or UTF-16 without a byte order mark. "
             "Save it as UTF-8 text."
         )
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        raise UserError(
-            f"{place}: the text is not {encoding}. Save the file as UTF-8, "
-            "for example with iconv -f cp1252 -t utf-8, or give import-corpus its --encoding."
-        ) from None

@@ -1,6 +1,7 @@
 """From a listing of a user's corpus to a data dir that is valid, and a list of what was dropped."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Listing, Problem
 from asrtrain.corpus.data_dir import DataDir, Utterance
 from asrtrain.corpus.ids import MAX_NAME_LENGTH, assign_ids, safe_id, unique
-from asrtrain.corpus.normalise import Case, is_reserved
+from asrtrain.corpus.normalise import is_reserved
 from asrtrain.corpus.orthography import Orthography
 
 
@@ -33,13 +34,9 @@ class ImportedCorpus:
 
 
 def import_listing(
-    listing: Listing,
-    case: Case | None,
-    orthography: Orthography,
-    is_test: bool,
-    allow_commands: bool,
+    listing: Listing, split: Callable[[str], list[str]], is_test: bool, allow_commands: bool
 ) -> ImportedCorpus:
-    """Check and fix a listing, as fix_data_dir.sh does. With no `case`, text is not normalised.
+    """Check and fix a listing, as fix_data_dir.sh does. `split` gives the words of a text.
 
     A test set keeps empty transcripts, and those whose audio is bad, as both count in its score.
     """
@@ -48,7 +45,7 @@ def import_listing(
     result = ImportedCorpus(list(listing.problems))
     kept = []
     for cand, (key, speaker) in named:
-        words = None if cand.text is None else _words(cand.text, case, orthography)
+        words = None if cand.text is None else _words(cand.text, split)
         problem = cand.fault or (cand.source and audio_problem(cand, facts[cand.source]))
         if words == () and not is_test and (not problem or problem.harmless):
             problem = Problem("empty transcript", f"{cand.place}: the transcript has no words.")
@@ -73,10 +70,9 @@ def with_ids(listing: Listing) -> list[tuple[Candidate, tuple[str, str]]]:
     return list(zip(candidates, assign_ids(candidates, listing.has_ids), strict=True))
 
 
-def _words(text: str, case: Case | None, orthography: Orthography) -> tuple[str, ...]:
+def _words(text: str, split: Callable[[str], list[str]]) -> tuple[str, ...]:
     spoken = " ".join(word for word in text.split() if not is_reserved(word))
-    words = spoken.split() if case is None else orthography.split(spoken, case)
-    return tuple(word for word in words if not is_reserved(word))
+    return tuple(word for word in split(spoken) if not is_reserved(word))
 
 
 def _add_audio(

@@ -3,12 +3,13 @@
 import logging
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import regex
 
 from asrtrain.base.errors import counted
-from asrtrain.corpus.normalise import TAG, normalise, plain_punctuation
+from asrtrain.corpus.normalise import TAG, normalise, notes_as_tags, plain_punctuation
+from asrtrain.corpus.orthography import with_its_marks
 
 log = logging.getLogger(__name__)
 
@@ -19,15 +20,19 @@ _SENTENCE_END = regex.compile(r"[!?]+(?=\W*$)")
 _ORDINARY = '.,;"()[]{}-_'
 
 
-def warn_of_lost_letters(texts: Iterable[str], letters: str) -> None:
-    """`letters` is the punctuation that is kept."""
+def warn_of_lost_letters(texts: Iterable[str], letters: str, marked: Collection[str] = ()) -> None:
+    """`letters` is the punctuation that is kept, and the `marked` words keep all of theirs."""
     words: Counter[str] = Counter()
     for text in texts:
-        words.update(_QUOTATION.sub(r"\1", plain_punctuation(TAG.sub(" ", text))).split())
+        spoken = TAG.sub(" ", notes_as_tags(text, letters))
+        words.update(_QUOTATION.sub(r"\1", plain_punctuation(spoken)).split())
+    intact = {word.lower() for word in marked}
     lost: Counter[str] = Counter()
     examples: dict[str, str] = {}
     for word, count in words.most_common():
         if word.isalnum() or not any(map(str.isalpha, word)):
+            continue
+        if with_its_marks(word, "lower") in intact:
             continue
         kept = normalise(word, letters=letters)
         for mark in Counter(_SENTENCE_END.sub("", word)) - Counter(kept):

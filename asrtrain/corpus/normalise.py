@@ -7,16 +7,23 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
+import regex
+
 Case = Literal["upper", "lower", "turkish-upper", "turkish-lower", "keep"]
 
 # Names of noises and other non-words, which keep their punctuation and their case.
-TAG = re.compile(
+# In re, \w would lack the vowel signs of Indic scripts.
+TAG = regex.compile(
     r"(</?\w[\w:+-]*/?>|\[\w[\w:+-]*\]|\{\w[\w-]*\}|\+\+\w+\+\+"
     r"|(?<!\S)(?:!(?:sil|[A-Z]{2,})|%[A-Z]{2,})(?!\S))"
 )
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_MARKUP = re.compile(r"\x1b\[[\d;]*m|<\|[\w.]+\|>")  # a terminal's colours, and Whisper's tokens
 _HTML_ENTITY = re.compile(r"&#?\w{1,10};")
-_SPACED_TAG = re.compile(r"\[[^\W\d]+(?: [^\W\d]+){1,2}\]")
+_NOTE = re.compile(
+    r"\[[^\[\]]*\]|\{[^{}]*\}|<(?=[^\W\d])[^<>]*(?<!\s)>"
+    r"|\uff3b[^\uff3b\uff3d]*\uff3d|\u3010[^\u3010\u3011]*\u3011|\u3014[^\u3014\u3015]*\u3015"
+)
+_WORD_OF_NOTE = regex.compile(r"\w[\w-]*")
 
 # Punctuation that belongs to a word only inside it: apostrophe, hyphen, underscore, Catalan's
 # middle dot, Hebrew's geresh and gershayim, and the zero-width joiners of Persian and Indic text.
@@ -24,12 +31,13 @@ _JOINERS = "'_\u00b7\u05f3\u05f4\u200c\u200d-"
 
 _SPOKEN_SYMBOLS = "%&@+=\u00b0\u2103\u2109\u2116"  # with the signs for degrees and for number
 _REPLACEMENTS = {
-    **dict.fromkeys("\u2018\u2019\u00b4`", "'"),
+    **dict.fromkeys("\u2018\u2019\u201b\u00b4`\u2032\uff07\u055a\u1fbd\u1fbf", "'"),
     **dict.fromkeys("\u2010\u2011", "-"),
     # Armenian puts its question and stress marks inside a word. The others only affect looks.
     **dict.fromkeys("\u055b\u055c\u055e\u0640\ufe0e\ufe0f", ""),
     "\u200b": " ",
 }
+_PLAIN = str.maketrans(_REPLACEMENTS)
 _DOTTED_I, _DOTLESS_I = "\u0130", "\u0131"
 
 
@@ -38,8 +46,9 @@ def normalise(text: str, case: Case = "keep", letters: str = "") -> str:
 
     `letters` is punctuation that counts as letters.
     """
-    text = _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), _COLOUR_CODE.sub("", text))
-    text = _SPACED_TAG.sub(lambda tag: tag[0].replace(" ", "_"), _nfc(text))
+    text = _MARKUP.sub(lambda code: " " * code[0].startswith("<"), text)
+    text = _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = notes_as_tags(_nfc(text), letters)
     words = []
     for position, part in enumerate(TAG.split(text)):
         if position % 2:
@@ -48,6 +57,19 @@ def normalise(text: str, case: Case = "keep", letters: str = "") -> str:
             cleaned = fold("".join(c if c in letters else _clean(c) for c in part), case)
             words += [fold(word, case) for word in _word_pattern(letters).findall(cleaned)]
     return " ".join(words)
+
+
+def notes_as_tags(text: str, letters: str = "") -> str:
+    """With each note in brackets made one word, such as [a_dog_barks]."""
+
+    def as_tag(found: re.Match[str]) -> str:
+        note = found[0]
+        if is_tag(note) or note[0] in letters or not (words := _WORD_OF_NOTE.findall(note)):
+            return note
+        opening, closing = (note[0], note[-1]) if note[0].isascii() else "[]"
+        return opening + "_".join(words) + closing
+
+    return _NOTE.sub(as_tag, text)
 
 
 def normalise_word(word: str, case: Case = "keep", letters: str = "") -> str:
@@ -60,12 +82,12 @@ def normalise_word(word: str, case: Case = "keep", letters: str = "") -> str:
 
 def plain_punctuation(text: str) -> str:
     """With one kind of apostrophe and one of hyphen, as `normalise` leaves them."""
-    return "".join(_REPLACEMENTS.get(character, character) for character in text)
+    return text.translate(_PLAIN)
 
 
 def is_tag(word: str) -> bool:
     """Whether this is a name such as <unk>, !SIL or [noise], whose letters are not spoken."""
-    return TAG.fullmatch(word) is not None
+    return not word.isalnum() and TAG.fullmatch(word) is not None
 
 
 def is_reserved(word: str) -> bool:

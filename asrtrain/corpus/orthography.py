@@ -1,17 +1,24 @@
 """How a corpus is written, apart from its case. Data dirs and lang dirs store this."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from asrtrain.base.errors import UserError
-from asrtrain.corpus.normalise import Case, normalise
+from asrtrain.corpus.normalise import Case, fold, normalise, notes_as_tags, plain_punctuation
 from asrtrain.corpus.unspaced import cut, has_unspaced
 
 SpellingRules = Mapping[str, tuple[str, ...]]
+
+_OPENING, _CLOSING = '"(\u201c\u201e\u00ab\u00bf\u00a1', '.,;!?")\u201d\u00bb\u2026'
+
+
+def with_its_marks(token: str, case: Case) -> str:
+    """A word without the punctuation of its sentence, but with any that may be part of it."""
+    return fold(plain_punctuation(token).lstrip(_OPENING).rstrip(_CLOSING), case)
 
 
 @dataclass(frozen=True)
@@ -52,8 +59,21 @@ class Orthography:
         """The same for text without spaces, in which these words too are to be found."""
         return replace(self, unspaced=True, words=self.words.union(filter(has_unspaced, words)))
 
-    def split(self, text: str, case: Case) -> list[str]:
-        """The normalised words of a text."""
+    def split(self, text: str, case: Case, known: Container[str] = ()) -> list[str]:
+        """The normalised words of a text. A `known` one, such as 'em, keeps its punctuation."""
+        if not known:
+            return self._split(text, case)
+        words, others = [], list[str]()
+        for token in notes_as_tags(text, self.letters).split():
+            word = "" if token.isalnum() else with_its_marks(token, case)
+            if not word.isalnum() and word in known and any(map(str.isalnum, word)):
+                words += [*self._split(" ".join(others), case), word]
+                others = []
+            else:
+                others.append(token)
+        return words + self._split(" ".join(others), case)
+
+    def _split(self, text: str, case: Case) -> list[str]:
         words = normalise(text, case, self.letters).split()
         if not self.unspaced:
             return words

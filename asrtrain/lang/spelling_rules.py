@@ -10,7 +10,7 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.corpus.normalise import plain_punctuation
 from asrtrain.corpus.orthography import SpellingRules
 from asrtrain.lang.letters import is_accent
-from asrtrain.lang.lexicon import read_rows
+from asrtrain.lang.lexicon_columns import read_rows
 from asrtrain.lang.phone_set import POSITIONS
 from asrtrain.lang.words import EPSILON
 

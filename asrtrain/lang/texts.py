@@ -5,15 +5,17 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_lines
+from asrtrain.corpus.apostrophes import count_forms, with_one_form
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.corpus.normalise import Case, case_of, is_tag, normalise_word
-from asrtrain.corpus.orthography import Orthography
+from asrtrain.corpus.orthography import Orthography, with_its_marks
 from asrtrain.corpus.unspaced import is_unspaced
 from asrtrain.lang.words import RESERVED, lower_if_special
 
@@ -46,6 +48,12 @@ class Spelling:
         known = {lower_if_special(w) for text in texts for words in text.values() for w in words}
         return cls(first.case, known, first.orthography)
 
+    @cached_property
+    def apostrophe(self) -> str:
+        """The form that the rules have, or else the known words. Empty if there is not just one."""
+        forms = count_forms(self.orthography.rules) or count_forms(self.known)
+        return next(iter(forms)) if len(forms) == 1 else ""
+
     def word(self, word: str) -> str:
         if word in self.known:
             return word
@@ -54,6 +62,10 @@ class Spelling:
             return word
         if (folded := self.fold(word)) in self.known:
             return folded
+        if not (word.isascii() and word.isalnum()) and not is_tag(word):
+            word = with_one_form(word, self.apostrophe)
+            if (marked := with_its_marks(word, self.case)) in self.known:
+                return marked
         return normalise_word(word, self.case, self.orthography.letters)
 
     def fold(self, word: str) -> str:
@@ -64,7 +76,7 @@ class Spelling:
         return _LETTERS.sub(lambda run: normalise_word(run[0], self.case), composed)
 
     def split(self, text: str) -> list[str]:
-        return self.orthography.split(text, self.case)
+        return self.orthography.split(with_one_form(text, self.apostrophe), self.case, self.known)
 
     def sentences(self, source: Path) -> Iterator[list[str]]:
         """The words of each transcript in a data dir, or of each line in a plain text."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from asrtrain.corpus.normalise import is_tag
+from asrtrain.corpus.normalise import is_tag, notes_as_tags
 from asrtrain.corpus.unspaced import cut, has_unspaced, is_unspaced
 from asrtrain.g2p.guesser import Guesser
 from asrtrain.lang import vocabulary
@@ -88,7 +88,7 @@ class TranscriptWords:
 
     def _written(self, text: str) -> list[str]:
         """Without what takes no time, such as <s> and <sil>."""
-        words = text.split()
+        words = notes_as_tags(text, self._spelling.orthography.letters).split()
         if self.unspaced:
             words = [part for word in words for part in cut(word, self._spelling.orthography.words)]
         return [word for word in words if word not in RESERVED and not is_pause(word)]

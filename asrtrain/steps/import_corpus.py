@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,7 @@ from asrtrain.corpus.data_dir import PRODUCTS, carried_channels, claim_output, o
 from asrtrain.corpus.importing import ImportedCorpus, import_listing, with_ids
 from asrtrain.corpus.lost_letters import warn_of_lost_letters
 from asrtrain.corpus.normalise import Case, case_of
+from asrtrain.corpus.notes import warn_of_notes
 from asrtrain.corpus.orthography import Orthography
 from asrtrain.corpus.overlaps import without_overlaps
 from asrtrain.corpus.source_options import SourceOptions
@@ -24,6 +26,7 @@ from asrtrain.corpus.sources import list_source
 from asrtrain.corpus.unspaced import is_unspaced
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.lexicon import read_lexicon
+from asrtrain.lang.marked_words import marked_words, unify_apostrophes
 from asrtrain.lang.numbers import language_code
 from asrtrain.lang.spelling_rules import read_spelling_rules, warn_of_unused_rules
 from asrtrain.lang.texts import Spelling
@@ -60,7 +63,8 @@ class ImportOptions:
         None, "in which numbers in digits are spoken, such as en or pt-BR", affects_result=False
     )
     lexicon: Path | None = option(
-        None, "cut text that has no spaces into this lexicon's words, and not into characters",
+        None, "its words keep punctuation that tells them apart, and text without spaces is cut "
+        "into them",
         affects_result=False,
     )  # fmt: skip
     max_dropped: float = option(
@@ -84,22 +88,30 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     """
     listing = list_source(source, options.reading)
     _check_commands_allowed(listing, options)
-    texts = [entry.text for entry in listing.candidates if entry.text]
+    texts = _texts(listing)
     like, is_test = _spelt_like(options), options.test_for is not None
     listing.candidates = without_overlaps(listing.candidates, 1 if is_test else options.max_overlap)
     case = options.case or (like.case if like else _own_case(texts, options))
     orthography = _orthography(texts, case, like, source, options)
+    marked: set[str] = set()
+    if options.normalise:
+        spelling = Spelling(case, like.known if like else (), orthography)
+        listing.candidates = unify_apostrophes(listing.candidates, spelling)
+        marked = marked_words(_texts(listing), spelling, options.lexicon)
     claim_output(data, inputs=[source.parent if source.name == "wav.scp" else source])
     inputs = {"the corpus": _fingerprint(listing), "the case or --test-for": f"{case} {is_test}"}
     channels = carried_channels(listing.channels)
     extras = orthography.as_input() | channels
+    if marked:
+        extras["the words that keep their punctuation"] = fingerprint(*sorted(marked))
     audio = (file for source in _sources(listing) for file in source.files())
     output = Output(data, "import-corpus", options, inputs | extras, (*PRODUCTS, *channels), audio)
     if output.is_current(lambda: now_readable(_unreadable(listing, data), options.allow_commands)):
         return
     with output.rebuilding():
-        folding = case if options.normalise else None
-        result = import_listing(listing, folding, orthography, is_test, options.allow_commands)
+        split = partial(orthography.split, case=case, known=marked)
+        split_text = split if options.normalise else str.split
+        result = import_listing(listing, split_text, is_test, options.allow_commands)
         _report_problems(result, data, options.max_dropped)
         imported = result.data_dir(data, orthography)
         imported.write(case, result.seconds)
@@ -110,7 +122,7 @@ def import_corpus(source: Path, data: Path, options: ImportOptions) -> None:
     if all(utt.words is None for utt in result.utterances.values()):
         log.warning("%s has no transcripts, so it can be decoded but not trained on.", source)
     if not is_test:
-        _report_spelling(texts, orthography, options)
+        _report_spelling(_texts(listing), orthography, marked, options)
     log.info("%s; case: %s.", imported.describe(result.seconds), case)
 
 
@@ -158,9 +170,16 @@ def _orthography(
     return found
 
 
-def _report_spelling(texts: list[str], orthography: Orthography, options: ImportOptions) -> None:
+def _texts(listing: Listing) -> list[str]:
+    return [entry.text for entry in listing.candidates if entry.text]
+
+
+def _report_spelling(
+    texts: list[str], orthography: Orthography, marked: set[str], options: ImportOptions
+) -> None:
     if options.normalise:
-        warn_of_lost_letters(texts, orthography.letters)
+        warn_of_lost_letters(texts, orthography.letters, marked)
+        warn_of_notes(texts, orthography.letters)
     if options.spelling_rules is not None:
         warn_of_unused_rules(orthography.rules, texts, options.spelling_rules)
     if orthography.unspaced:

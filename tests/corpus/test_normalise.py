@@ -19,6 +19,17 @@ from asrtrain.corpus.normalise import Case, case_of, normalise, normalise_word
             "upper",
             "<unk> !SIL [Noise] ++UH++ [door_slam]",
         ),
+        (
+            "yes [A dog barks, twice] [speaker 2] [off-mic talk] [खाँसी] [...] no",
+            "upper",
+            "YES [A_dog_barks_twice] [speaker_2] [off-mic_talk] [खाँसी] NO",
+        ),
+        (
+            "好【笑】{ door slams }<two voices> a < b > c",
+            "keep",
+            "好 [笑] {door_slams} <two_voices> a b c",
+        ),
+        ("<|en|><|0.00|> Good day<|2.00|><|2.00|>to you", "lower", "good day to you"),
         ("Stop!Go! well-known -- U.S.A. end.Next", "lower", "stop go well-known u.s.a end next"),
         ("3.5% of $1,000, at 10:30. AT&T", "keep", "3.5% of $1,000 at 10:30 AT&T"),
         ("ΟΔΟΣ, Οδός;", "lower", "οδος οδός"),
@@ -60,6 +71,7 @@ def test_a_lexicon_entry_stays_one_word():
 def test_normalising_twice_changes_nothing(case):
     generator = random.Random(case)
     pieces = [*"aAiIıİßΣςΐ12  .,:'’-_!?%+<>[]\u0301\u0307\u00ad\u200c\u00a0字", "<unk>", "SIL"]
+    pieces += "{}【】|\u093e"
     for _ in range(3000):
         text = "".join(generator.choices(pieces, k=generator.randrange(10)))
         once = normalise(text, case)

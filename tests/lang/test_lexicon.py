@@ -16,6 +16,18 @@ FORMATS = {
     "cmudict 0.7": ";;; # CMUdict\n;;;\nA  AH0\nA(1)  EY1\nIT'S  IH1 T S\n",
     "cmudict": "a AH0\na(2) EY1 # the letter\nit's IH1 T S #contraction\n",
     "mfa": "a\t1.0\t0.08\t2.17\t1.13\tAH0\na\tEY1\nit’s\t1\t0.5\t2\t1\tIH1 T S\n",
+    "mfa with fewer figures": "a 1 0.08 AH0\na EY1\nit's 1.0 0.5 2.1 IH1 T S\n",
+    "mfa with whole figures": "a\t1\t0\tAH0\na\t\t\tEY1\nit's\t1\t1\tIH1 T S\n",
+    "parts of speech": "a\tdet\tAH0\na\tn\tEY1\nit's\tcontraction\tIH1 T S\n",
+    "parts of speech and spaces": "a DT AH0\na NN EY1\nit's PRP IH1 T S\n",
+    "parts of speech last": "a AH0 (det.)\na EY1 (n.)\nit's IH1 T S (v.)\n",
+    "frequencies last": "a\tAH0\t900\na\tEY1\t3\nit's\tIH1 T S\t20\n",
+    "glosses": "word,gloss,count,phones\na,one of,9,AH0\na,,3,EY1\nit's,it is,2,IH1 T S\n",
+    "a phone a cell": "a\tAH0\na\tEY1\nit's\tIH1\tT\tS\n",
+    "slashes": "a /AH0/, /EY1/\nit's / IH1 T S /\n",
+    "slashes and a gloss": "a\t/AH0/\tone of\na\t/EY1/\ta letter\nit's\t/IH1 T S/\tit is\n",
+    "brackets": "a [AH0]\na [EY1]\nit's [IH1 T S]\n",
+    "two apostrophes": "a AH0\na EY1\nit's IH1 T S\nit’s IH1 T S\n",
     "spreadsheet": '"a"\t"1.0"\t"AH0"\n"a"\t\t"EY1"\n"it\'s"\t"1"\t"IH1 T S"\n\t\t\n',
     "commas": 'word,phones\na,AH0\na,EY1\n,\nit\'s,"IH1 T S"\n',
     "semicolons": "a;1,0;AH0\na;1,0;EY1\nit's;1;IH1 T S;\n",
@@ -32,6 +44,40 @@ def read(tmp_path, text):
 def test_each_format_gives_the_same_lexicon(tmp_path, name):
     expected = {"A": {("AH0",): 1, ("EY1",): 1}, "IT'S": {("IH1", "T", "S"): 1}}
     assert read(tmp_path, FORMATS[name]) == expected
+
+
+def test_ipa_without_spaces_is_cut_into_phones(tmp_path):
+    assert read(tmp_path, "chew\t/ˈt͡ʃuː/\ntan\t/tʰæ̃n/, /ta.n/\n") == {
+        "CHEW": {("t͡ʃ", "uː"): 1},
+        "TAN": {("tʰ", "æ̃", "n"): 1, ("t", "a", "n"): 1},
+    }
+
+
+def test_a_probability_that_mfa_rounded_to_zero_loses_no_pronunciation(tmp_path):
+    assert read(tmp_path, "a\t0.0\t0.1\t1.0\t1.0\tEY1") == {"A": {("EY1",): 0.01}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ab\ta b\tto go\nba\tb a\tto come\n", "could be in column 2 .'a b'. or 3 .'to go'."),
+        ("ab a b\nba b a 0.5\n", "lexicon:2: '0.5' is not a phone"),
+        ("ab a b\nba odd /b a/\n", "lexicon:2: 'odd /b a/' is not just phones"),
+    ],
+)
+def test_other_columns_never_become_phones(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_stray_line_in_another_encoding_is_named_and_a_whole_file_refused(tmp_path, caplog):
+    path = tmp_path / "lexicon"
+    path.write_bytes("NO N OW\nDÉJÀ D EY\n".encode("latin-1"))
+    assert list(read_lexicon(path, Spelling("upper"))) == ["NO"]
+    assert f"not UTF-8: {path}:2" in caplog.text
+    path.write_bytes("NO N OW\nDÉJÀ D EY\nÇA S AA\n".encode("latin-1"))
+    with pytest.raises(UserError, match="lexicon:2: the text is not utf-8, here and on 1 other"):
+        read_lexicon(path, Spelling("upper"))
 
 
 def test_digits_can_be_phones_and_words(tmp_path):
