@@ -1,7 +1,7 @@
 """From a listing of a user's corpus to a data dir that is valid, and a list of what was dropped."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from asrtrain.corpus.data_dir import DataDir, Utterance
 from asrtrain.corpus.ids import MAX_NAME_LENGTH, assign_ids, safe_id, unique
 from asrtrain.corpus.normalise import is_reserved
 from asrtrain.corpus.orthography import Orthography
+from asrtrain.corpus.same_sound import same_sounds
 
 
 @dataclass
@@ -58,6 +59,7 @@ def import_listing(
         if (listing.has_ids or len(cand.name) > MAX_NAME_LENGTH) and key != cand.name:
             result.original_ids[key] = " ".join(cand.name.split())
     _add_audio(result, kept, facts)
+    result.problems += _copies(kept, facts)
     for utterance, cand in kept:
         if channel := listing.channels.get(cand.recording):
             result.channels[result.utterances[utterance.id].recording] = channel
@@ -73,6 +75,23 @@ def with_ids(listing: Listing) -> list[tuple[Candidate, tuple[str, str]]]:
 def _words(text: str, split: Callable[[str], list[str]]) -> tuple[str, ...]:
     spoken = " ".join(word for word in text.split() if not is_reserved(word))
     return tuple(word for word in split(spoken) if not is_reserved(word))
+
+
+def _copies(
+    kept: list[tuple[Utterance, Candidate]], facts: dict[AudioSource, AudioInfo]
+) -> Iterator[Problem]:
+    """Both stay, as a corpus may hold noisy copies on purpose."""
+    said: dict[AudioSource, list[str]] = defaultdict(list)
+    for utterance, cand in kept:
+        if cand.source:
+            said[cand.source] += utterance.words or ()
+    words = {source: tuple(sorted(each)) for source, each in said.items()}
+    for copy, original in same_sounds(words, {source: facts[source].seconds for source in said}):
+        message = (
+            f"{copy} has the sound and the words of {original}. Both are kept; remove one, or it "
+            "may be held out while the other is trained on."
+        )
+        yield Problem("recording that is there twice", message, harmless=True)
 
 
 def _add_audio(

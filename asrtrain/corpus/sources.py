@@ -58,7 +58,8 @@ def _list_file(path: Path, options: SourceOptions) -> Listing:
         try:
             return list_manifest(path, options.encoding)
         except NoManifest:
-            if not is_annotation_file(path, options.encoding):
+            is_prose = path.suffix.lower() in (".txt", ".lab") and audio_of(path)
+            if not (is_prose or is_annotation_file(path, options.encoding)):
                 raise
     if (audio := audio_of(path)) is None:
         raise UserError(f"{path} has no audio. Put {path.stem}.wav, or another format, beside it.")
@@ -99,6 +100,8 @@ def _only_list_in(folder: Path, listing: Listing, encoding: str) -> Path:
                 "apart, name train.tsv.", whole,
             )  # fmt: skip
             return whole
+    if len(lists) == 1 and lists[0].name == "invalidated.tsv":
+        raise UserError(f"Only {lists[0]} lists clips, which listeners rejected. Name it to go on.")
     if len(lists) == 1:
         return lists[0]
     if lists:

@@ -6,7 +6,10 @@ import json
 import random
 import sys
 
+import numpy as np
 import pytest
+import soundfile
+import soxr
 
 import asrtrain
 from asrtrain import UserError
@@ -104,6 +107,31 @@ def test_the_folder_of_a_known_corpus(tmp_path, name):
 def test_namesakes_that_say_other_things_are_both_kept(tmp_path):
     files = {"a.wav": "", "a.wav.txt": "one", "a.mp3": "", "a.mp3.txt": "two"}
     assert {said for *_, said in listed(write_files(tmp_path, files))} == {"one", "two"}
+
+
+def test_a_copy_is_known_by_its_sound_and_another_take_is_not(tmp_path):
+    names = ["first/1.wav", "first/2.wav", "phone/small.ogg"]
+    corpus = write_files(tmp_path / "corpus", {name[:-3] + "txt": "yes" for name in names})
+    one, two = np.random.default_rng(0).normal(0, 0.1, (2, 16000)) * np.hanning(16000)
+    soundfile.write(corpus / names[0], one, 16000)
+    soundfile.write(corpus / names[1], two, 16000)
+    soundfile.write(corpus / names[2], soxr.resample(np.pad(one, 400) / 2, 16000, 8000), 8000)
+    asrtrain.import_corpus(corpus, tmp_path / "data")
+    (line,) = (tmp_path / "data/repaired.txt").read_text().splitlines()
+    assert f"{corpus / names[2]} has the sound and the words of {corpus / names[0]}" in line
+    assert len(table(tmp_path / "data/text")) == 3
+
+
+def test_one_plain_transcript_is_read_as_in_its_folder(tmp_path):
+    corpus = write_files(tmp_path, {"a.wav": "", "a.txt": "Well, yes"})
+    assert listed(corpus / "a.txt") == listed(corpus) == [("a", "", None, None, "Well, yes")]
+
+
+def test_rejected_clips_are_read_only_by_name(tmp_path):
+    write_files(tmp_path, {"clips/a.mp3": "", "invalidated.tsv": SCRIPTED + ONE})
+    with pytest.raises(UserError, match="listeners rejected"):
+        listed(tmp_path)
+    assert len(listed(tmp_path / "invalidated.tsv")) == 1
 
 
 def listed(source):
