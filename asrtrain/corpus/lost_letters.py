@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 _LEAST_SHARE, _LEAST_WORDS = 0.02, 2
 _QUOTATION = regex.compile(r"(?<![\w'])'(\w.*?)'(?!\w)")
 _SENTENCE_END = regex.compile(r"[!?]+(?=\W*$)")
+_INNER_COLON = regex.compile(r"[\p{L}\p{M}]:\p{Ll}|\ua789")
 _ORDINARY = '.,;"()[]{}-_'
 
 
@@ -29,6 +30,7 @@ def warn_of_lost_letters(texts: Iterable[str], letters: str, marked: Collection[
     intact = {word.lower() for word in marked}
     lost: Counter[str] = Counter()
     examples: dict[str, str] = {}
+    certain = set()  # Punctuation does not stand there, however rarely.
     for word, count in words.most_common():
         if word.isalnum() or not any(map(str.isalpha, word)):
             continue
@@ -39,11 +41,14 @@ def warn_of_lost_letters(texts: Iterable[str], letters: str, marked: Collection[
             if mark not in _ORDINARY and (mark.isascii() or unicodedata.category(mark) == "Sk"):
                 lost[mark] += count
                 examples.setdefault(mark, word)
+                if (inner := _INNER_COLON.search(word)) and mark in inner[0]:
+                    certain.add(mark)
+                    examples[mark] = word
     least = max(_LEAST_WORDS, _LEAST_SHARE * words.total())
     if common := [
         f"{mark} from {counted(count, 'word')} such as {examples[mark]}"
         for mark, count in lost.most_common()
-        if count >= least
+        if count >= least or mark in certain
     ]:
         log.warning(
             "Removed as punctuation: %s. If such a mark is a letter in this language, list it in "

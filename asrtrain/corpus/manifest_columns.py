@@ -31,12 +31,14 @@ _TIME_NAME = re.compile(
     r"(?:s|secs?|seconds|ssmsec|hhmmss(?:ms)?|(?P<ms>ms|msec|milliseconds))?"
 )
 _EDGE_WORD = re.compile(
-    r"start.*|begin.*|onset.*|offset.*|end|ends|ending|stop|finish|from|to|until|in|out|time.*"
+    r"start.*|beg|begin.*|onset.*|offset.*|end|ends|ending|stop|finish|from|to|until|in|out|time.*"
+    r"|[bse]time|st|et|end(time|zeit|pos|point).*"
     r"|[tx](min|max|start|end|[012])|d[ée]but|fin|fine|fim|in[ií][cz]io|anfang|ende|von|bis"
     r"|начало|конец|开始.*|结束.*|開始.*|終了.*"
 )
 _LENGTH_WORD = re.compile(r"dur.*|dauer|len|length|samples?|frames?|secs?|seconds|ms")
 _LIKE_A_TIME = re.compile(r"\d{1,9}(?:[:.,]\d{1,20}){0,4} ?(?:m?s)?")  # and no Unix timestamp
+_SPAN = re.compile(r"[\[(]?\d[\d:]*[:.,]\d+s? ?(?:-+>?|\u2013|, ?|;) ?\d[\d:]*[:.,]\d+s?[\])]?")
 
 
 class Columns(NamedTuple):
@@ -104,12 +106,14 @@ def check_no_times_unused(rows: Sequence[Row], place: str) -> None:
     if "start" in roles and roles & {"end", "duration"}:
         return
     rows = [row for row in rows if row.columns.names == columns.names]
-    times = {}
+    times, unused = {}, []
     for at in sorted(set(range(len(columns.names))).difference(columns.roles.values())):
         values = [row.values[at] if at < len(row.values) else "" for row in rows]
-        if 2 * sum(bool(_LIKE_A_TIME.fullmatch(v)) for v in values) > sum(map(bool, values)):
+        if _are_mostly(_LIKE_A_TIME, values):
             times[at] = values
-    unused = [at for at in times if _is_named_as_a_time(columns.names[at], "start" in roles)]
+        elif _are_mostly(_SPAN, values):
+            unused.append(at)
+    unused += [at for at in times if _is_named_as_a_time(columns.names[at], "start" in roles)]
     shares_audio = 2 * len({row.cells.get("audio") for row in rows}) <= len(rows)
     for first, second in pairwise(times):
         has_clock = any(":" in value for value in times[second])
@@ -122,6 +126,10 @@ def check_no_times_unused(rows: Sequence[Row], place: str) -> None:
             "columns start and end, or start and duration, in seconds or with _ms for "
             "milliseconds. Remove any that are not times within the audio."
         )
+
+
+def _are_mostly(pattern: re.Pattern[str], values: list[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(v[:100])) for v in values) > sum(map(bool, values))
 
 
 def _is_named_as_a_time(name: str, has_start: bool) -> bool:

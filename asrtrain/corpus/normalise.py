@@ -17,10 +17,14 @@ TAG = regex.compile(
     r"(</?\w[\w:+-]*/?>|\[\w[\w:+-]*\]|\{\w[\w-]*\}|\+\+\w+\+\+"
     r"|(?<!\S)(?:!(?:sil|[A-Z]{2,})|%[A-Z]{2,})(?!\S))"
 )
-_MARKUP = re.compile(r"\x1b\[[\d;]*m|<\|[\w.]+\|>")  # a terminal's colours, and Whisper's tokens
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_TIME = r"\d{1,5}(?:[:.,]\d{1,6}){1,3}s?"
+# Whisper's tokens, a time or two in brackets, and a line break in HTML.
+_MARKUP = re.compile(rf"<\|[\w.]+\|>|[\[<]{_TIME}(?: ?(?:-+>?|,) ?{_TIME})?[\]>]|<br ?/>")
+_HTML_END = re.compile(r"</([biucvp]|em|strong|span|font|div|su[bp])>", re.IGNORECASE)
 _HTML_ENTITY = re.compile(r"&#?\w{1,10};")
 _NOTE = re.compile(
-    r"\[[^\[\]]*\]|\{[^{}]*\}|<(?=[^\W\d])[^<>]*(?<!\s)>"
+    r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\{[^{}]*\}|<(?=[^\W\d])[^<>]*(?<!\s)>"
     r"|\uff3b[^\uff3b\uff3d]*\uff3d|\u3010[^\u3010\u3011]*\u3011|\u3014[^\u3014\u3015]*\u3015"
 )
 _WORD_OF_NOTE = regex.compile(r"\w[\w-]*")
@@ -46,8 +50,7 @@ def normalise(text: str, case: Case = "keep", letters: str = "") -> str:
 
     `letters` is punctuation that counts as letters.
     """
-    text = _MARKUP.sub(lambda code: " " * code[0].startswith("<"), text)
-    text = _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), _COLOUR_CODE.sub("", text))
     text = notes_as_tags(_nfc(text), letters)
     words = []
     for position, part in enumerate(TAG.split(text)):
@@ -60,7 +63,7 @@ def normalise(text: str, case: Case = "keep", letters: str = "") -> str:
 
 
 def notes_as_tags(text: str, letters: str = "") -> str:
-    """With each note in brackets made one word, such as [a_dog_barks]."""
+    """With each note in brackets made one word, such as [a_dog_barks], and without markup."""
 
     def as_tag(found: re.Match[str]) -> str:
         note = found[0]
@@ -69,7 +72,10 @@ def notes_as_tags(text: str, letters: str = "") -> str:
         opening, closing = (note[0], note[-1]) if note[0].isascii() else "[]"
         return opening + "_".join(words) + closing
 
-    return _NOTE.sub(as_tag, text)
+    # Without its end tag, <b> may well be a breath.
+    for name in {name.lower() for name in _HTML_END.findall(text)}:
+        text = re.sub(rf"(?i)</?{name}(?:[ .][^<>]*)?>", " " * (name in ("p", "div")), text)
+    return _NOTE.sub(as_tag, _MARKUP.sub(" ", text))
 
 
 def normalise_word(word: str, case: Case = "keep", letters: str = "") -> str:

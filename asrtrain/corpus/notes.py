@@ -1,4 +1,4 @@
-"""Noticing brackets that may not mean what the normaliser takes them to."""
+"""Noticing brackets and times that may not mean what the normaliser takes them to."""
 
 import logging
 import re
@@ -10,29 +10,36 @@ from asrtrain.corpus.normalise import TAG, notes_as_tags
 
 log = logging.getLogger(__name__)
 
-_PARENTHESES = re.compile(r"\(\([^()]*\)\)|[(\uff08][^()\uff08\uff09]*[)\uff09]")
+# In round or angle brackets or between asterisks, or after a bracket that is never closed.
+_ASIDE = re.compile(
+    r"\(\([^()]*\)\)|[(\uff08\u27e8][^()\uff08\uff09\u27e8\u27e9]*[)\uff09\u27e9]"
+    r"|(?<![\w*])\*\w[^*]*\*|\[[^\[\]]*$"
+)
+_TIMESTAMP = re.compile(r"\d:\d\d[:.,]\d\d|\b00:\d\d|^\W*\d+\.\d+s?\W{1,5}\d+\.\d+|\d ?-+> ?\d")
 _MOST_IN_NOTES = 0.2  # of the words
 
 
 def warn_of_notes(texts: Iterable[str], letters: str) -> None:
     asides: Counter[str] = Counter()
-    words, in_notes, longest = 0, 0, ""
+    words, in_notes, longest, timed = 0, 0, "", []
     for text in texts:
         tagged = notes_as_tags(text, letters)
         words += len(text.split())
-        if tagged != text:
-            in_notes += len(text.split()) - len(tagged.split())
-            longest = max([longest, *TAG.findall(tagged)], key=len)
-        asides.update(_PARENTHESES.findall(tagged.lower()))
+        if tagged != text and (tags := TAG.findall(tagged)):
+            in_notes += sum(tag.count("_") for tag in tags if tag not in text[:10_000])
+            longest = max([longest, *tags], key=len)
+        asides.update(aside for aside in _ASIDE.findall(tagged.lower()) if aside[0] not in letters)
+        if time := _TIMESTAMP.search(tagged):
+            timed.append(repr(tagged[max(0, time.start() - 10) :][:40]))
     if in_notes > _MOST_IN_NOTES * words:
         log.warning(
             "Much of the text is in brackets, and is taken for notes and not for speech, such as "
             "%s. If it is spoken, remove the brackets.", longest[:80],
         )  # fmt: skip
-    # What recurs is more likely (laughs) than an aside that was read aloud.
-    notes = [aside[:40] for aside, count in asides.most_common() if count > 1 or "((" in aside]
-    if notes := [note for note in notes if any(map(str.isalpha, note))]:
+    if notes := [aside[:40] for aside, _ in asides.most_common() if any(map(str.isalpha, aside))]:
+        log.warning("Taken for speech: %s. Put any notes in square brackets.", first_few(notes))
+    if timed:
         log.warning(
-            "Text in round brackets is taken for speech: %s. Put any notes in square brackets.",
-            first_few(notes),
+            "What looks like a timestamp is taken for speech: %s. Remove any that are not spoken.",
+            first_few(timed, 3),
         )

@@ -29,8 +29,9 @@ Lexicon = dict[str, dict[tuple[str, ...], float]]
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _DECIMAL = re.compile(r"[-+]?\d+[.,\uff0e]\d+")
-_NO_NUMBER = re.compile(r"[-+]?(inf|nan)|n/a", re.IGNORECASE)
-_SLASHED = re.compile(r"(^| )/\S.*\S/( |$)")
+_NO_NUMBER = re.compile(r"[-+]?(inf|nan)|n/a|none|null", re.IGNORECASE)
+# Slashes around some of the fields, or the end of Festival's ("cat" n (k ae t)).
+_SLASHED = re.compile(r"(^| )/\S.*\S/( |$)|\(.* .*\)\)$")
 _SILENCE_NAMES = {"sil": SILENCE, "spn": SPOKEN_NOISE}
 _MFA_COLUMNS = 4  # the pronunciation's probability, then up to three figures about silence
 _MFA_FLOOR = 0.01  # for one that it has rounded to 0

@@ -61,8 +61,9 @@ def without_parts_of_speech(rows: Rows, path: Path) -> Rows:
     """Where spaces separate all fields, a part of speech may be the first or the last."""
     spoken = [row for row in rows.values() if len(row) > 1 and not is_tag(row[0])]
     for at in (1, -1):
-        if _are_parts_of_speech([row[at] if len(row) > 2 else "" for row in spoken]):
-            log.warning("%s: left out parts of speech, such as %r.", path, spoken[0][at])
+        fields = [row[at] if len(row) > 2 else "" for row in spoken]
+        if _are_parts_of_speech(fields) or (at == 1 and _start_with_a_note(spoken)):
+            log.warning("%s: left out what is no phone, such as %r.", path, max(fields)[:40])
             return {
                 number: row if len(row) < 3 else [row[0], *(row[2:] if at == 1 else row[1:-1])]
                 for number, row in rows.items()
@@ -179,6 +180,20 @@ def _phones_column(columns: dict[int, list[str]], header: list[str], path: Path)
 
 def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
     return sum(bool(pattern.fullmatch(cell)) for cell in cells) > _MOSTLY * len(cells)
+
+
+def _start_with_a_note(rows: list[list[str]]) -> bool:
+    """HTK's [output symbol], or an n or a v before words that do not start with that letter."""
+    notes = [
+        note.lower()
+        for word, note, *phones in rows
+        if phones
+        and (
+            (re.fullmatch(r"\[.+\]|\(.+\)", note) and phones[0][0] not in "[(")
+            or (re.fullmatch("[nvNV]", note) and re.match(f"(?ia)(?!{note})[a-z]", word))
+        )
+    ]
+    return len(notes) > _MOSTLY * len(rows) and len(set(notes)) > 1
 
 
 def _are_parts_of_speech(fields: list[str]) -> bool:

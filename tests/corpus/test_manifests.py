@@ -109,6 +109,8 @@ def test_bad_rows_are_listed_and_a_cell_is_never_a_command(tmp_path, monkeypatch
         ('{"wav": "é.wav", "said": "x"}', "no key for the text, only 'wav', 'said'"),
         ('{"wav": "é.wav", "text": "x", "timestamp": [0.5, 1]}', "times under 'timestamp'"),
         ("path,t0,t1,text\né.wav,0.5,1,x", "times under 't0', 't1', which would go unused"),
+        ("path,stime,etime,text\né.wav,0.5,1,x", "times under 'stime', 'etime'"),
+        ("path,when,text\né.wav,0:00.5 - 0:01,x", "times under 'when'"),
         ("path,start,finish,text\né.wav,0.5,1,x", "times under 'finish'"),
         ("path,start,num_samples,text\né.wav,0.5,8000,x", "times under 'num_samples'"),
         ("File,Begin Time - PAL,text\né.wav,00:00:00:12,x", "times under 'Begin Time - PAL'"),

@@ -52,9 +52,12 @@ def test_words_that_the_lexicon_tells_apart_by_a_mark_keep_it(tmp_path, caplog):
     ("text", "warning"),
     [
         ("[ðə kæt sæt]", "Much of the text is in brackets"),
-        ("yes (laughs) no (Laughs)", "round brackets is taken for speech: (laughs)"),
+        ("yes (Laughs) no *sighs* [door", "Taken for speech: (laughs), *sighs*, [door."),
+        ("yes 00:01:02 no", "timestamp is taken for speech: 'yes 00:01:02 no'"),
+        ("0.5 - 1.5 yes", "timestamp is taken for speech"),
+        ("so:lu " + "word " * 99, "Removed as punctuation: : from 1 word such as so:lu"),
     ],
 )
-def test_brackets_that_may_be_misread_are_reported(tmp_path, caplog, text, warning):
+def test_marks_that_may_be_misread_are_reported(tmp_path, caplog, text, warning):
     imported(tmp_path, text)
     assert warning in caplog.text

@@ -21,6 +21,8 @@ FORMATS = {
     "parts of speech": "a\tdet\tAH0\na\tn\tEY1\nit's\tcontraction\tIH1 T S\n",
     "parts of speech and spaces": "a DT AH0\na NN EY1\nit's PRP IH1 T S\n",
     "parts of speech last": "a AH0 (det.)\na EY1 (n.)\nit's IH1 T S (v.)\n",
+    "nouns and verbs": "a n AH0\na n EY1\nit's v IH1 T S\n",
+    "htk": "a [a] AH0\na [A] EY1\nit's [it's] IH1 T S\n",
     "frequencies last": "a\tAH0\t900\na\tEY1\t3\nit's\tIH1 T S\t20\n",
     "glosses": "word,gloss,count,phones\na,one of,9,AH0\na,,3,EY1\nit's,it is,2,IH1 T S\n",
     "a phone a cell": "a\tAH0\na\tEY1\nit's\tIH1\tT\tS\n",
@@ -62,6 +64,7 @@ def test_a_probability_that_mfa_rounded_to_zero_loses_no_pronunciation(tmp_path)
     [
         ("ab\ta b\tto go\nba\tb a\tto come\n", "could be in column 2 .'a b'. or 3 .'to go'."),
         ("ab a b\nba b a 0.5\n", "lexicon:2: '0.5' is not a phone"),
+        ('("ab" n (a b))', r"lexicon:1: 'n \(a b\)\)' is not just phones"),
         ("ab a b\nba odd /b a/\n", "lexicon:2: 'odd /b a/' is not just phones"),
     ],
 )
