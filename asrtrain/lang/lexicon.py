@@ -118,7 +118,11 @@ def _title_lines(rows: dict[int, list[str]]) -> list[int]:
             return wordy and not NUMBER.fullmatch(row[1])
         return wordy and has_phones and sum(field in common for field in row[1:]) < len(singletons)
 
-    return list(rows)[: len(list(takewhile(is_title, entries[:_MAX_TITLE_LINES])))]
+    top = entries[:_MAX_TITLE_LINES]
+    names = (
+        n for n, row in enumerate(top, 1) if COLUMN_NAMES.match(" ".join(row)) and is_title(row)
+    )
+    return list(rows)[: max([len(list(takewhile(is_title, top))), *names])]
 
 
 def _parse(number: int, row: list[str], weighted: bool) -> _Entry:

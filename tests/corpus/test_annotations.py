@@ -241,6 +241,7 @@ def test_speakers_from_file_names(tmp_path, given, speakers):
         ("talk.txt", "(0:01) Good day (0:04) to you", "timestamps"),
         ("talk.txt", "tmin\ttier\ttext\ttmax\n0.5\tAnna\tGood day\t2.0", "timestamps"),
         ("talk.txt", "0,5;2,0;Good day", "timestamps"),
+        ("talk.txt", '"0.5"\t"2.0"\t"Good day"', "timestamps"),
         ("talk.txt", "500,2000,Good day\n3250,5000,to you", "timestamps"),
         ("talk.txt", "<|0.00|> Good day<|2.00|>", "timestamps"),
         ("talk.txt", "start\tend\ttext\n0\t2000\tGood day", "timestamps"),

@@ -21,6 +21,7 @@ FORMATS = {
     "parts of speech": "a\tdet\tAH0\na\tn\tEY1\nit's\tcontraction\tIH1 T S\n",
     "parts of speech and spaces": "a DT AH0\na NN EY1\nit's PRP IH1 T S\n",
     "parts of speech last": "a AH0 (det.)\na EY1 (n.)\nit's IH1 T S (v.)\n",
+    "a title over the header": "My words\nword,phones\na,AH0\na,EY1\nit's,IH1 T S\n",
     "nouns and verbs": "a n AH0\na n EY1\nit's v IH1 T S\n",
     "htk": "a [a] AH0\na [A] EY1\nit's [it's] IH1 T S\n",
     "frequencies last": "a\tAH0\t900\na\tEY1\t3\nit's\tIH1 T S\t20\n",

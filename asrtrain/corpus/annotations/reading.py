@@ -64,7 +64,7 @@ def _prose(lines: list[str]) -> str:
     for name, signature in _OTHER_FORMATS.items():
         if re.match(signature, text.lstrip(), re.IGNORECASE):
             raise UserError(f"this is {name}, whose markup is not speech. Save it as plain text.")
-    timed = [line for line in lines if _TIMED_LINE.search(line[:1000])]
+    timed = list(filter(_TIMED_LINE.search, (line[:1000].replace('"', "") for line in lines)))
     if timed and (len(timed) >= max(2, len(lines) / 4) or any(map(_CERTAIN_TIME.match, timed))):
         raise UserError(
             f"it has timestamps, as in {timed[0][:60]!r}, in a form that cannot be read. Remove "
