@@ -25,8 +25,8 @@ from asrtrain.lm.kneser_ney import estimate
 from asrtrain.lm.ngrams import NgramModel, NgramTable
 from asrtrain.tables.symbols import SymbolTable
 
-_ORDER = 4
-_MOST_WORDS = 20_000  # to learn from
+_ORDER = 6
+_MOST_WORDS = 10_000  # to learn from
 _MOST_UNSEEN = 0.5
 
 
