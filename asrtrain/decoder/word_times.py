@@ -15,10 +15,10 @@ class TimedWord:
     duration: float
     confidence: float
 
-    def ctm_line(self, recording: str, channel: str) -> str:
+    def ctm_line(self, recording: str, channel: str, digits: int = 2) -> str:
         # Both ends are rounded, so that words that touch do not come to overlap.
-        start, end = round(self.start, 2), round(self.start + self.duration, 2)
-        times = f"{start:.2f} {end - start:.2f}"
+        start, end = round(self.start, digits), round(self.start + self.duration, digits)
+        times = f"{start:.{digits}f} {end - start:.{digits}f}"
         return f"{recording} {channel} {times} {self.word} {self.confidence:.3f}"
 
 

@@ -92,10 +92,17 @@ class AmDiagGmm:
     def empty_stats(self) -> np.ndarray:
         return np.zeros(self.coefficients.shape)
 
-    def accumulate(self, moments: np.ndarray, pdfs: np.ndarray, stats: np.ndarray) -> np.ndarray:
+    def accumulate(
+        self,
+        moments: np.ndarray,
+        pdfs: np.ndarray,
+        stats: np.ndarray,
+        weights: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Share each frame among the Gaussians of its pdf. Returns the frames' log-likelihoods."""
         log_likelihoods = np.empty(len(pdfs), np.float32)
-        _accumulate(moments, pdfs, self.coefficients, self.offsets, stats, log_likelihoods)
+        weights = np.ones(len(pdfs), np.float32) if weights is None else weights
+        _accumulate(moments, pdfs, weights, self.coefficients, self.offsets, stats, log_likelihoods)
         return log_likelihoods
 
     def aligned_scores(self, moments: np.ndarray, pdfs: np.ndarray) -> np.ndarray:
@@ -218,6 +225,7 @@ def _search(
 def _accumulate(
     moments: np.ndarray,
     pdfs: np.ndarray,
+    weights: np.ndarray,
     coefficients: np.ndarray,
     offsets: np.ndarray,
     stats: np.ndarray,
@@ -230,6 +238,6 @@ def _accumulate(
         total = log_likelihoods[frame] = _log_sum(scores, first, end)
         for gaussian in range(first, min(end, len(stats))):
             if scores[gaussian] > total - _NEGLIGIBLE:
-                share = np.exp(scores[gaussian] - total)
+                share = weights[frame] * np.exp(scores[gaussian] - total)
                 for column in range(moments.shape[1]):
                     stats[gaussian, column] += share * moments[frame, column]

@@ -1,6 +1,7 @@
 """Re-estimating mixtures from their statistics, and growing them."""
 
 import heapq
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,6 +52,13 @@ def reestimated(
             pdfs.append((np.ones(1), pooled.means[[pdf]], pooled.variances[[pdf]]))
     offsets = np.cumsum([0, *(len(weights) for weights, _, _ in pdfs)])
     return AmDiagGmm(offsets, *map(np.concatenate, zip(*pdfs, strict=True)))
+
+
+def with_smoothed_variances(mixtures: AmDiagGmm, seen: np.ndarray) -> AmDiagGmm:
+    """Halfway to the mean of the `seen` pdfs. A broad state would take its neighbours' frames."""
+    weighted = mixtures.weights[:, None] * mixtures.variances
+    pooled = np.add.reduceat(weighted, mixtures.offsets[:-1])[seen].mean(axis=0)
+    return replace(mixtures, variances=(mixtures.variances + pooled) / 2)
 
 
 def _mixture_sizes(occupancies: np.ndarray, target: int) -> list[int]:

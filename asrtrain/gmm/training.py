@@ -34,7 +34,8 @@ from asrtrain.gmm.alignment_jobs import (
     run_shards,
 )
 from asrtrain.gmm.am_diag_gmm import AmDiagGmm, moments_of
-from asrtrain.gmm.estimation import reestimated
+from asrtrain.gmm.baum_welch import accumulate_posteriors
+from asrtrain.gmm.estimation import reestimated, with_smoothed_variances
 from asrtrain.gmm.model import read_spec, write_final_mdl
 from asrtrain.graph.training_graphs import GraphCompiler, TrainingGraph
 from asrtrain.hmm.topology import Topology
@@ -82,6 +83,7 @@ class Pass(NamedTuple):
     shards: list[Shard]
     realign: bool
     num_gaussians: int  # to aim at afterwards
+    posterior_scale: float | None = None  # the acoustic scale of Baum-Welch, if not Viterbi
 
 
 class GmmAccs(NamedTuple):
@@ -161,6 +163,9 @@ def train(
             report.finish(exp, len(plan.shards), options.max_failed)
         random = seeded(seed, "splitting", number)
         gmm = reestimated(gmm, stats.gaussians, plan.num_gaussians, random)
+        if plan.posterior_scale is not None:
+            seen = np.unique(transitions.pdf_of[stats.transitions > 0])
+            gmm = with_smoothed_variances(gmm, seen)
         transitions = transitions.reestimated(stats.transitions)
         work.write_model(number + 1, gmm, transitions)
     write_final_mdl(exp, transitions, gmm)
@@ -176,6 +181,7 @@ def _gather(
 ) -> tuple[AlignmentReport, GmmAccs]:
     search = to_record(options.search)
     arguments = {"exp": work.exp, "realign": plan.realign, "last": last, "search": search}
+    arguments["posterior_scale"] = plan.posterior_scale
     log_path = work.exp / "log" / f"pass{number}"
     report = run_shards(run_pass, speech, plan.shards, arguments, options.jobs, log_path)
     parts = (read_arrays(work.file("stats", shard.number)) for shard in plan.shards)
@@ -228,12 +234,13 @@ def run_pass(
     realign: bool,
     last: bool,
     search: dict[str, Any],
+    posterior_scale: float | None,
 ) -> dict[str, Any]:
     """Write each shard's statistics. The last pass also leaves its alignments in the exp dir."""
     cache = open_cache(open_speech(*location), Path(exp))
     job = _PassJob(cache, Workspace(Path(exp)), from_record(AlignmentOptions, search), last)
     for shard in shards:
-        job.gather(Shard(*shard), realign)
+        job.gather(Shard(*shard), realign, posterior_scale)
     return vars(job.report)
 
 
@@ -247,11 +254,15 @@ class _PassJob:
         transitions = cache.transitions.with_log_probs(log_probs)
         self._aligner = HmmAligner(cache.speech.lang, cache.tree, transitions, options)
 
-    def gather(self, shard: Shard, realign: bool) -> None:
+    def gather(self, shard: Shard, realign: bool, posterior_scale: float | None) -> None:
         gmm, pdf_of = self._gmm, self._cache.transitions.pdf_of
         gaussians, counts, total = gmm.empty_stats(), np.zeros(len(pdf_of), np.int64), 0.0
         for key, moments, ids in self._align(shard) if realign else self._read_alignments(shard):
-            scores = gmm.accumulate(moments, pdf_of[ids], gaussians)
+            if posterior_scale is None:
+                scores = gmm.accumulate(moments, pdf_of[ids], gaussians)
+            else:
+                scores = gmm.aligned_scores(moments, pdf_of[ids])
+                accumulate_posteriors(gmm, moments, pdf_of[ids], posterior_scale, gaussians)
             counts += np.bincount(ids, minlength=len(counts))
             total += scores.sum(dtype=float)
             if self._last:

@@ -59,6 +59,8 @@ class ModelFolder:
     def __init__(self, path: Path, device: str) -> None:
         self.path = path
         stored = read_json(path / SETTINGS_FILE, _KIND, _VERSION)
+        # A folder of release 1.0.0 keeps its times, on which measurements may rest.
+        self.refines_boundaries: bool = stored["version"] > 1
         try:
             self.settings = ModelSettings(
                 extractor_options(stored["feature_kind"], stored["features"]).within(path, device),

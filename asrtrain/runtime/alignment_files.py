@@ -63,7 +63,7 @@ class AlignmentFiles:
         phones = [phone for utt in utterances for phone in utt.phones]
         for stream, labels in ((self._words, words), (self._phones, phones)):
             for label in sorted(labels, key=lambda label: label.start):
-                line = label.ctm_line(as_field(name), "1")
+                line = label.ctm_line(as_field(name), "1", digits=3)
                 stream.write(f"{line}\n".encode(errors="surrogateescape"))
         for suffix, content in self._annotation_files(seconds, given, parts):
             self._own.write_lines(self._folder / fitted_name(name, suffix), [content])

@@ -21,6 +21,9 @@ from asrtrain.model.folder import LANG
 from asrtrain.model.model import Model
 from asrtrain.tables.symbols import SymbolTable
 
+# Between the words of a transcript. With training's even chance, a stop's closure becomes a pause.
+_SILENCE_PROBABILITY = 0.1
+
 
 class ModelPronouncer(Pronouncer):
     """A model folder's. The entries of `lexicon` replace its own, and so does `language`."""
@@ -37,6 +40,8 @@ class ModelPronouncer(Pronouncer):
         if orthography.unspaced:
             orthography = orthography.cutting_into(self.given)
         self.lang = replace(lang, orthography=orthography)
+        refines = model.folder.refines_boundaries
+        self.silence_probability = _SILENCE_PROBABILITY if refines else lang.silence_probability
         self.guesser = Guesser(self.lexicon, lang.path / G2P_FILE)
         self.by_name = model.folder.settings.spells_words and model.units.greedy is not None
         spells = model.folder.settings.spells_words
@@ -76,7 +81,8 @@ class TranscriptWords:
         spoken = [word for words in self._words.values() for word in words]
         pronouncer.warn_of_numbers(spoken, "--language")
         self.added = pronouncer.pronounce(spoken)
-        self.lang = _extended(pronouncer.lang, pronouncer.given | self.added)
+        lang = _extended(pronouncer.lang, pronouncer.given | self.added)
+        self.lang = replace(lang, silence_probability=pronouncer.silence_probability)
 
     def tokens(self, text: str, lang: LangDir) -> list[WrittenWord]:
         """For one of the texts. `lang` is `self.lang` as an aligner has it."""

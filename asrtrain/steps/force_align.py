@@ -28,6 +28,7 @@ from asrtrain.reporting.clips import Excerpt
 from asrtrain.reporting.listening import LISTENING_PAGE, DoubtfulStretches
 from asrtrain.runtime.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
 from asrtrain.runtime.audio_inputs import output_names
+from asrtrain.runtime.boundaries import RefiningAligner
 from asrtrain.runtime.forced_alignment import ForcedAligner
 from asrtrain.runtime.pronouncing import ModelPronouncer, TranscriptWords
 from asrtrain.runtime.tiers import Part
@@ -81,7 +82,9 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
     loaded = Model.load(model, options.hardware.device)
     pronouncer = ModelPronouncer(loaded, options.lexicon, options.language)
     words = TranscriptWords(pronouncer, [utt.text for utt in listing.candidates if utt.text])
-    aligner = ForcedAligner(loaded, words)
+    aligner = (RefiningAligner if loaded.folder.refines_boundaries else ForcedAligner)(
+        loaded, words
+    )
     with locked(out), ExitStack() as stack:
         files = AlignmentFiles(out, stack, words.unspaced, options.reading.encoding)
         guessed = {} if pronouncer.spells else words.added

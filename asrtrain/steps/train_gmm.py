@@ -4,6 +4,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from asrtrain.base.destinations import ALIGNMENT_DIR
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import auto, option
@@ -38,6 +40,7 @@ log = logging.getLogger(__name__)
 
 
 _PASSES_PER_ALIGNMENT = 5
+_ANNEALING = 0.02, 0.2  # the acoustic scales of the first pass and of the last
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ class TrainMonoOptions:
     )
     sample_hours: float = option(
         1.0, "all passes but the last use only this much, from the shorter utterances", above=0
+    )
+    annealing: bool = option(
+        False, "train by annealed Baum-Welch and not by Viterbi, for more exact boundaries"
     )
     seed: int = option(0, "the seed of the directions in which Gaussians split", at_least=0)
     alignment: CorpusAlignmentOptions = CorpusAlignmentOptions()
@@ -87,11 +93,26 @@ def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> 
 def _mono_passes(
     speech: Speech, sample: list[str], pdfs: int, options: TrainMonoOptions
 ) -> list[Pass]:
-    final = options.num_gaussians or round(1000 * speech.hours(sample) ** 0.5)
+    # On a few minutes of speech, single Gaussians give the most exact boundaries.
+    final = options.num_gaussians or round(
+        1000 * speech.hours(sample) ** (1 if options.annealing else 0.5)
+    )
     *sizes, last = growth(pdfs, final, options.num_passes)
     shards = speech.shards(sample)
     passes = [Pass(shards, realign=True, num_gaussians=size) for size in sizes]
-    return [*passes, Pass(speech.shards(speech.keys), realign=True, num_gaussians=last)]
+    passes.append(Pass(speech.shards(speech.keys), realign=True, num_gaussians=last))
+    return _annealed(passes, pdfs) if options.annealing else passes
+
+
+def _annealed(passes: list[Pass], pdfs: int) -> list[Pass]:
+    """Gaussians split only once the boundaries have settled, or they would learn the wrong ones."""
+    single = len(passes) // 2
+    sizes = [pdfs] * single + growth(pdfs, passes[-1].num_gaussians, len(passes) - single)
+    scales = np.geomspace(*_ANNEALING, len(passes)).tolist()
+    return [
+        plan._replace(num_gaussians=size, posterior_scale=scale)
+        for plan, size, scale in zip(passes, sizes, scales, strict=True)
+    ]
 
 
 @dataclass(frozen=True)

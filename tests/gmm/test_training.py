@@ -299,3 +299,8 @@ def test_a_network_aligns_too(toy, tmp_path):
     align(toy.lang, tmp_path / "dnn", toy.data, tmp_path / "ali", nj=2)
     assert list(read_report(tmp_path / "ali").fits) == list(toy.made)
     assert frame_accuracy(tmp_path / "ali", toy.lang, toy.made) > 0.8
+
+
+def test_annealing_finds_the_true_phones(toy, tmp_path):
+    train_mono(toy.data, toy.lang, tmp_path / "mono", annealing=True, nj=1, **MONO)
+    assert frame_accuracy(tmp_path / "mono", toy.lang, toy.made) > 0.99

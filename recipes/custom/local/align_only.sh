@@ -3,7 +3,8 @@
 # The stages of run.sh --align-only true after stage 0. They train on all of the corpus.
 
 if stage 1 "Filterbank features"; then
-  asrtrain make-fbank --config "$fbank_config" "${jobs[@]}" ${seed:+--seed "$seed"} "$data/all"
+  asrtrain make-fbank --config "$(default_conf fbank_align.conf)" --config "$fbank_config" \
+    "${jobs[@]}" ${seed:+--seed "$seed"} "$data/all"
 fi
 
 if stage 2 "Lexicon"; then
@@ -11,18 +12,13 @@ if stage 2 "Lexicon"; then
 fi
 
 if stage 3 "Monophone GMM-HMM, from a flat start"; then
-  asrtrain train-mono --config "$mono_config" "${jobs[@]}" ${seed:+--seed "$seed"} \
-    "$data/all" "$data/lang" "$exp/mono"
-fi
-
-if stage 4 "Triphone GMM-HMM"; then
-  asrtrain train-tri --config "$tri_config" "${jobs[@]}" ${seed:+--seed "$seed"} \
-    "$data/all" "$data/lang" "$exp/mono" "$exp/tri"
+  asrtrain train-mono --config "$(default_conf mono_align.conf)" --config "$mono_config" \
+    "${jobs[@]}" ${seed:+--seed "$seed"} "$data/all" "$data/lang" "$exp/mono"
 fi
 
 if stage 12 "Model folder, and the times of words and phones"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
-  asrtrain export-model "$exp/tri" none "$data/lang" none "$data/all" "$work_dir/model"
+  asrtrain export-model "$exp/mono" none "$data/lang" none "$data/all" "$work_dir/model"
   if [ -n "$import_config" ]; then # force-align takes the options that say how to read a corpus
     awk '/^ *--(encoding|tiers|transcript.ending|speaker.characters|allow.commands)/' \
       "$import_config" >"$data/reading.conf"
