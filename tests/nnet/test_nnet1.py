@@ -90,6 +90,16 @@ def test_the_folder_is_read_as_kaldis_decode_script_reads_it(tmp_path):
         asrtrain.import_nnet1(nnet, exp)
 
 
+def test_a_rerun_restores_the_transition_model(tmp_path, shared, kaldi):
+    nnet, exp = write_nnet_dir(tmp_path / "nnet"), tmp_path / "exp"
+    ali = shared / "kaldi-an4/tri3_ali"
+    asrtrain.import_nnet1(nnet, exp, ali=ali)
+    (exp / "final.mdl").unlink()
+    asrtrain.import_nnet1(nnet, exp, ali=ali)
+    show = f"show-transitions {shared}/kaldi-an4/lang/phones.txt final.mdl"
+    assert kaldi(show, cwd=exp) == kaldi(show, cwd=ali)
+
+
 def test_an_unknown_component_is_named(tmp_path):
     with pytest.raises(asrtrain.UserError, match=r"final\.nnet has a <Dropout> component"):
         asrtrain.import_nnet1(write_nnet_dir(tmp_path / "nnet", "Dropout"), tmp_path / "exp")
