@@ -42,9 +42,7 @@ NOT_RUN = {
     ("results", "python benchmarks/rooms.py"): BENCHMARK,
     ("results", "python benchmarks/whisper_as_is.py"): BENCHMARK,
     ("results", "python benchmarks/large_vocabulary.py"): BENCHMARK,
-    ("tutorial", "modèle français/data/all:"): OUTPUT,
-    ("tutorial", "nouveau.mp3\t"): OUTPUT,
-    ("tutorial", "marchand.wav\t"): OUTPUT,
+    ("tutorial", "~/asrtrain/recipes/custom/run.sh --init"): OWN_RECIPE,
 }
 
 _FENCED = r"^ *```(?P<language>\w*)\n(?P<fenced>(?:.*\n)*?) *```$"

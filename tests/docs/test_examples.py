@@ -58,7 +58,7 @@ BEFORE = {
 SHORTER = {
     "openai/whisper-small": '"$STOCK/whisper"',
     "openai-community/gpt2": '"$STOCK/gpt2"',
-    "{1..40}": "{1..10}",
+    "range(40)": "range(16)",
     "width=384)": "width=384, max_epochs=1)",
     "4 -m asrtrain train-dnn": "2 -m asrtrain train-dnn --max-epochs 1",
 }
