@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from asrtrain.steps.rescore import rescore as rescore
     from asrtrain.steps.score import compare as compare
     from asrtrain.steps.score import score as score
+    from asrtrain.steps.segment_data import segment_data as segment_data
     from asrtrain.steps.split_data import split_data as split_data
     from asrtrain.steps.train_gmm import train_mono as train_mono
     from asrtrain.steps.train_gmm import train_tri as train_tri

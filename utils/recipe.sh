@@ -199,7 +199,7 @@ log_command() {
 asrtrain() {
   case ${1:-} in
     make-feats | pretrain | train-dnn | train-ctc | train-rnnlm | align | decode | rescore | \
-      forward | evaluate | transcribe | force-align)
+      forward | evaluate | transcribe | force-align | segment-data)
       set -- "$1" ${device:+"--device=$device"} "${@:2}" ;;
   esac
   case ${1:-} in

@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -54,6 +55,17 @@ def start_logging(level: str, log_file: Path | None) -> None:
     _package_log.handlers = [_Console()]
     if log_file is not None:
         _package_log.addHandler(_LogFile(log_file))
+
+
+@contextmanager
+def only_errors() -> Iterator[None]:
+    """For commands that another runs, whose messages would name files that do not last."""
+    level = _package_log.level
+    _package_log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        _package_log.setLevel(level)
 
 
 def progress(items: Iterable[T] | None, title: str, unit: str, **bar_options: Any) -> "tqdm[T]":

@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -56,9 +56,18 @@ def stream_audio(
         sound.warn_of_faults()
 
 
-def probe_audio(source: AudioSource) -> tuple[int, float]:
+def stream_segment(
+    source: AudioSource, rate: int, start: float | None, end: float | None, allow_commands: bool
+) -> Iterable[np.ndarray]:
+    """As `stream_audio`, but a part of a recording comes in one block."""
+    if start is None and end is None:
+        return stream_audio(source, rate, allow_commands)
+    return [read_audio(source, rate, start, end, allow_commands)[0]]
+
+
+def probe_audio(source: AudioSource, allow_commands: bool = True) -> tuple[int, float]:
     """The sample rate and the length in seconds, from the header if that is reliable."""
-    with open_audio(source) as sound:
+    with open_audio(source, allow_commands) as sound:
         return source.wav_rate or sound.samplerate, sound.seconds
 
 

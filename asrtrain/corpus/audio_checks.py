@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.logs import progress
 from asrtrain.corpus.audio import open_audio
-from asrtrain.corpus.audio_file import MAX_OVERSHOOT, AudioFile, Faults
+from asrtrain.corpus.audio_file import MAX_OVERSHOOT, MAX_SECONDS_IN_MEMORY, AudioFile, Faults
 from asrtrain.corpus.audio_source import AudioSource
 from asrtrain.corpus.candidates import Candidate, Problem
 from asrtrain.corpus.paths import is_file
@@ -19,7 +19,7 @@ from asrtrain.corpus.paths import is_file
 log = logging.getLogger(__name__)
 
 MIN_SECONDS = 0.1  # Kaldi's extract-segments skips anything shorter.
-MAX_SECONDS = 3600
+MAX_SECONDS = MAX_SECONDS_IN_MEMORY
 _SILENT_RANGE = 2  # Digital silence, with a bit of dither each way.
 _MAX_THREADS = 8
 

@@ -1,5 +1,6 @@
 """Forced alignment: the best way to say a given transcript in the given frames."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import option
 from asrtrain.decoder.viterbi import Advance, BestPath, best_path, through_matrix
+from asrtrain.decoder.word_chain import UNKNOWN_WORD, ChainState, WordChain
 from asrtrain.graph.training_graphs import NO_WORD, GraphCompiler, StateGraph, TrainingGraph
 from asrtrain.hmm.transitions import TransitionModel, phone_segments
 from asrtrain.hmm.tree import Tree
@@ -82,6 +84,7 @@ class Aligner(ABC):
 
     lang: LangDir  # with its pronunciations in those units
     pause_columns: np.ndarray
+    between_columns: np.ndarray  # all that may lie between two words
     unknown_columns: np.ndarray  # those that only the unknown word uses
 
     def __init__(self, options: AlignmentOptions) -> None:
@@ -90,6 +93,10 @@ class Aligner(ABC):
     @abstractmethod
     def align(self, word_ids: Sequence[int], advance: Advance, num_steps: int) -> Alignment:
         """Raises AlignmentError if there is no path."""
+
+    @abstractmethod
+    def chains(self, word_ids: Sequence[int]) -> list[WordChain]:
+        """The states of each word's likeliest pronunciation, between its neighbours."""
 
     @abstractmethod
     def phones(self, alignment: Alignment) -> list[tuple[str, int, int]]:
@@ -114,7 +121,7 @@ class HmmAligner(Aligner):
         self.lang, self._transitions, self._costs = lang, transitions, transitions.costs()
         self._compiler = GraphCompiler(lang, tree, transitions)
         noises = [phone for _, way in lang.pronunciations.get(lang.oov_id, ()) for phone in way]
-        self.pause_columns = self._pdfs_of([lang.optional_silence])
+        self.pause_columns = self.between_columns = self._pdfs_of([lang.optional_silence])
         self.unknown_columns = np.setdiff1d(self._pdfs_of(noises), self.pause_columns)
 
     def align(self, word_ids: Sequence[int], advance: Advance, num_steps: int) -> Alignment:
@@ -131,6 +138,13 @@ class HmmAligner(Aligner):
         path = self._best_path(states, advance, num_steps)
         ids, words = _read_path(graph, path)
         return Alignment(ids, self._transitions.pdf_of[ids], words, path.cost)
+
+    def chains(self, word_ids: Sequence[int]) -> list[WordChain]:
+        state = functools.cache(ChainState)
+        return [
+            UNKNOWN_WORD if word == self.lang.oov_id else list(map(state, pdfs))
+            for word, pdfs in zip(word_ids, self._compiler.likeliest_pdfs(word_ids), strict=True)
+        ]
 
     def phones(self, alignment: Alignment) -> list[tuple[str, int, int]]:
         return [

@@ -21,6 +21,15 @@ def add_deltas(matrix: np.ndarray, order: int = 2, window: int = 2) -> np.ndarra
     return (_delta_filters(order, window) @ neighbours.transpose(0, 2, 1)).reshape(frames, -1)
 
 
+def moving_mean(values: np.ndarray, window: int) -> np.ndarray:
+    """Near the ends the window keeps its width, and is off centre."""
+    width = min(window, len(values))
+    sums = np.zeros((len(values) + 1, values.shape[1]))
+    np.cumsum(values, axis=0, dtype=np.float64, out=sums[1:])
+    means = ((sums[width:] - sums[:-width]) / width).astype(np.float32)
+    return means[np.clip(np.arange(len(values)) - width // 2, 0, len(means) - 1)]
+
+
 def resample(rows: np.ndarray, ratio: float, count: int, first: float = 0.0) -> np.ndarray:
     """`count` rows, `ratio` old rows apart. Each is the old row in which it starts."""
     if ratio == 1 and not first and count <= len(rows):

@@ -1,7 +1,8 @@
 """Training graphs, as Kaldi's compile-train-graphs makes, but built directly as arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class _PhoneNode(NamedTuple):
 class _PhoneHmm(NamedTuple):
     """The HMM of a phone in context. Each state has arcs of (next state, pdf, transition id)."""
 
-    first_pdf: int
+    pdfs: list[int]  # with which each state is entered
     inner_arcs: list[list[tuple[int, int, int]]]
     exit_ids: list[int]  # for each state, the transition that ends the phone, or 0
 
@@ -90,6 +91,15 @@ class GraphCompiler:
     def compile(self, word_ids: Sequence[int]) -> TrainingGraph:
         nodes = self._phone_graph(word_ids)
         return self._expand(nodes, self._units(nodes), self.min_frames(word_ids))
+
+    def likeliest_pdfs(self, word_ids: Sequence[int]) -> Iterator[list[int]]:
+        """For each word, the pdf of each state, if all are said in the usual way with no pause."""
+        words = [max(self._pronunciations(word), key=lambda way: way[0])[1] for word in word_ids]
+        silence = self._lang.optional_silence
+        phones = [silence, *(phone for word in words for phone in word), silence]
+        windows = zip(phones, phones[1:], phones[2:], strict=False)
+        for word in words:
+            yield [pdf for window in islice(windows, len(word)) for pdf in self._hmm(*window).pdfs]
 
     def _phone_graph(self, word_ids: Sequence[int]) -> list[_PhoneNode]:
         """Nodes in topological order, except that the end comes second."""
@@ -156,7 +166,7 @@ class GraphCompiler:
         entries: dict[tuple[int, int], list[tuple[int, int]]] = {}
         first_states = [1]
         for unit, hmm in zip(units, hmms, strict=True):
-            entries.setdefault(unit[:2], []).append((first_states[-1], hmm.first_pdf))
+            entries.setdefault(unit[:2], []).append((first_states[-1], hmm.pdfs[0]))
             first_states.append(first_states[-1] + len(hmm.exit_ids))
         graph = _GraphArrays()
         graph.add_state(NO_WORD)
@@ -183,7 +193,7 @@ class GraphCompiler:
     def _new_hmm(self, phone: int, window: list[int]) -> _PhoneHmm:
         states = self._transitions.topology.hmms[phone][:-1]
         pdfs = [self._tree.pdf(window, state.forward_class) for state in states]
-        hmm = _PhoneHmm(pdfs[0], [[] for _ in states], [0] * len(states))
+        hmm = _PhoneHmm(pdfs, [[] for _ in states], [0] * len(states))
         for index, state in enumerate(states):
             loop_pdf = pdfs[index]
             if state.self_loop_class != state.forward_class:

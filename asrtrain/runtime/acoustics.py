@@ -6,6 +6,7 @@ import numpy as np
 
 from asrtrain.features.gain import amplified
 from asrtrain.features.silero import SileroVad
+from asrtrain.features.transforms import moving_mean
 from asrtrain.features.vad import EnergyVad, Frames
 from asrtrain.model.model import Model
 
@@ -43,16 +44,7 @@ class Acoustics:
         """The same before the phrases are known, with sliding-window CMVN."""
         options, window = self._model.pipeline.options, round(_CMVN_WINDOW / self.frame_shift)
         if options.cmvn != "none" or self._extractor.subtracts_mean:
-            features = features - _moving_mean(features, window)
+            features = features - moving_mean(features, window)
         if options.cmvn != "none" and options.norm_vars:
-            features = features / np.sqrt(_moving_mean(np.square(features), window) + 1e-10)
+            features = features / np.sqrt(moving_mean(np.square(features), window) + 1e-10)
         return self._model.search_blocks(features, self.frame_shift)
-
-
-def _moving_mean(values: np.ndarray, window: int) -> np.ndarray:
-    """Near the ends the window keeps its width, and is off centre."""
-    width = min(window, len(values))
-    sums = np.zeros((len(values) + 1, values.shape[1]))
-    np.cumsum(values, axis=0, dtype=np.float64, out=sums[1:])
-    means = ((sums[width:] - sums[:-width]) / width).astype(np.float32)
-    return means[np.clip(np.arange(len(values)) - width // 2, 0, len(means) - 1)]

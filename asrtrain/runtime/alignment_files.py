@@ -14,11 +14,12 @@ from asrtrain.corpus.annotations.reading import read_text
 from asrtrain.corpus.annotations.tiers import Annotations
 from asrtrain.corpus.candidates import Candidate
 from asrtrain.corpus.unspaced import joined
-from asrtrain.runtime.forced_alignment import AlignedUtterance
+from asrtrain.runtime.aligned import AlignedUtterance, Sentence
 from asrtrain.runtime.tiers import Part, utterance_tiers, word_and_phone_tiers
 from asrtrain.runtime.transcripts import as_field, on_one_line
 
 FIT_FILE, UNKNOWN_FILE, FAILED_FILE = "fit.txt", "unknown_words.txt", "failed.txt"
+UNSPOKEN_FILE, UNTRANSCRIBED_FILE = "unspoken.txt", "untranscribed.txt"
 _NEARBY_WORDS = 2  # to either side
 
 
@@ -29,11 +30,11 @@ class Misfit(NamedTuple):
     words: str
 
     @classmethod
-    def of(cls, place: str, aligned: AlignedUtterance, unspaced: bool) -> "Misfit":
-        begun = sum(word.start <= aligned.worst_time for word in aligned.words)
-        nearby = aligned.words[max(0, begun - 1 - _NEARBY_WORDS) : begun + _NEARBY_WORDS]
+    def of(cls, place: str, sentence: Sentence, unspaced: bool) -> "Misfit":
+        begun = sum(word.start <= sentence.worst_time for word in sentence.words)
+        nearby = sentence.words[max(0, begun - 1 - _NEARBY_WORDS) : begun + _NEARBY_WORDS]
         words = joined((word.word for word in nearby), unspaced)
-        return cls(aligned.misfit, place, aligned.worst_time, words)
+        return cls(sentence.misfit, place, sentence.worst_time, words)
 
     def __str__(self) -> str:
         return f"{self.misfit:5.1f}  {on_one_line(self.place)}  at {self.time:.2f} s: {self.words}"
@@ -52,6 +53,9 @@ class AlignmentFiles:
         self.misfits: list[Misfit] = []
         self.unknown: Counter[str] = Counter()
         self.failures: list[str] = []
+        self.utterances, self.unspoken_words, self.untranscribed_seconds = 0, 0, 0.0
+        self._unspoken: list[str] = []
+        self._untranscribed: list[str] = []
         stack.callback(self._write_lists)
 
     def add(
@@ -67,8 +71,21 @@ class AlignmentFiles:
                 stream.write(f"{line}\n".encode(errors="surrogateescape"))
         for suffix, content in self._annotation_files(seconds, given, parts):
             self._own.write_lines(self._folder / fitted_name(name, suffix), [content])
-        self.misfits += (Misfit.of(utt.place, aligned, self._unspaced) for utt, aligned in parts)
-        self.unknown.update(word for utt in utterances for word in utt.unknown)
+        for utt, aligned in parts:
+            self._note(utt.place, aligned)
+
+    def _note(self, place: str, aligned: AlignedUtterance) -> None:
+        self.utterances += 1
+        self.misfits += (Misfit.of(place, part, self._unspaced) for part in aligned.sentences)
+        self.unknown.update(aligned.unknown)
+        place = on_one_line(place)
+        for position, words, time in aligned.unspoken:
+            self.unspoken_words += len(words)
+            text = joined(words, self._unspaced)
+            self._unspoken.append(f"{place}\t{time:.2f}\t{position + 1}\t{text}")
+        for start, end in aligned.untranscribed:
+            self.untranscribed_seconds += end - start
+            self._untranscribed.append(f"{place}\t{start:.2f}\t{end:.2f}")
 
     def _annotation_files(
         self, seconds: float, given: Sequence[Candidate], parts: Sequence[Part]
@@ -91,6 +108,8 @@ class AlignmentFiles:
         self._own.write_lines(self._folder / FIT_FILE, map(str, self.misfits))
         unknown = (f"{word} {count}" for word, count in self.unknown.most_common())
         self._own.write_lines(self._folder / UNKNOWN_FILE, unknown)
+        self._own.write_lines(self._folder / UNSPOKEN_FILE, self._unspoken)
+        self._own.write_lines(self._folder / UNTRANSCRIBED_FILE, self._untranscribed)
         self._own.write_lines(self._folder / FAILED_FILE, map(on_one_line, self.failures))
 
 

@@ -6,12 +6,14 @@ This needs only the audio, so it serves every kind of model.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from asrtrain.decoder.word_times import TimedWord
 from asrtrain.features.options import FbankOptions
-from asrtrain.runtime.forced_alignment import AlignedUtterance, ForcedAligner
+from asrtrain.runtime.aligned import AlignedUtterance
+from asrtrain.runtime.forced_alignment import ForcedAligner
 from asrtrain.runtime.transcripts import end_of
 
 _SHIFT_MS, _WINDOW_MS, _BANDS = 2.5, 10.0, 20
@@ -29,7 +31,11 @@ class RefiningAligner(ForcedAligner):
         change = SpectralChange(blocks, self.sample_rate)
         aligned = super().align(change, text, start)
         words, phones = change.refined([aligned.words, aligned.phones], start)
-        return aligned._replace(words=words, phones=phones)
+        rest = iter(words)
+        sentences = [
+            part._replace(words=list(islice(rest, len(part.words)))) for part in aligned.sentences
+        ]
+        return aligned._replace(words=words, phones=phones, sentences=sentences)
 
 
 class SpectralChange:

@@ -1,51 +1,41 @@
 """The times of a given transcript's words and phones, and how well it fits the audio."""
 
+import functools
 from collections.abc import Iterable
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from contextlib import suppress
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
-from asrtrain.decoder.aligner import ACOUSTIC_SCALE, AlignmentError, AlignmentOptions
+from asrtrain.base.seeds import seeded
+from asrtrain.decoder.aligner import AlignmentError, AlignmentOptions
+from asrtrain.decoder.anchor_search import find_text
 from asrtrain.decoder.viterbi import Trellis, through_matrix
-from asrtrain.decoder.word_times import TimedWord
+from asrtrain.decoder.word_chain import PhoneLoop
 from asrtrain.features.transforms import resample, steps_in
 from asrtrain.features.vad import Frames, whole_rows
 from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.model.model import Model
 from asrtrain.runtime.acoustics import Acoustics, Scoring
+from asrtrain.runtime.aligned import AlignedRows, AlignedUtterance, Timing
 from asrtrain.runtime.audio_inputs import CountedBlocks
-from asrtrain.runtime.phrases import find_phrases, is_one_phrase
-from asrtrain.runtime.pronouncing import TranscriptWords
+from asrtrain.runtime.feature_file import FeatureFile
+from asrtrain.runtime.passages import Passage, find_passages
+from asrtrain.runtime.phrases import Phrase, find_phrases, is_one_phrase, with_word_moved
+from asrtrain.runtime.pronouncing import TranscriptWords, WrittenWord
+from asrtrain.runtime.sentences import ends_sentence
 
-MAX_SECONDS = 2 * 3600
+LONGEST_FORCED = 30.0  # seconds. In a longer utterance, text and speech can be skipped.
 
 # A search this wide finds its way back after a passage where text and audio differ.
 _SEARCH = AlignmentOptions(beam=100, retry_beam=1000)
 # How far below the best pdf an unknown word, or a pause, scores on any frame at worst. So the first
 # can take any sound, and the second takes the speech that the transcript leaves out.
 _UNKNOWN_GAP, _PAUSE_GAP = 3.0, 6.0
-_MISFIT_SECONDS = 0.5
 _MOST_STEPS_KEPT = 10_000
-
-
-class AlignedUtterance(NamedTuple):
-    """`misfit` is how far, in its worst half second, the aligned pdfs score below the best ones."""
-
-    words: list[TimedWord]
-    phones: list[TimedWord]
-    unknown: list[str]
-    seconds: float
-    misfit: float
-    worst_time: float
-
-
-class _Path(NamedTuple):
-    """Spans are (first, count) in rows of a recording's frames, and may be fractions."""
-
-    words: list[tuple[float, float]]
-    phones: list[tuple[str, float, float]]
-    loglike_gaps: np.ndarray
+_ROWS_AT_ONCE = 2520  # a whole number of steps at any usual rate
+_LOOP_WORDS = 3000
+_SHORT_WORD = 0.25  # seconds
 
 
 class ForcedAligner:
@@ -67,57 +57,109 @@ class ForcedAligner:
         tokens, counted = self._words.tokens(text, self._aligner.lang), CountedBlocks(blocks)
         if not tokens:
             raise AlignmentError("the transcript has no words")
-        frames = self._speech_frames(counted)
-        seconds = counted.samples / self.sample_rate
-        path = self._best_path([i for token in tokens for i in token.word_ids], frames, seconds)
+        with FeatureFile() as features:
+            frames = self._speech_frames(counted, features)
+            seconds = counted.samples / self.sample_rate
+            timing = Timing(
+                [token.written for token in tokens], frames, self._frame_shift, self._scale, start
+            )
+            if seconds <= LONGEST_FORCED:
+                path = self._forced_path(tokens, features, frames, seconds)
+                timing.add(path, 0, 0, in_sentences=False)
+                untranscribed: list[slice] = []
+            else:
+                passages, untranscribed = self._find_passages(tokens, features, frames)
+                for passage in passages:
+                    path = self._by_phrase(tokens, features, frames, passage)
+                    timing.add(path, passage.rows.start, passage.words.start, in_sentences=True)
+        unknown = [token.written for token in tokens if self._words.is_unknown(token)]
+        return timing.finish(unknown, seconds, untranscribed)
 
-        def timed(label: str, first: float, count: float) -> TimedWord:
-            row, rows = whole_rows(first, count)
-            confidence = float(np.exp(-ACOUSTIC_SCALE * path.loglike_gaps[row:][:rows].mean()))
-            offset, duration = frames.locate(first, count, self._frame_shift)
-            return TimedWord(label, start + offset, duration, confidence)
-
-        words = []
-        positions = pairwise(accumulate((len(token.word_ids) for token in tokens), initial=0))
-        for token, (first, end) in zip(tokens, positions, strict=True):
-            begins = path.words[first][0]
-            words.append(timed(token.written, begins, sum(path.words[end - 1]) - begins))
-        misfit, row = self._worst_stretch(path.loglike_gaps / self._scale)
-        return AlignedUtterance(
-            words,
-            [timed(*phone) for phone in path.phones],
-            [token.written for token in tokens if self._words.is_unknown(token)],
-            seconds,
-            misfit,
-            start + int(frames.numbers[row]) * self._frame_shift,
-        )
-
-    def _speech_frames(self, blocks: CountedBlocks) -> Frames:
-        parts = [self._acoustics.vad.no_frames()]
+    def _speech_frames(self, blocks: CountedBlocks, features: FeatureFile) -> Frames:
+        """They come without their features, which go to the file."""
+        parts = []
         # The transcript says that there is speech, however little it sounds like it.
         for frames in self._acoustics.speech_frames(blocks, silero_vad=False):
-            parts.append(frames)
-            if blocks.samples > MAX_SECONDS * self.sample_rate:
-                raise AlignmentError(f"it is over {MAX_SECONDS // 3600} hours long; divide it")
-        if not len(frames := Frames.joined(parts)):
+            features.append(frames.features)
+            parts.append(Frames(np.zeros((len(frames), 0)), frames.levels, frames.numbers))
+        if not any(parts):
             raise AlignmentError("the audio has no speech")
-        return frames
+        return Frames.joined(parts)
 
-    def _best_path(self, word_ids: list[int], frames: Frames, seconds: float) -> _Path:
-        """A long recording is aligned twice: whole to find its phrases, and then by phrase."""
-        features, acoustics = frames.features, self._acoustics
+    def _forced_path(
+        self, tokens: list[WrittenWord], features: FeatureFile, frames: Frames, seconds: float
+    ) -> AlignedRows:
+        """Several phrases are aligned twice: whole to find them, and then one by one."""
         if is_one_phrase(frames, seconds, self._frame_shift):
-            return self._search(word_ids, features, acoustics.score_phrase)
-        rough = self._search(word_ids, features, acoustics.score_roughly)
-        path, spans = _Path([], [], rough.loglike_gaps), [whole_rows(*word) for word in rough.words]
-        for rows, words in find_phrases(spans, frames, self._frame_shift):
-            part = self._search(word_ids[words], features[rows], acoustics.score_phrase)
+            return self._search(tokens, features[:], self._acoustics.score_phrase)
+        rough = self._search(tokens, features[:], self._acoustics.score_roughly)
+        spans = [whole_rows(*word) for word in rough.words]
+        whole = Passage(slice(0, len(frames)), slice(0, len(tokens)), spans)
+        return self._by_phrase(tokens, features, frames, whole, rough.loglike_gaps)
+
+    def _find_passages(
+        self, tokens: list[WrittenWord], features: FeatureFile, frames: Frames
+    ) -> tuple[list[Passage], list[slice]]:
+        chains = iter(self._aligner.chains([word for token in tokens for word in token.word_ids]))
+        words = [
+            [state for chain in islice(chains, len(token.word_ids)) for state in chain]
+            for token in tokens
+        ]
+        blocks = (
+            block
+            for row in range(0, len(frames), _ROWS_AT_ONCE)
+            for block in self._acoustics.score_roughly(features[row : row + _ROWS_AT_ONCE])
+        )
+        ends, step = [ends_sentence(token.written) for token in tokens], self._frames_per_step
+        matches, in_pause = find_text(words, ends, self._loop, blocks, self._frame_shift * step)
+        if not matches:
+            raise AlignmentError("no part of the transcript was found in the audio")
+        is_speech = ~resample(in_pause, 1 / step, len(frames))
+        return find_passages(matches, is_speech, step, self._frame_shift)
+
+    @functools.cached_property
+    def _loop(self) -> PhoneLoop:
+        """Of the lexicon's words. One of a short text would be little else than that text."""
+        lang = self._aligner.lang
+        words = seeded(0, "phone loop").choice(sorted(lang.pronunciations), _LOOP_WORDS).tolist()
+        return PhoneLoop.of(self._aligner.chains(words), self._aligner.between_columns)
+
+    def _by_phrase(
+        self,
+        tokens: list[WrittenWord],
+        features: FeatureFile,
+        frames: Frames,
+        passage: Passage,
+        gaps: np.ndarray | None = None,
+    ) -> AlignedRows:
+        """The path through a passage's rows. `gaps` are kept for the rows between its phrases."""
+        frames, tokens, offset = frames[passage.rows], tokens[passage.words], passage.rows.start
+        path = AlignedRows([], [], np.zeros(len(frames), np.float32) if gaps is None else gaps)
+
+        def aligned(phrase: Phrase) -> AlignedRows:
+            rows = features[offset + phrase.rows.start : offset + phrase.rows.stop]
+            return self._search(tokens[phrase.words], rows, self._acoustics.score_phrase)
+
+        phrases = find_phrases(passage.spans, frames, self._frame_shift)
+        parts = list(map(aligned, phrases))
+        for n in range(len(phrases) - 1):
+            # The first pass may put a phrase's short first word on a noise before the pause.
+            if parts[n].words[-1][1] * self._frame_shift <= _SHORT_WORD:
+                moved = with_word_moved(*phrases[n : n + 2])
+                with suppress(AlignmentError):
+                    if _total_gap(tried := list(map(aligned, moved))) < _total_gap(
+                        parts[n : n + 2]
+                    ):
+                        phrases[n : n + 2], parts[n : n + 2] = moved, tried
+        for (rows, _), part in zip(phrases, parts, strict=True):
             path.words.extend((rows.start + first, count) for first, count in part.words)
             path.phones.extend((phone, rows.start + first, n) for phone, first, n in part.phones)
             path.loglike_gaps[rows] = part.loglike_gaps
         return path
 
-    def _search(self, word_ids: list[int], features: np.ndarray, score: Scoring) -> _Path:
+    def _search(
+        self, tokens: list[WrittenWord], features: np.ndarray, score: Scoring
+    ) -> AlignedRows:
         aligner, step = self._aligner, self._frames_per_step
         steps = steps_in(len(features), step)
         # A long recording's scores would fill the memory, so they are computed again when needed.
@@ -136,24 +178,24 @@ class ForcedAligner:
         def in_rows(first: int, count: int) -> tuple[float, float]:
             return first * step, min(count * step, len(features) - first * step)
 
-        found = aligner.align(word_ids, advance, steps)
+        found = aligner.align([word for token in tokens for word in token.word_ids], advance, steps)
         columns, gaps = found.columns, []
         for block in blocks():
             gaps.append(block.max(axis=1) - block[np.arange(len(block)), columns[: len(block)]])
             columns = columns[len(block) :]
-        return _Path(
-            [in_rows(*word) for word in found.words],
+        positions = pairwise(accumulate((len(token.word_ids) for token in tokens), initial=0))
+        spans = ((found.words[first][0], sum(found.words[end - 1])) for first, end in positions)
+        return AlignedRows(
+            [in_rows(first, end - first) for first, end in spans],
             [(phone, *in_rows(first, count)) for phone, first, count in aligner.phones(found)],
             resample(np.concatenate(gaps), 1 / step, len(features)),
         )
-
-    def _worst_stretch(self, gaps: np.ndarray) -> tuple[float, int]:
-        """Its mean log-likelihood gap, and its middle row."""
-        width = min(len(gaps), max(1, round(_MISFIT_SECONDS / self._frame_shift)))
-        means = np.convolve(gaps, np.full(width, 1 / width), "valid")
-        return float(means.max()), int(means.argmax()) + width // 2
 
     def _floored(self, scores: np.ndarray, columns: np.ndarray, gap: float) -> np.ndarray:
         floored, floor = scores.copy(), scores.max(axis=1, keepdims=True) - gap * self._scale
         floored[:, columns] = np.maximum(scores[:, columns], floor)
         return floored
+
+
+def _total_gap(parts: list[AlignedRows]) -> float:
+    return sum(float(part.loglike_gaps.sum()) for part in parts)

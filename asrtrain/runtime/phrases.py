@@ -53,6 +53,15 @@ def find_phrases(words: Sequence[Span], frames: Frames, frame_shift: float) -> l
     return phrases
 
 
+def with_word_moved(first: Phrase, second: Phrase) -> list[Phrase]:
+    """The last word of one phrase becomes the first of the next."""
+    position = second.words.start - 1
+    return [
+        Phrase(first.rows, slice(first.words.start, position)),
+        Phrase(second.rows, slice(position, second.words.stop)),
+    ]
+
+
 def widest_gap(words: Sequence[Span], low: int, high: int) -> int:
     """The row from `low` to `high` that is furthest from any word, for speech with no pauses."""
     ends = [0, *(first + count for first, count in words)]

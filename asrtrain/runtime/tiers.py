@@ -8,6 +8,7 @@ from typing import TypeVar
 from asrtrain.corpus.annotations.speech_tiers import utterance_of
 from asrtrain.corpus.annotations.tiers import (
     PHONES,
+    UNTRANSCRIBED,
     UTTERANCES,
     WORDS,
     Label,
@@ -17,15 +18,17 @@ from asrtrain.corpus.annotations.tiers import (
 )
 from asrtrain.corpus.candidates import Candidate
 from asrtrain.decoder.word_times import TimedWord
-from asrtrain.runtime.forced_alignment import AlignedUtterance
+from asrtrain.runtime.aligned import AlignedUtterance
+from asrtrain.runtime.forced_alignment import LONGEST_FORCED
 from asrtrain.runtime.transcripts import end_of
 
 T = TypeVar("T")
 Part = tuple[Candidate, AlignedUtterance]
 
+_MARK = "???"  # With no letter or digit, it is never imported as speech.
+
 # In seconds.
 _MARGIN = 0.2  # of the pause on either side, so that an utterance can be heard and trained on
-_LONGEST_UNCUT = 30.0
 
 
 def utterances_at_pauses(words: Sequence[TimedWord], seconds: float, unspaced: bool) -> list[Label]:
@@ -40,7 +43,10 @@ def utterances_at_pauses(words: Sequence[TimedWord], seconds: float, unspaced: b
 
 
 def word_and_phone_tiers(parts: Sequence[Part], taken: Collection[str] = ()) -> Iterator[Tier]:
-    """A pair for each speaker of an annotation file, or one for all. No name is among `taken`."""
+    """A pair for each speaker of an annotation file, or one for all. No name is among `taken`.
+
+    A third tier marks any speech that the text lacks.
+    """
     speakers = defaultdict(list)
     for utt, aligned in parts:
         speakers[(utt.origin.heading, utt.origin.speaker) if utt.origin else ("", "")].append(
@@ -48,10 +54,13 @@ def word_and_phone_tiers(parts: Sequence[Part], taken: Collection[str] = ()) -> 
         )
     taken = set(taken)
     for (heading, speaker), said in speakers.items():
-        for layer in _layers(said, lambda utt: (utt.words[0].start, end_of(utt.words[-1]))):
+        for layer in _layers(said, _extent):
             words, phones = _free_names(heading, (WORDS, PHONES), taken)
             yield Tier(words, _labels(word for utt in layer for word in utt.words), speaker)
             yield Tier(phones, _labels(phone for utt in layer for phone in utt.phones), speaker)
+            if spans := [span for utt in layer for span in utt.untranscribed]:
+                marks = [Label(round(start, 6), round(end, 6), _MARK) for start, end in spans]
+                yield Tier(_free_names(heading, (UNTRANSCRIBED,), taken)[0], marks, speaker)
 
 
 def utterance_tiers(
@@ -63,7 +72,7 @@ def utterance_tiers(
     for utt in given:
         heading = utt.origin.heading if utt.origin else "" if utt.start is None else utt.speaker
         label = Label(utt.start or 0.0, utt.end or seconds, " ".join((utt.text or "").split()))
-        if utt in whole and seconds > _LONGEST_UNCUT:
+        if utt in whole and seconds > LONGEST_FORCED:
             speakers[heading] += utterances_at_pauses(whole[utt].words, seconds, unspaced)
         elif label.start < label.end:
             speakers[heading].append(label)
@@ -71,6 +80,11 @@ def utterance_tiers(
     for heading, labels in speakers.items():
         for layer in _layers(labels, lambda label: (label.start, label.end)):
             yield Tier(_free_names(heading, (UTTERANCES,), taken)[0], layer)
+
+
+def _extent(utt: AlignedUtterance) -> tuple[float, float]:
+    spans = [(utt.words[0].start, end_of(utt.words[-1])), *utt.untranscribed]
+    return min(start for start, _ in spans), max(end for _, end in spans)
 
 
 def _layers(items: Iterable[T], span: Callable[[T], tuple[float, float]]) -> list[list[T]]:

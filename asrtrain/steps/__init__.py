@@ -13,6 +13,7 @@ _SUMMARIES = {
     "Data": {
         "import-corpus": "Make a data dir from a folder, a manifest or a Kaldi data dir",
         "validate-data": "List every problem in a data dir",
+        "segment-data": "Cut long recordings with rough transcripts into utterances",
         "split-data": "Hold some speakers out of a data dir",
     },
     "Features": {

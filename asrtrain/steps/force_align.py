@@ -7,15 +7,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from asrtrain.base.destinations import TEXT_GRID_DIR, check_not_inputs
 from asrtrain.base.errors import UserError, counted, first_few
 from asrtrain.base.files import fitted_name, locked
 from asrtrain.base.logs import progress
 from asrtrain.base.options import option
 from asrtrain.base.own_files import OwnFiles
-from asrtrain.corpus.audio import AudioSource, probe_audio, read_audio, stream_audio
+from asrtrain.corpus.audio import probe_audio, stream_segment
 from asrtrain.corpus.candidates import Candidate, Listing, is_audio
 from asrtrain.corpus.folder_tree import list_recording
 from asrtrain.corpus.ids import safe_id
@@ -26,7 +24,14 @@ from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
 from asrtrain.reporting.clips import Excerpt
 from asrtrain.reporting.listening import LISTENING_PAGE, DoubtfulStretches
-from asrtrain.runtime.alignment_files import FAILED_FILE, FIT_FILE, UNKNOWN_FILE, AlignmentFiles
+from asrtrain.runtime.alignment_files import (
+    FAILED_FILE,
+    FIT_FILE,
+    UNKNOWN_FILE,
+    UNSPOKEN_FILE,
+    UNTRANSCRIBED_FILE,
+    AlignmentFiles,
+)
 from asrtrain.runtime.audio_inputs import output_names
 from asrtrain.runtime.boundaries import RefiningAligner
 from asrtrain.runtime.forced_alignment import ForcedAligner
@@ -64,9 +69,11 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
     MODEL is a model folder. SOURCE is one audio file, or any corpus that import-corpus takes.
     OUT receives words.ctm, phones.ctm and a Praat TextGrid for each recording. A TextGrid or an
     ELAN file that was read is copied there, with tiers of words and phones added. OUT's fit.txt
-    lists every utterance, worst fit first, guessed_lexicon.txt the pronunciations that were
-    guessed, unknown_words.txt the words with none, and failed.txt what could not be aligned. If
-    anything is in that, the command fails at the end. listen.html plays the worst fits.
+    lists every sentence, worst fit first, and listen.html plays the worst. An utterance of over 30
+    seconds may have text that nobody says, listed in unspoken.txt, and speech with no text, in
+    untranscribed.txt. guessed_lexicon.txt has the pronunciations that were guessed,
+    unknown_words.txt the words with none, and failed.txt what could not be aligned. If anything is
+    in that, the command fails at the end.
     """
     listing = _listing(source, options)
     recordings = _by_recording(utt for utt in listing.candidates if not utt.fault)
@@ -96,12 +103,22 @@ def force_align(model: Path, source: Path, out: Path, options: ForceAlignOptions
             _align_recording(aligner, name, utterances, files, doubtful, options.allow_commands)
     page = doubtful.page(options.embed_audio, options.allow_commands)
     OwnFiles(out).write_lines(out / LISTENING_PAGE, [page])
-    aligned = counted(len(files.misfits), "utterance")
+    aligned = counted(files.utterances, "utterance")
     log.info("Aligned %s into %s. See %s and %s.", aligned, out, FIT_FILE, LISTENING_PAGE)
     if files.unknown:
         log.warning(
             "Found no pronunciation for %s, aligned as any sound: %s. See %s.",
             counted(len(files.unknown), "word"), first_few(list(files.unknown)), out / UNKNOWN_FILE,
+        )  # fmt: skip
+    if files.unspoken_words:
+        unspoken = counted(files.unspoken_words, "word")
+        log.warning(
+            "Did not find %s of the text in the audio. See %s.", unspoken, out / UNSPOKEN_FILE
+        )
+    if files.untranscribed_seconds:
+        log.warning(
+            "The text lacks %.1f s of the speech. See %s.",
+            files.untranscribed_seconds, out / UNTRANSCRIBED_FILE,
         )  # fmt: skip
     yield from map(str, files.misfits[:_WORST_SHOWN])
     if files.failures:
@@ -146,10 +163,13 @@ def _align_recording(
         try:
             if utt.source is None or utt.text is None:
                 raise UserError("it needs both audio and a transcript")
-            blocks = _samples(utt, utt.source, aligner.sample_rate, allow_commands)
+            blocks = stream_segment(
+                utt.source, aligner.sample_rate, utt.start, utt.end, allow_commands
+            )
             parts.append((utt, aligned := aligner.align(blocks, utt.text, utt.start or 0)))
             whole = Excerpt(utt.source, utt.start or 0, (utt.start or 0) + aligned.seconds)
-            doubtful.add(utt.place, whole, aligned.words, aligned.misfit, aligned.worst_time)
+            for part in aligned.sentences:
+                doubtful.add(utt.place, whole, part.words, part.misfit, part.worst_time)
             if not seconds:
                 is_whole = utt.start is None and utt.end is None
                 seconds = aligned.seconds if is_whole else probe_audio(utt.source)[1]
@@ -159,11 +179,3 @@ def _align_recording(
             )
     if parts:
         files.add(name, seconds, utterances, parts)
-
-
-def _samples(
-    utterance: Candidate, source: AudioSource, rate: int, allow_commands: bool
-) -> Iterable[np.ndarray]:
-    if utterance.start is None and utterance.end is None:
-        return stream_audio(source, rate, allow_commands)
-    return [read_audio(source, rate, utterance.start, utterance.end, allow_commands)[0]]

@@ -38,17 +38,32 @@ reading=(${encoding:+--encoding "$encoding"} ${allow_commands:+"--allow-commands
   ${tiers:+"--tiers=$tiers"} ${transcript_ending:+"--transcript-ending=$transcript_ending"}
   ${speaker_characters:+"--speaker-characters=$speaker_characters"})
 
+# Sets $speech to the data dir to train on, which differs if an utterance is over a minute long.
+find_speech() {
+  speech=$data/all
+  if [ -f "$data/all/utt2dur" ] && [ -f "$data/all/text" ] &&
+    awk '$2 > 60 { long = 1 } END { exit !long }' "$data/all/utt2dur"; then
+    speech=$data/segmented
+  fi
+}
+find_speech
+
 if stage 0 "Data"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
   import=(${import_config:+--config "$import_config"} ${reading[@]+"${reading[@]}"}
     ${spelling_rules:+--spelling-rules "$spelling_rules"} ${language:+--language "$language"}
     ${lexicon:+--lexicon "$lexicon"} ${init:+--model "$init"})
   asrtrain import-corpus ${import[@]+"${import[@]}"} "$corpus" "$data/all"
+  find_speech
+  if [ "$speech" != "$data/all" ]; then
+    asrtrain segment-data "${jobs[@]}" ${lexicon:+--lexicon "$lexicon"} \
+      ${allow_commands:+"--allow-commands=$allow_commands"} "${init:-none}" "$data/all" "$speech"
+  fi
   if [ -n "$test" ]; then
     asrtrain import-corpus ${import[@]+"${import[@]}"} --test-for "$data/all" "$test" "$data/test"
-    asrtrain split-data ${seed:+--seed "$seed"} "$data/all" "$data/train" "$data/cv"
+    asrtrain split-data ${seed:+--seed "$seed"} "$speech" "$data/train" "$data/cv"
   elif ! $align_only; then
-    asrtrain split-data ${seed:+--seed "$seed"} "$data/all" "$data/train_and_cv" "$data/test"
+    asrtrain split-data ${seed:+--seed "$seed"} "$speech" "$data/train_and_cv" "$data/test"
     asrtrain split-data ${seed:+--seed "$seed"} "$data/train_and_cv" "$data/train" "$data/cv"
   fi
 fi

@@ -49,10 +49,10 @@ def test_a_long_file_gets_the_true_times(work, model, tmp_path, repeats):
         assert [(float(row[2]), row[4]) for row in rows] == [(e.start, e.label) for e in entries]
 
 
-def test_speech_that_the_transcript_lacks_is_passed_over_and_shown(work, model, tmp_path):
-    said = joined(work.held_out)
-    first = sum(len(each.words) for each in work.held_out[:8])
-    end = first + sum(len(each.words) for each in work.held_out[8:11])
+def test_speech_that_a_short_transcript_lacks_is_passed_over_and_shown(work, model, tmp_path):
+    said = joined(work.held_out[:8])
+    assert 10 * RATE < len(said.samples) < 30 * RATE
+    first, end = (sum(len(each.words) for each in work.held_out[:count]) for count in (3, 5))
     words, times = said.words[:first] + said.words[end:], said.times[:first] + said.times[end:]
     grid = align(model, tmp_path, said.samples, " ".join(words))
     assert (boundary_errors(tier(grid), times) < 0.1).mean() > 0.9

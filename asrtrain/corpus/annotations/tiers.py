@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 Format = Literal["textgrid", "eaf", "other"]
 
 UTTERANCES, WORDS, PHONES = "utterances", "words", "phones"
+UNTRANSCRIBED = "untranscribed"
 
 # In seconds.
 _PAUSE = 0.5

@@ -1,5 +1,6 @@
 """Forced alignment with CTC tokens, and where words lie on a path of them."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from asrtrain.decoder.aligner import Aligner, Alignment, AlignmentOptions, check_length, runs
 from asrtrain.decoder.viterbi import Advance
+from asrtrain.decoder.word_chain import UNKNOWN_WORD, ChainState, WordChain
 from asrtrain.graph.training_graphs import StateGraph
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.words import is_pause
@@ -28,6 +30,7 @@ class CtcAligner(Aligner):
         super().__init__(options)
         self.lang, self._tokens, self._step_seconds = lang, tokens, step_seconds
         self.pause_columns, self.unknown_columns = np.array([BLANK_ID]), np.zeros(0, int)
+        self.between_columns = np.array([BLANK_ID, tokens.space])
 
     def align(self, word_ids: Sequence[int], advance: Advance, num_steps: int) -> Alignment:
         spoken = [ways for word in word_ids if (ways := self._ways(word)) is not None]
@@ -49,6 +52,18 @@ class CtcAligner(Aligner):
         """None for a pause, for which blanks stand, as in training."""
         ways = self.lang.pronunciations.get(word, []) if word != self.lang.oov_id else []
         return None if not ways and is_pause(self.lang.words.symbol_of(word)) else ways
+
+    def chains(self, word_ids: Sequence[int]) -> list[WordChain]:
+        return list(map(functools.cache(self._chain), word_ids))
+
+    def _chain(self, word: int) -> WordChain:
+        if not (ways := self._ways(word)):
+            return UNKNOWN_WORD
+        first, *others, _space = max(ways, key=lambda way: way[0])[1]
+        states = [ChainState(first)]
+        for token in others:
+            states += ChainState(BLANK_ID, token != states[-1].column), ChainState(token)
+        return states
 
     def phones(self, alignment: Alignment) -> list[tuple[str, int, int]]:
         """A word's tokens share it out, each up to halfway to the next."""

@@ -4,21 +4,21 @@
 
 if stage 1 "Filterbank features"; then
   asrtrain make-fbank --config "$(default_conf fbank_align.conf)" --config "$fbank_config" \
-    "${jobs[@]}" ${seed:+--seed "$seed"} "$data/all"
+    "${jobs[@]}" ${seed:+--seed "$seed"} "$speech"
 fi
 
 if stage 2 "Lexicon"; then
-  asrtrain prepare-lang ${lexicon:+--lexicon "$lexicon"} "$data/all" "$data/lang"
+  asrtrain prepare-lang ${lexicon:+--lexicon "$lexicon"} "$speech" "$data/lang"
 fi
 
 if stage 3 "Monophone GMM-HMM, from a flat start"; then
   asrtrain train-mono --config "$(default_conf mono_align.conf)" --config "$mono_config" \
-    "${jobs[@]}" ${seed:+--seed "$seed"} "$data/all" "$data/lang" "$exp/mono"
+    "${jobs[@]}" ${seed:+--seed "$seed"} "$speech" "$data/lang" "$exp/mono"
 fi
 
 if stage 12 "Model folder, and the times of words and phones"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
-  asrtrain export-model "$exp/mono" none "$data/lang" none "$data/all" "$work_dir/model"
+  asrtrain export-model "$exp/mono" none "$data/lang" none "$speech" "$work_dir/model"
   if [ -n "$import_config" ]; then # force-align takes the options that say how to read a corpus
     awk '/^ *--(encoding|tiers|transcript.ending|speaker.characters|allow.commands)/' \
       "$import_config" >"$data/reading.conf"
