@@ -42,6 +42,8 @@ NOT_RUN = {
     ("results", "python benchmarks/rooms.py"): BENCHMARK,
     ("results", "python benchmarks/whisper_as_is.py"): BENCHMARK,
     ("results", "python benchmarks/large_vocabulary.py"): BENCHMARK,
+    ("results", "python benchmarks/g2p.py"): BENCHMARK,
+    ("results", "python benchmarks/word_boundaries.py"): BENCHMARK,
     ("tutorial", "~/asrtrain/recipes/custom/run.sh --init"): OWN_RECIPE,
 }
 
