@@ -65,7 +65,7 @@ Flags of every recipe:
   --work-dir DIR          where everything is written (default: $work_dir)
   --encoder NAME          train on a pretrained encoder, such as openai/whisper-small, or a folder
   --encoder-layer N       the layer of it to use
-  --open-vocabulary true  also write words that no text held
+  --open-vocabulary true  also write words that no text held; turns on --with-ctc
   --rescore-lm NAME       rescore with a pretrained LM, such as openai-community/gpt2, or a folder
   --dnn-config FILE       the network; X.conf trains into exp/X and adds a line to RESULTS
   --fbank-config FILE     the features
@@ -129,6 +129,10 @@ start_recipe() {
   elif [ -n "$encoder" ] && [ "$dnn_config" = "$(default_conf dnn.conf)" ]; then
     dnn_config=$(default_conf dnn_encoder.conf)
   fi
+  if [ -n "$encoder" ] && [ "$ctc_config" = "$(default_conf ctc.conf)" ]; then
+    ctc_config=$(default_conf ctc_encoder.conf)
+  fi
+  if $open_vocabulary; then with_ctc=true; fi # it often spells better than the HMMs do
   dnn_name=${dnn_config##*/}
   dnn_name=${dnn_name%.conf}
   if [ -n "$encoder" ]; then

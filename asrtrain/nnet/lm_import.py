@@ -9,6 +9,7 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from asrtrain.base.errors import UserError, first_few
+from asrtrain.base.files import write_lines
 from asrtrain.model.rescoring import LmCard
 from asrtrain.nnet.causal_lm import CausalLm
 from asrtrain.nnet.hub import Published, loading
@@ -16,6 +17,8 @@ from asrtrain.nnet.hub import Published, loading
 _EXAMPLE = "openai-community/gpt2"
 _NEEDS = "A language model needs its config.json, its tokeniser, and its weights as safetensors."
 _PROBES = [[5, 6, 7], [5, 6, 8, 9], [5, 9], [8]]  # tokens
+_WORD_STARTS = ("Ġ", "▁")  # how tokenisers write the space before a word
+_COMMON_WORDS = 15_000
 
 
 class PublishedLm:
@@ -67,3 +70,12 @@ class PublishedLm:
         self._network.half().save_pretrained(folder, max_shard_size="100GB")
         self._tokeniser.save_pretrained(folder)
         self.card.write(folder)
+        write_lines(folder / "common_words.txt", self._common_words())
+
+    def _common_words(self) -> list[str]:
+        """Those that are one token. Tokenisers number the commoner ones first."""
+        tokens = self._tokeniser.get_vocab()
+        starts = sorted(i for token, i in tokens.items() if token.startswith(_WORD_STARTS))
+        words = (self._tokeniser.decode([i]).strip().lower() for i in starts)
+        whole = (word for word in words if word.isalpha() and len(word) > 2)
+        return list(dict.fromkeys(whole))[:_COMMON_WORDS]

@@ -89,6 +89,12 @@ if stage 1 "Filterbank features"; then
 fi
 
 if stage 2 "Lexicon and language models"; then
+  if [ -n "$rescore_lm" ] && [ -z "$lm" ]; then
+    asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm"
+    logged "$python" -P -X utf8 -m asrtrain.lang.borrowed_words \
+      "$exp/pretrained_lm/common_words.txt" "$data/train" "$data/lm/borrowed_words.txt"
+    [ ! -s "$data/lm/borrowed_words.txt" ] || vocabulary+=("$data/lm/borrowed_words.txt")
+  fi
   lang_words=() lm_extras=(${extra_text[@]+"${extra_text[@]}"})
   for file in ${vocabulary[@]+"${vocabulary[@]}"} ${extra_text[@]+"${extra_text[@]}"}; do
     lang_words+=(--vocabulary "$file")

@@ -51,3 +51,8 @@ def test_other_kinds_of_model_are_refused(tmp_path):
         with pytest.raises(asrtrain.UserError, match="not a causal language model"):
             asrtrain.import_lm(tmp_path / name, tmp_path / "lm")
     assert not (tmp_path / "lm").exists()
+
+
+def test_the_common_words_are_the_whole_ones_in_the_tokenisers_order(tmp_path):
+    imported(tmp_path, "gpt2", 64, ["Ġthe", "ing", "Ġof", "Ġ1987", "ĠThe", "ĠParis", "ĠcafÃ©"])
+    assert (tmp_path / "lm/common_words.txt").read_text().split() == ["the", "paris", "café"]

@@ -5,9 +5,9 @@ import torch
 import transformers
 
 
-def publish_lm(folder, kind="gpt2", positions=64):
+def publish_lm(folder, kind="gpt2", positions=64, more_tokens=()):
     letters = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    vocabulary = {token: i for i, token in enumerate([*letters, "<|endoftext|>"])}
+    vocabulary = {token: i for i, token in enumerate([*letters, *more_tokens, "<|endoftext|>"])}
     tokeniser = transformers.GPT2Tokenizer(vocab=vocabulary, merges=[])
     config = transformers.AutoConfig.for_model(
         kind,
