@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from asrtrain.steps.train_gmm import train_mono as train_mono
     from asrtrain.steps.train_gmm import train_tri as train_tri
     from asrtrain.steps.train_lm import train_lm as train_lm
+    from asrtrain.steps.train_network import adapt_lm as adapt_lm
     from asrtrain.steps.train_network import pretrain as pretrain
     from asrtrain.steps.train_network import train_ctc as train_ctc
     from asrtrain.steps.train_network import train_dnn as train_dnn
@@ -73,7 +74,7 @@ else:
         "steps.make_features": ["make_fbank", "make_mfcc"],
         "steps.score": ["compare"],
         "steps.train_gmm": ["train_mono", "train_tri"],
-        "steps.train_network": ["pretrain", "train_ctc", "train_dnn", "train_rnnlm"],
+        "steps.train_network": ["adapt_lm", "pretrain", "train_ctc", "train_dnn", "train_rnnlm"],
         "training.api": ["fit"],
         "training.status": ["TrainingResult"],
     }

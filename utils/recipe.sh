@@ -116,8 +116,8 @@ check_flags() {
     [ -f "${!name}" ] || die "--${name//_/-}: there is no file '${!name}'. Check the path."
   done
   case $dnn_name in
-    "" | .* | log | mono | tri | pretrain | ctc | rnnlm | rescored | pretrained_lm | *_ali | \
-      *_realigned | *.stale.*)
+    "" | .* | log | mono | tri | pretrain | ctc | rnnlm | rescored | pretrained_lm | adapted_lm | \
+      *_ali | *_realigned | *.stale.*)
       die "--dnn-config would train into exp/$dnn_name, which has another use. Rename the file." ;;
   esac
 }
@@ -202,8 +202,8 @@ log_command() {
 # Within a stage, asrtrain also writes to the stage's log. It keeps the terminal, and so its bars.
 asrtrain() {
   case ${1:-} in
-    make-feats | pretrain | train-dnn | train-ctc | train-rnnlm | align | decode | rescore | \
-      forward | evaluate | transcribe | force-align | segment-data)
+    make-feats | pretrain | train-dnn | train-ctc | train-rnnlm | adapt-lm | align | decode | \
+      rescore | forward | evaluate | transcribe | force-align | segment-data)
       set -- "$1" ${device:+"--device=$device"} "${@:2}" ;;
   esac
   case ${1:-} in

@@ -15,6 +15,7 @@ RESCORING_FILE = "rescoring.json"
 RNNLM, PRETRAINED_LM = "rnnlm", "pretrained_lm"  # in a model folder
 LM_FILES = ("[!.]*",)
 _CARD_FILE = "lm.json"
+_TRAINING_RECORDS = ("status.json", "progress.txt")
 _VERSION = 1
 
 
@@ -41,6 +42,13 @@ class LmCard:
         return f"{self.name}{revision}, licence {self.licence or 'not stated'}"
 
 
+def lm_files(folder: Path) -> list[Path]:
+    """The model in a folder that import-lm or adapt-lm wrote."""
+    LmCard.read(folder)
+    found = (path for pattern in LM_FILES for path in sorted(folder.glob(pattern)))
+    return [path for path in found if path.is_file() and path.name not in _TRAINING_RECORDS]
+
+
 @dataclass(frozen=True)
 class Rescoring:
     """Either language model may be absent."""
@@ -61,9 +69,7 @@ class Rescoring:
         """By their names in a model folder."""
         files = {f"{RNNLM}/{MODEL_FILE}": self.rnnlm / MODEL_FILE} if self.rnnlm else {}
         if self.pretrained_lm:
-            LmCard.read(self.pretrained_lm)
-            found = (path for name in LM_FILES for path in sorted(self.pretrained_lm.glob(name)))
-            files |= {f"{PRETRAINED_LM}/{path.name}": path for path in found if path.is_file()}
+            files |= {f"{PRETRAINED_LM}/{path.name}": path for path in lm_files(self.pretrained_lm)}
         return files
 
     def copied_into(self, folder: Path) -> Self:

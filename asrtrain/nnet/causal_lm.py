@@ -53,12 +53,12 @@ class CausalLm:
     """
 
     def __init__(self, network: Any, tokeniser: Any) -> None:
-        self._network, self._tokeniser = network.eval(), tokeniser
-        self._start = tokeniser.bos_token_id or tokeniser.eos_token_id or 0
-        self._longest = getattr(network.config, "max_position_embeddings", _MOST_NODES) - 1
+        self.network, self._tokeniser = network.eval(), tokeniser
+        self.start = tokeniser.bos_token_id or tokeniser.eos_token_id or 0
+        self.longest = getattr(network.config, "max_position_embeddings", _MOST_NODES) - 1
         marks = (self._encode(mark) for mark in _SENTENCE_ENDS)
         ends = {ids[-1] for ids in marks if tokeniser.decode(ids[-1:]) in _SENTENCE_ENDS}
-        self._ends = sorted(ends | {tokeniser.eos_token_id or 0})
+        self.ends = sorted(ends | {tokeniser.eos_token_id or 0})
         self._written = functools.lru_cache(maxsize=100_000)(self._usual_case)
 
     @classmethod
@@ -72,8 +72,10 @@ class CausalLm:
 
     def costs(self, sentences: Sequence[Sequence[str]]) -> np.ndarray:
         """Each sentence's negative log probability, with its end."""
-        sequences = [self._encode(self.as_text(words)) for words in sentences]
-        return self.token_costs(sequences)
+        return self.token_costs([self.tokens(words) for words in sentences])
+
+    def tokens(self, words: Sequence[str]) -> list[int]:
+        return self._encode(self.as_text(words))
 
     def as_text(self, words: Sequence[str]) -> str:
         """As such models know sentences: with capitals, and without tags such as [noise]."""
@@ -83,30 +85,30 @@ class CausalLm:
     def token_costs(self, sequences: Sequence[list[int]]) -> np.ndarray:
         """One that is longer than the network can take is scored in pieces."""
         pieces = sorted(
-            (tokens[first : first + self._longest], number)
+            (tokens[first : first + self.longest], number)
             for number, tokens in enumerate(sequences)
-            for first in range(0, max(1, len(tokens)), self._longest)
+            for first in range(0, max(1, len(tokens)), self.longest)
         )
         costs = [self._tree_costs(tree) for tree in self._trees([each for each, _ in pieces])]
         return np.bincount([number for _, number in pieces], np.concatenate(costs))
 
     def _trees(self, sequences: Sequence[list[int]]) -> Iterator[PrefixTree]:
-        tree = PrefixTree(self._start)
+        tree = PrefixTree(self.start)
         for tokens in sequences:
             if len(tree.tokens) > _MOST_NODES:
                 yield tree
-                tree = PrefixTree(self._start)
+                tree = PrefixTree(self.start)
             tree.add(tokens)
         yield tree
 
     @torch.inference_mode()
     def _tree_costs(self, tree: PrefixTree) -> np.ndarray:
         def tensor(values: Any) -> torch.Tensor:
-            return torch.as_tensor(values, device=self._network.device)
+            return torch.as_tensor(values, device=self.network.device)
 
         ancestors = tree.ancestors()
         mask = torch.where(tensor(ancestors), 0.0, torch.finfo(torch.float32).min)
-        logits = self._network(
+        logits = self.network(
             input_ids=tensor([tree.tokens]),
             position_ids=tensor([tree.depths]),
             attention_mask=mask[None, None],
@@ -115,7 +117,7 @@ class CausalLm:
         totals = logits.logsumexp(1)
         of_nodes = totals[tree.parents] - logits[tree.parents, tree.tokens]
         of_nodes[_ROOT] = 0
-        of_ends = totals[tree.ends] - logits[:, self._ends][tree.ends].logsumexp(1)
+        of_ends = totals[tree.ends] - logits[:, self.ends][tree.ends].logsumexp(1)
         return ancestors[tree.ends] @ of_nodes.cpu().double().numpy() + of_ends.cpu().numpy()
 
     def _usual_case(self, word: str) -> str:

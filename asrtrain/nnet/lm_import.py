@@ -76,6 +76,6 @@ class PublishedLm:
         """Those that are one token. Tokenisers number the commoner ones first."""
         tokens = self._tokeniser.get_vocab()
         starts = sorted(i for token, i in tokens.items() if token.startswith(_WORD_STARTS))
-        words = (self._tokeniser.decode([i]).strip().lower() for i in starts)
+        words = (str(self._tokeniser.decode([i])).strip().lower() for i in starts)
         whole = (word for word in words if word.isalpha() and len(word) > 2)
         return list(dict.fromkeys(whole))[:_COMMON_WORDS]

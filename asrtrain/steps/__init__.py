@@ -28,6 +28,7 @@ _SUMMARIES = {
         "train-lm": "Estimate a Kneser-Ney n-gram language model",
         "train-rnnlm": "Train a recurrent language model",
         "import-lm": "Copy a pretrained causal language model into a folder",
+        "adapt-lm": "Train a pretrained language model on your text",
     },
     "Alignment": {
         "train-mono": "Train a monophone GMM-HMM from a flat start",

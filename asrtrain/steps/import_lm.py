@@ -14,8 +14,8 @@ def import_lm(name: str, lm: Path, options: NoOptions) -> str:
     """Copy a pretrained causal language model into a folder that works offline.
 
     NAME is its name on the Hugging Face Hub, such as openai-community/gpt2, or a folder. LM is the
-    folder to write, which rescore takes as --pretrained-lm. Its common_words.txt suits --vocabulary.
-    Only safetensors are loaded, and no code from the model is run.
+    folder to write, which rescore takes as --pretrained-lm. Its common_words.txt suits
+    --vocabulary. Only safetensors are loaded, and no code from the model is run.
     """
     folder = Path(name) if Path(name).is_dir() else None
     PRETRAINED_LM_DIR.check(lm, [folder])

@@ -41,7 +41,7 @@ class RescoreOptions:
     )
     pretrained_lm: Path | None = option(
         None,
-        "a folder that import-lm wrote",
+        "a folder that import-lm or adapt-lm wrote",
         affects_result=False,  # it counts among the inputs
     )
     pretrained_weight: float = option(

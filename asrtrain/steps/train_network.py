@@ -1,4 +1,4 @@
-"""train-dnn, train-ctc, train-rnnlm and pretrain: the commands that run the training loop."""
+"""The commands that run the training loop."""
 
 import logging
 import os
@@ -18,6 +18,7 @@ from asrtrain.jobs.arrays import run_jobs
 from asrtrain.jobs.options import JobOptions
 from asrtrain.steps.step import Step
 from asrtrain.tasks.options import (
+    AdaptationOptions,
     CtcOptions,
     FrameOptions,
     PretrainOptions,
@@ -96,6 +97,25 @@ def train_rnnlm(
 
     run_task = _prepare(exp, options.training)
     return run_task(rnnlm_task(text, cv, options), options)
+
+
+@Step
+def adapt_lm(
+    lm: Path, text: list[Path], cv: Path | None, exp: Path, options: AdaptationOptions
+) -> TrainingResult:
+    """Train a pretrained language model on your text. The same command again resumes the run.
+
+    LM    a folder that import-lm wrote
+    TEXT  one or more data dirs, or plain texts with a sentence on each line
+    CV    held-out text of either kind, on which to report the perplexity, or none
+    EXP   the directory for the model, which rescore takes as --pretrained-lm
+    """
+    if options.runner.cmd.strip():
+        return TrainingResult(**_submit("adapt_lm", [lm, text, cv], exp, options))
+    from asrtrain.tasks.lm_adaptation import adaptation_task
+
+    run_task = _prepare(exp, options.training, lm)
+    return run_task(adaptation_task(lm, text, cv, options), options)
 
 
 @Step

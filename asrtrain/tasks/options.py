@@ -60,6 +60,18 @@ _RNNLM_DEFAULTS = with_values(
 )
 _SMALL_TEXT, _LARGE_TEXT = 200_000, 5_000_000
 
+_ADAPTATION_DEFAULTS = with_values(
+    TrainingOptions(),
+    {
+        "learning_rate": 0.0001,
+        "warmup_steps": 5,
+        "clip_norm": 1.0,
+        "schedule": "cosine",
+        "max_epochs": 1,
+        "precision": "float32",
+    },
+)
+
 
 @dataclass(frozen=True)
 class WeightOptions:
@@ -222,3 +234,12 @@ class RnnlmOptions:
         if tokens > _SMALL_TEXT:
             usual = (0.1, 4096) if tokens > _LARGE_TEXT else (0.3, 1536)
         return usual[0] if self.dropout is None else self.dropout, self.minibatch_size or usual[1]
+
+
+@dataclass(frozen=True)
+class AdaptationOptions:
+    """Adapting a pretrained language model."""
+
+    minibatch_size: int = option(256, "tokens in a minibatch, with padding", at_least=1)
+    training: TrainingOptions = _ADAPTATION_DEFAULTS
+    runner: RunnerOptions = RunnerOptions()

@@ -200,9 +200,10 @@ fi
 
 if stage 11 "Rescoring with a pretrained language model" rescore-lm; then
   asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm"
+  asrtrain adapt-lm "${training[@]}" "$exp/pretrained_lm" "$data/train" "$data/cv" "$exp/adapted_lm"
   rnnlm=none
   if $with_rnnlm; then rnnlm=$exp/rnnlm; fi
-  rescore_best "$exp/rescored" "$rnnlm" --pretrained-lm "$exp/pretrained_lm"
+  rescore_best "$exp/rescored" "$rnnlm" --pretrained-lm "$exp/adapted_lm"
 fi
 
 if stage 12 "Model folder and report"; then

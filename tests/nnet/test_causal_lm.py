@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import asrtrain
+from asrtrain.model.rescoring import lm_files
 from asrtrain.nnet.causal_lm import CausalLm
 from tests.features.tiny_encoders import publish
 from tests.nnet.tiny_lm import publish_lm
@@ -56,3 +57,21 @@ def test_other_kinds_of_model_are_refused(tmp_path):
 def test_the_common_words_are_the_whole_ones_in_the_tokenisers_order(tmp_path):
     imported(tmp_path, "gpt2", 64, ["Ġthe", "ing", "Ġof", "Ġ1987", "ĠThe", "ĠParis", "ĠcafÃ©"])
     assert (tmp_path / "lm/common_words.txt").read_text().split() == ["the", "paris", "café"]
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])  # with tied embeddings, and without
+def test_adapting_lowers_the_cost_that_rescoring_takes(tmp_path, kind):
+    lm, *_ = imported(tmp_path, kind)
+    (tmp_path / "train").write_text("ONE TWO\nTWO ONE ONE\n" * 20 + "ONE " * 40)
+    (tmp_path / "cv").write_text("TWO TWO\nONE\n")
+    held_out = [["TWO", "TWO"], ["ONE"]]
+    paths = (tmp_path / name for name in ("lm", "train", "cv", "adapted"))
+    before, after = asrtrain.adapt_lm(*paths, learning_rate=0.02, minibatch_size=32).history
+    costs = CausalLm.load(tmp_path / "adapted", "cpu").costs(held_out)
+    tokens = len("Two two.One.")
+    assert before["valid"]["loss"] == pytest.approx(lm.costs(held_out).sum() / tokens, abs=1e-3)
+    assert after["valid"]["loss"] == pytest.approx(costs.sum() / tokens, abs=0.02)
+    assert after["valid"]["loss"] < before["valid"]["loss"] - 1
+    assert [path.name for path in lm_files(tmp_path / "adapted")] == [
+        path.name for path in lm_files(tmp_path / "lm")
+    ]

@@ -11,8 +11,8 @@ import asrtrain
 from asrtrain.base.conf_files import resolve
 from asrtrain.tasks.options import RnnlmOptions
 from asrtrain.tasks.rnnlm import task as rnnlm
-from asrtrain.tasks.rnnlm.task import TokenText, WordBatches
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
+from asrtrain.tasks.text_batches import TokenBatches, TokenText
 from asrtrain.training.signals import Interrupted
 from tests.conftest import ROOT
 from tests.lang.builders import data_dir, write
@@ -77,7 +77,7 @@ def test_an_epoch_has_each_pair_of_neighbours_once_even_in_a_very_long_line(seed
     lines = [rng.choices("ABCDE", k=length) for length in (1, 2, 30, 1000, 7, 191, 192)]
     vocabulary = Vocabulary(["</s>", "<unk>", *"ABCD"])
     ids = [vocabulary.ids(["</s>", *line, "</s>"]) for line in lines]
-    source, found = WordBatches(TokenText(lines, vocabulary), 200, seed), Counter()
+    source, found = TokenBatches(TokenText(map(vocabulary.ids, lines)), 200, seed), Counter()
     batches = list(source.batches(1, 0, torch.device("cpu")))
     for inputs, (positions, following), size, _ in batches:
         assert inputs.numel() <= 200

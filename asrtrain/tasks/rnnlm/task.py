@@ -1,16 +1,12 @@
 """The language model task: next-word prediction with an LSTM."""
 
-import copy
-import hashlib
 import logging
 import math
-import tempfile
-from array import array
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,13 +15,12 @@ from torch.nn import functional as F
 
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import read_lines, write_lines
-from asrtrain.base.seeds import seeded
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lang.texts import Spelling, is_data, text_file
 from asrtrain.lang.words import SENTENCE_END, Coverage
-from asrtrain.loading.plans import Batching, count_minibatches, plan_minibatches
 from asrtrain.tasks.options import RnnlmOptions
-from asrtrain.tasks.rnnlm.word_lstm import BOUNDARY_ID, UNKNOWN_ID, Vocabulary, WordLstm
+from asrtrain.tasks.rnnlm.word_lstm import UNKNOWN_ID, Vocabulary, WordLstm
+from asrtrain.tasks.text_batches import TokenBatches, TokenText
 from asrtrain.training.task import Batch, LossStats, Metrics, Task
 
 log = logging.getLogger(__name__)
@@ -33,9 +28,6 @@ log = logging.getLogger(__name__)
 
 _UTTERANCES_FILE = "trained_on.txt"
 _LARGEST_EXPONENT = 700.0
-
-# A longer line is trained on in pieces, so that no minibatch outgrows the memory.
-_LONGEST_PIECE = 192
 
 
 def rnnlm_task(texts: Sequence[Path], cv: Path | None, options: RnnlmOptions) -> Task:
@@ -47,28 +39,29 @@ def rnnlm_task(texts: Sequence[Path], cv: Path | None, options: RnnlmOptions) ->
         return (sentence for source in texts for sentence in spelling.sentences(source))
 
     if cv:
-        _check_no_overlap(texts, cv)
+        check_no_overlap(texts, cv)
         _warn_of_repeats(sentences(), spelling.sentences(cv), cv)
     counts = Counter(word for sentence in sentences() for word in (*sentence, SENTENCE_END))
     dropout, minibatch_size = options.dropout_and_minibatch_size(counts.total())
     model = _new_model(counts, dropout, options)
-    train = TokenText(sentences(), model.vocabulary)
-    valid = TokenText(spelling.sentences(cv), model.vocabulary) if cv else None
+    ids, words = model.vocabulary.ids, model.vocabulary.words
+    train = TokenText(map(ids, sentences()), words)
+    valid = TokenText(map(ids, spelling.sentences(cv)), words) if cv else None
     if cv:
         log.info("Held out: %s.", Coverage.of(spelling.count(cv), model.vocabulary.index))
     return Task(
         model,
         next_word_loss,
-        WordBatches(train, minibatch_size, options.training.seed),
-        WordBatches(valid, minibatch_size) if valid else None,
+        TokenBatches(train, minibatch_size, options.training.seed),
+        TokenBatches(valid, minibatch_size) if valid else None,
         partial(_export, model, [key for text in texts for key in _transcripts(text)]),
         inputs={
             "the training text": train.fingerprint,
             "the held-out text": valid.fingerprint if valid else "none",
         },
         unit="tokens",
-        summarise=_perplexities,
-        describe=_describe,
+        summarise=perplexities,
+        describe=describe_perplexity,
         size=counts.total(),
     )
 
@@ -110,7 +103,7 @@ def _transcripts(source: Path) -> dict[str, tuple[str, ...]]:
     return read_transcripts(text_file(source)) if is_data(source) else {}
 
 
-def _check_no_overlap(texts: Sequence[Path], cv: Path) -> None:
+def check_no_overlap(texts: Sequence[Path], cv: Path) -> None:
     held_out = _transcripts(cv).items()
     cure = "Leave the held-out text out of training: split-data makes the two parts."
     for text in texts:
@@ -133,7 +126,7 @@ def _warn_of_repeats(train: Iterable[list[str]], held_out: Iterable[list[str]], 
         )  # fmt: skip
 
 
-def _perplexities(means: Metrics, _items: Sequence[Any]) -> Metrics:
+def perplexities(means: Metrics, _items: Sequence[Any]) -> Metrics:
     return {
         name.replace("loss", "perplexity"): math.exp(min(means[name], _LARGEST_EXPONENT))
         for name in ("loss", "smoothed_loss")
@@ -141,7 +134,7 @@ def _perplexities(means: Metrics, _items: Sequence[Any]) -> Metrics:
     }
 
 
-def _describe(metrics: Metrics) -> str:
+def describe_perplexity(metrics: Metrics) -> str:
     text = f"loss {metrics['loss']:.4f}, perplexity {metrics.get('perplexity', math.nan):.2f}"
     if "smoothed_perplexity" in metrics:
         text += f" (smoothed {metrics['smoothed_perplexity']:.2f})"
@@ -151,55 +144,3 @@ def _describe(metrics: Metrics) -> str:
 def _export(model: WordLstm, utterances: list[str], exp: Path) -> None:
     write_lines(exp / _UTTERANCES_FILE, utterances)
     model.save(exp)
-
-
-class TokenText:
-    """Sentences end to end, between boundary tokens. A sentence's length counts its end."""
-
-    def __init__(self, sentences: Iterable[Sequence[str]], vocabulary: Vocabulary) -> None:
-        lengths = array("q")
-        digest = hashlib.sha256("\n".join(vocabulary.words).encode(errors="surrogateescape"))
-        with tempfile.TemporaryFile() as file:
-            file.write(array("i", [BOUNDARY_ID]))
-            for sentence in sentences:
-                ids = array("i", [*vocabulary.ids(sentence), BOUNDARY_ID])
-                file.write(ids)
-                digest.update(ids)
-                lengths.append(len(ids))
-            file.flush()
-            self.tokens = np.memmap(file, np.intc, "r")
-        self.lengths = np.array(lengths)
-        self.fingerprint = digest.hexdigest()[:16]
-
-
-class WordBatches:
-    """A text's minibatches. Targets are the unpadded positions, and the next token at each."""
-
-    def __init__(self, text: TokenText, minibatch_size: int, seed: int | None = None) -> None:
-        self._text, self._seed = text, seed
-        self._batching = Batching(_LONGEST_PIECE, minibatch_size)
-        self._own = slice(None)
-
-    def share(self, rank: int, ranks: int) -> Self:
-        share = copy.copy(self)
-        share._own = slice(rank, None, ranks)
-        return share
-
-    def num_batches(self, epoch: int) -> int:
-        return len(range(count_minibatches(self._text.lengths, self._batching))[self._own])
-
-    def batches(self, epoch: int, start: int, device: torch.device) -> Generator[Batch]:
-        rng = None if self._seed is None else seeded(self._seed, "sentences", epoch)
-        pieces, minibatches = plan_minibatches(self._text.lengths, self._batching, rng)
-        for minibatch in minibatches[self._own][start:]:
-            starts = pieces.starts[minibatch.windows, None]
-            lengths = pieces.lengths[minibatch.windows, None]
-            steps = np.arange(lengths.max())
-            rows = starts + np.minimum(steps, lengths - 1)
-            positions = np.flatnonzero(steps < lengths)
-            inputs, following = self._text.tokens[rows], self._text.tokens[rows.flat[positions] + 1]
-            tokens, *targets = (
-                torch.from_numpy(part).to(device, torch.int64)
-                for part in (inputs, positions, following)
-            )
-            yield Batch(tokens, targets, minibatch.frames)

@@ -11,10 +11,11 @@ from torch.nn import functional as F
 from asrtrain.lang.words import SENTENCE_END, UNKNOWN
 from asrtrain.nnet.networks import SequenceDropout
 from asrtrain.nnet.weight_files import read_weights, write_weights
+from asrtrain.tasks.text_batches import BOUNDARY_ID
 
 _KIND, _VERSION = "recurrent language model", 1
 
-BOUNDARY_ID, UNKNOWN_ID = 0, 1
+UNKNOWN_ID = BOUNDARY_ID + 1
 
 
 class Vocabulary:
