@@ -2,7 +2,7 @@
 
 import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from asrtrain.decoder.options import SearchOptions
 from asrtrain.decoder.search_graph import search_graph
 from asrtrain.decoder.state_lattice import state_lattice
 from asrtrain.graph.fst_arrays import ArrayFst
+from asrtrain.graph.spelt_words import NO_PIECES
 from asrtrain.lattice.lattice import Hypothesis, Lattice
 from asrtrain.lattice.weights import Weights
 
@@ -38,13 +39,19 @@ class Decoder:
     Label 0 takes no frame. Several threads may use one decoder at once.
     """
 
-    def __init__(self, fst: ArrayFst, column_of_label: np.ndarray, options: SearchOptions) -> None:
-        self._fst, self._weights = fst, options.weights
+    def __init__(
+        self,
+        fst: ArrayFst,
+        column_of_label: np.ndarray,
+        options: SearchOptions,
+        first_piece: int = NO_PIECES,
+    ) -> None:
+        self._fst, self._weights, self._first_piece = fst, options.weights, first_piece
         self._columns = np.array(column_of_label, np.int64)
         self._columns[0] = 0
         if self._columns.min() < 0:
             raise ValueError("column_of_label holds a negative column")
-        self._graph = search_graph(fst, self._columns, options.weights.word_penalty)
+        self._graph = search_graph(fst, self._columns, options.weights.word_penalty, first_piece)
         self._pruning = _pruning(options)
         self._threads = threading.local()
 
@@ -61,8 +68,11 @@ class Decoder:
         trellis = self._threads.search.run((peaks - scores) / np.float32(self._weights.lm_weight))
         if trellis is None:
             return None
-        states = state_lattice(trellis, self._fst, self._columns, scores, self._weights)
+        states = state_lattice(
+            trellis, self._fst, self._columns, scores, self._weights, self._first_piece
+        )
         lattice, frames = determinise(states, self._pruning.lattice_beam)
+        lattice = replace(lattice, first_piece=self._first_piece)
         path = lattice.best_path(self._weights)
         confidences = _confidences(lattice, frames, path, self._weights)
         best, alignment = lattice.hypothesis(path), lattice.alignment(path)

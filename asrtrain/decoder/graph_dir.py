@@ -12,7 +12,7 @@ from asrtrain.base.outputs import fingerprint
 from asrtrain.decoder.decoder import Decoder
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.graph.fst_arrays import read_fst
-from asrtrain.graph.spelt_words import SPELT, is_piece
+from asrtrain.graph.spelt_words import SPELT, first_piece, is_piece
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.lang.phone_set import POSITIONS
 from asrtrain.tables.symbols import SymbolTable
@@ -61,7 +61,7 @@ class GraphDir:
                 "Use the words.txt that the graph was made with."
             )
         with naming(str(path)):
-            return Decoder(fst, column_of_label, options)
+            return Decoder(fst, column_of_label, options, first_piece(self.words))
 
     def word_boundary(self, transitions: TransitionModel) -> dict[int, str] | None:
         """Each phone's position in a word, or None if the phones do not show it."""

@@ -26,7 +26,9 @@ class SearchGraph(NamedTuple):
     arcs: np.ndarray
 
 
-def search_graph(fst: ArrayFst, column_of_label: np.ndarray, word_penalty: float) -> SearchGraph:
+def search_graph(
+    fst: ArrayFst, column_of_label: np.ndarray, word_penalty: float, first_piece: int
+) -> SearchGraph:
     if fst.start < 0:
         raise UserError("the graph is empty. Make it again.")
     if (label := fst.arcs["ilabel"].max(initial=0)) >= len(column_of_label):
@@ -35,7 +37,7 @@ def search_graph(fst: ArrayFst, column_of_label: np.ndarray, word_penalty: float
             f"{len(column_of_label) - 1}. Make the graph with this model."
         )
     states, arcs = np.zeros(fst.num_states, _STATE), np.empty(len(fst.arcs), _ARC)
-    _lay_out(fst.offsets, fst.arcs, column_of_label, float(word_penalty), states, arcs)
+    _lay_out(fst.offsets, fst.arcs, column_of_label, float(word_penalty), first_piece, states, arcs)
     if not _find_depths(states, arcs, np.zeros((2, fst.num_states), np.int32)):
         raise UserError(
             "the graph has a cycle of epsilon arcs. Check the lexicon for words "
@@ -50,6 +52,7 @@ def _lay_out(
     given: np.ndarray,
     column_of_label: np.ndarray,
     word_penalty: float,
+    first_piece: int,
     states: np.ndarray,
     arcs: np.ndarray,
 ) -> None:
@@ -64,7 +67,8 @@ def _lay_out(
                 back -= 1
                 arc = arcs[back]
             arc["column"] = column_of_label[given[i]["ilabel"]]
-            arc["weight"] = given[i]["weight"] + (word_penalty if given[i]["olabel"] else 0.0)
+            ends_word = 0 < given[i]["olabel"] < first_piece
+            arc["weight"] = given[i]["weight"] + (word_penalty if ends_word else 0.0)
             arc["target"], arc["origin"] = given[i]["nextstate"], i
         states[s]["first"], states[s]["first_epsilon"], states[s]["end"] = first, front, end
 

@@ -36,6 +36,7 @@ def state_lattice(
     column_of_label: np.ndarray,
     log_likelihoods: np.ndarray,
     weights: Weights,
+    first_piece: int,
 ) -> StateLattice:
     links, num_tokens = _labelled_links(raw, fst), len(raw.final_costs) + 2
     _count_frames(links, np.zeros(num_tokens, np.int32))
@@ -43,7 +44,7 @@ def state_lattice(
     columns = column_of_label[links["label"][emitting]]
     links["acoustic"][emitting] = -log_likelihoods[links["frame"][emitting], columns]
     costs = links["graph"] + links["acoustic"].astype(np.float64) / weights.lm_weight
-    costs += weights.word_penalty * (links["word"] > 0)
+    costs += weights.word_penalty * ((links["word"] > 0) & (links["word"] < first_piece))
     _compute_extra_costs(links, costs, np.full(num_tokens, np.inf))
 
     # Links are in topological order, so a token's last link in ranks it among the others.

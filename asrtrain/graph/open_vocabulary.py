@@ -71,6 +71,7 @@ def build_open_lg(lang: LangDir, lm: NgramModel, backoff_label: int) -> OpenGrap
             "The language model has no words of several letters to learn spelling from. "
             "Leave out --open-vocabulary."
         )
+    # Sorted, the last pieces come first, as first_piece needs.
     pieces = sorted({each.piece for spelling in spellings for each in spelling if each.piece})
     ids = {word: lang.words.id_of(word) for word in lang.words}
     words = SymbolTable(ids | {s: i for i, s in enumerate([SPELT, *pieces], max(ids.values()) + 1)})

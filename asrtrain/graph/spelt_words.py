@@ -4,8 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from asrtrain.tables.symbols import SymbolTable
+
 SPELT = "<spelt>"  # the LM's word for any of them
 _PIECE, _LAST_PIECE = "<piece>", "<last-piece>"
+NO_PIECES = 2**31 - 1
 
 
 def piece_symbol(letters: str, is_last: bool) -> str:
@@ -14,6 +17,11 @@ def piece_symbol(letters: str, is_last: bool) -> str:
 
 def is_piece(symbol: str) -> bool:
     return symbol.startswith((_PIECE, _LAST_PIECE))
+
+
+def first_piece(words: SymbolTable) -> int:
+    """The pieces that end no word have the ids from this one up. They pay no word penalty."""
+    return min((words.id_of(each) for each in words if each.startswith(_PIECE)), default=NO_PIECES)
 
 
 def word_slices(symbols: Sequence[str]) -> Iterator[slice]:

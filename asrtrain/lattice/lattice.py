@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from asrtrain.base.compiled import kernel
+from asrtrain.graph.spelt_words import NO_PIECES
 from asrtrain.lattice.weights import Weights
 
 LATTICE_ARC = np.dtype(
@@ -20,9 +21,10 @@ class Hypothesis:
     words: tuple[int, ...]
     graph_cost: float
     acoustic_cost: float
+    first_piece: int = NO_PIECES
 
     def cost(self, weights: Weights) -> float:
-        penalty = weights.word_penalty * len(self.words)
+        penalty = weights.word_penalty * sum(word < self.first_piece for word in self.words)
         return self.graph_cost + self.acoustic_cost / weights.lm_weight + penalty
 
 
@@ -38,10 +40,12 @@ class Lattice:
     num_states: int
     arcs: np.ndarray
     labels: list[np.ndarray]
+    first_piece: int = NO_PIECES
 
     def arc_costs(self, weights: Weights) -> np.ndarray:
         acoustic = self.arcs["acoustic"].astype(np.float64) / weights.lm_weight
-        return self.arcs["graph"] + acoustic + weights.word_penalty * (self.arcs["word"] != 0)
+        ends_word = (self.arcs["word"] != 0) & (self.arcs["word"] < self.first_piece)
+        return self.arcs["graph"] + acoustic + weights.word_penalty * ends_word
 
     def best_path(self, weights: Weights) -> np.ndarray:
         """The arc indices of the best path. At an exact tie a state's earlier arc wins."""
@@ -53,7 +57,8 @@ class Lattice:
     def hypothesis(self, path: np.ndarray) -> Hypothesis:
         arcs = self.arcs[path]
         words = tuple(word for word in arcs["word"].tolist() if word)
-        return Hypothesis(words, math.fsum(arcs["graph"]), math.fsum(arcs["acoustic"]))
+        costs = math.fsum(arcs["graph"]), math.fsum(arcs["acoustic"])
+        return Hypothesis(words, *costs, self.first_piece)
 
     def alignment(self, path: np.ndarray) -> np.ndarray:
         return np.concatenate([self.labels[arc] for arc in path])
@@ -67,18 +72,24 @@ class Lattice:
     def _viterbi_backward(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         to_end, path = np.full(self.num_states, np.inf), np.empty(self.num_states, np.int64)
         scale, penalty = 1 / weights.lm_weight, float(weights.word_penalty)
-        return to_end, path[: _viterbi(self.arcs, scale, penalty, to_end, path)]
+        return to_end, path[: _viterbi(self.arcs, scale, penalty, self.first_piece, to_end, path)]
 
 
 @kernel
 def _viterbi(
-    arcs: np.ndarray, scale: float, penalty: float, to_end: np.ndarray, path: np.ndarray
+    arcs: np.ndarray,
+    scale: float,
+    penalty: float,
+    first_piece: int,
+    to_end: np.ndarray,
+    path: np.ndarray,
 ) -> int:
     """Fill `to_end` and the start of `path`, and return the path's length."""
     to_end[-1] = 0.0
     for i in range(len(arcs) - 1, -1, -1):
         arc = arcs[i]
-        cost = arc["graph"] + scale * arc["acoustic"] + (penalty if arc["word"] else 0.0)
+        cost = arc["graph"] + scale * arc["acoustic"]
+        cost += penalty if 0 < arc["word"] < first_piece else 0.0
         if cost + to_end[arc["target"]] <= to_end[arc["source"]]:
             to_end[arc["source"]], path[arc["source"]] = cost + to_end[arc["target"]], i
     # `path` holds each state's best arc. A path's nth state is at least n, so it can be packed.

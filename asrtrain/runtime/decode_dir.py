@@ -16,7 +16,7 @@ from asrtrain.base.outputs import fingerprint
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.decoder.word_times import TimedWord
-from asrtrain.graph.spelt_words import whole_words
+from asrtrain.graph.spelt_words import first_piece, whole_words
 from asrtrain.jobs.arrays import numbered_archives
 from asrtrain.lattice.codec import LATTICE
 from asrtrain.lattice.lattice import Lattice
@@ -62,11 +62,12 @@ class DecodeDir:
         return list(read_transcripts(text)) if text.exists() else [k for k, _ in self._entries()]
 
     def lattices(self) -> Iterator[tuple[str, Lattice]]:
+        first = first_piece(self.words)
         for key, lattice in self._entries():
             if lattice is None:
                 log.warning("The lattice of %s in %s is empty, so it has no words.", key, self.path)
             else:
-                yield key, lattice
+                yield key, replace(lattice, first_piece=first)
 
     def _entries(self) -> Iterator[tuple[str, Lattice | None]]:
         for archive in self._archives:

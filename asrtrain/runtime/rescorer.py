@@ -97,4 +97,5 @@ def as_lattice(hypotheses: Sequence[Hypothesis]) -> Lattice:
             source = state
         arcs.append((source, last, 0, hyp.graph_cost, hyp.acoustic_cost))
     arcs.sort(key=lambda arc: arc[0])
-    return Lattice(last + 1, np.array(arcs, LATTICE_ARC), [np.zeros(0, np.int32)] * len(arcs))
+    labels = [np.zeros(0, np.int32)] * len(arcs)
+    return Lattice(last + 1, np.array(arcs, LATTICE_ARC), labels, hypotheses[0].first_piece)

@@ -12,6 +12,7 @@ from asrtrain.decoder.aligner import AlignmentOptions
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.decoder.viterbi import through_matrix
+from asrtrain.lattice.weights import Weights
 from asrtrain.model.ctc.tokens import Tokens, build_table
 from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
@@ -53,6 +54,14 @@ def test_a_spelt_word_has_one_time_and_one_confidence(letters):
         ("a", 12, 1),
     ]
     assert timed[1].confidence == pytest.approx(1, abs=1e-3)
+
+
+def test_a_spelt_word_pays_the_word_penalty_once(letters):
+    decoded, free, dear = follow(letters, "ab_-bbabab_-a_-"), Weights(10, 0), Weights(10, 7)
+    assert decoded.best.cost(dear) - decoded.best.cost(free) == pytest.approx(3 * 7)
+    lattice, path = decoded.lattice, decoded.lattice.best_path(dear)
+    assert lattice.costs_to_end(dear)[0] == pytest.approx(decoded.best.cost(dear), abs=1e-3)
+    assert lattice.arc_costs(dear)[path].sum() == pytest.approx(decoded.best.cost(dear), abs=1e-3)
 
 
 def test_phones_are_spelt_as_the_lexicon_spells_them(tmp_path):
