@@ -1,6 +1,6 @@
 """Fills in listen.html: the stretches of a forced alignment that fit worst, to be heard."""
 
-from bisect import insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -49,10 +49,13 @@ class DoubtfulStretches:
     def add(
         self, place: str, whole: Excerpt, words: Sequence[TimedWord], misfit: float, time: float
     ) -> None:
-        """Takes what lies near `time`. Nothing outside `whole` is heard, as it may be private."""
+        """Takes what lies near `time`, of all the `words` in `whole`, which are in order.
+
+        Nothing outside `whole` is heard, as it may be private.
+        """
         start, end = max(whole.start, time - _REACH), min(whole.end, time + _REACH)
-        near = []
-        for word in (word for word in words if word.start < end and end_of(word) > start):
+        near, stop = [], bisect_left(words, end, key=lambda word: word.start)
+        for word in words[bisect_right(words, start, key=end_of) : stop]:
             # An edge moves inwards rather than cut a word, unless that is the worst one.
             if word.start < start and start > whole.start and end_of(word) <= time:
                 start = end_of(word)

@@ -169,7 +169,7 @@ def _align_recording(
             parts.append((utt, aligned := aligner.align(blocks, utt.text, utt.start or 0)))
             whole = Excerpt(utt.source, utt.start or 0, (utt.start or 0) + aligned.seconds)
             for part in aligned.sentences:
-                doubtful.add(utt.place, whole, part.words, part.misfit, part.worst_time)
+                doubtful.add(utt.place, whole, aligned.words, part.misfit, part.worst_time)
             if not seconds:
                 is_whole = utt.start is None and utt.end is None
                 seconds = aligned.seconds if is_whole else probe_audio(utt.source)[1]

@@ -49,6 +49,17 @@ def test_a_long_file_gets_the_true_times(work, model, tmp_path, repeats):
         assert [(float(row[2]), row[4]) for row in rows] == [(e.start, e.label) for e in entries]
 
 
+def test_a_doubtful_sentence_is_shown_with_the_words_around_it(work, model, tmp_path):
+    said = joined(work.held_out * 2)
+    text = ".\n".join(" ".join(each.words) for each in work.held_out * 2)
+    out = align(model, tmp_path, said.samples, text).parent
+    assert len((out / "fit.txt").read_text().splitlines()) > 10
+    buttons = [each for tag, each in Page(out / "listen.html").elements if tag == "button"]
+    pauses = [float(each["data-duration"]) for each in buttons if "note" in each["class"]]
+    starts, ends = np.array(said.times).T
+    assert max(pauses) < (starts[1:] - ends[:-1]).max() + 0.3
+
+
 def test_speech_that_a_short_transcript_lacks_is_passed_over_and_shown(work, model, tmp_path):
     said = joined(work.held_out[:8])
     assert 10 * RATE < len(said.samples) < 30 * RATE
