@@ -39,6 +39,7 @@ NOT_RUN = {
     ("results", "python -m benchmarks.speed --an4 AN4 --recipe"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 scaling"): BENCHMARK,
     ("results", "python benchmarks/aligners.py"): BENCHMARK,
+    ("results", "python benchmarks/loose_transcripts.py"): BENCHMARK,
     ("results", "python benchmarks/rooms.py"): BENCHMARK,
     ("results", "python benchmarks/whisper_as_is.py"): BENCHMARK,
     ("results", "python benchmarks/large_vocabulary.py"): BENCHMARK,
