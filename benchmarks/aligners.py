@@ -1,7 +1,8 @@
 """Trains aligners on TIMIT's audio and words, and compares their times with its own.
 
-Montreal Forced Aligner's `mfa` must be on the PATH. A system that has a result in WORK is not run
-again. Settings may be chosen by the first, third and further odd speakers only.
+Montreal Forced Aligner's `mfa` must be on the PATH. Any other system is the name of a model
+folder in WORK, which only aligns. A system that has a result in WORK is not run again.
+Settings may be chosen by the first, third and further odd speakers only.
 """
 
 import argparse
@@ -29,10 +30,13 @@ AFFRICATES = {"d": "jh", "t": "ch"}
 Interval = tuple[float, float, str]
 
 
-def commands(name: str) -> list[str]:
+def command_of(name: str) -> list[str]:
     if name == "mfa":
         flags = ["--output_directory", "mfa/aligned", "-j", "1", "--no_use_mp"]
         return ["mfa", "train", "corpus", "lexicon.txt", "mfa/model.zip", *flags]
+    if name != "asrtrain":
+        flags = ["--lexicon", "lexicon.txt", name, "corpus", f"{name}/aligned"]
+        return ["asrtrain", "force-align", *flags]
     flags = ["--corpus", "corpus", "--lexicon", "lexicon.txt", "--work-dir", name, "--nj", "1"]
     return [str(RECIPE), "--align-only", "true", *flags]
 
@@ -59,7 +63,7 @@ def cpu_seconds(name: str, work: Path) -> float:
     if not (record := work / f"{name}.seconds").exists():
         settings = {"MFA_ROOT_DIR": str(work.resolve() / "mfa"), "OMP_NUM_THREADS": "1"}
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run(commands(name), cwd=work, env=os.environ | settings, check=True)
+        subprocess.run(command_of(name), cwd=work, env=os.environ | settings, check=True)
         record.write_text(f"{sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before}\n")
     return float(record.read_text())
 

@@ -38,6 +38,14 @@ def resample(rows: np.ndarray, ratio: float, count: int, first: float = 0.0) -> 
     return rows[np.minimum(starts.astype(np.intp), len(rows) - 1)]
 
 
+def interpolated(rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Rows at fractional positions, each a linear mix of its two neighbours."""
+    positions = positions.clip(0, len(rows) - 1)
+    before = positions.astype(np.intp)
+    shares = (positions - before).astype(rows.dtype)[:, None]
+    return (1 - shares) * rows[before] + shares * rows[np.minimum(before + 1, len(rows) - 1)]
+
+
 def steps_in(frames: float, frames_per_step: float) -> int:
     """How many steps start within these frames."""
     return math.ceil(frames / frames_per_step - _ROUNDING)

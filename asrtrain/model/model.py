@@ -17,7 +17,7 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.feature_type import FeatureType
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.features.streams import Stream, Streams, streams_in
-from asrtrain.features.transforms import resample, steps_in
+from asrtrain.features.transforms import interpolated, resample, steps_in
 from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE
 from asrtrain.model.ctc.units import CtcUnits
 from asrtrain.model.folder import NETWORK, SETTINGS_FILE, ModelFolder
@@ -164,15 +164,26 @@ class Model:
         rows = resample(rows, ratio, steps, first)
         return rows if units.scale == 1 else units.scale * rows
 
-    def search_blocks(self, normalised: np.ndarray, frame_shift: float) -> Iterator[np.ndarray]:
-        """As `search_scores` in flat memory, for features of any length that have had CMVN."""
+    def search_blocks(
+        self, normalised: np.ndarray, frame_shift: float, interpolate: bool = False
+    ) -> Iterator[np.ndarray]:
+        """As `search_scores` in flat memory, for features of any length that have had CMVN.
+
+        A frame of several steps, such as an encoder's, was trained on the label of its first. So
+        repeating its scores makes boundaries late and coarse, which `interpolate` avoids.
+        """
         size, context = round(_BLOCK / frame_shift), round(_BLOCK_CONTEXT / frame_shift)
         for start in range(0, len(normalised), size):
             first, end = max(0, start - context), min(start + size, len(normalised))
             rows = self.log_likelihoods(self.pipeline.expand(normalised[first : end + context]))
             done, reached = (steps_in(frame, self.frames_per_step) for frame in (start, end))
             offset = done * self.frames_per_step - first
-            yield self.for_search(rows, self.spec.subsampling, reached - done, offset)
+            stride, steps = self.spec.subsampling, reached - done
+            scores = self.for_search(rows, stride, steps, offset)
+            if interpolate and self.frames_per_step < 1:
+                frames = offset + self.frames_per_step * np.arange(steps)
+                scores = self.units.scale * interpolated(rows, (frames - (stride - 1) / 2) / stride)
+            yield scores
 
     def decodable(self, inputs: np.ndarray) -> Decodable:
         return self.scorer.decodable(inputs) or Decodable.of(self.search_scores(inputs))

@@ -16,11 +16,12 @@ Scoring = Callable[[np.ndarray], Iterator[np.ndarray]]
 
 
 class Acoustics:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, interpolate: bool = False) -> None:
         settings = model.folder.settings
         self.sample_rate = settings.features.sample_rate
         self.frame_shift = settings.features.seconds_per_frame
         self._model, self._extractor = model, settings.features.extractor()
+        self._interpolate = interpolate
         self.vad = EnergyVad(self._extractor, settings.trained_on_digital_silence)
         _ = model.scorer  # so that a fault in it shows now, and not at the first file
 
@@ -38,7 +39,8 @@ class Acoustics:
         """Search scores, a block at a time, of frames normalised as a lone utterance is."""
         if self._extractor.subtracts_mean:
             features = features - features.mean(axis=0)
-        return self._model.search_blocks(self._model.pipeline.normalise(features), self.frame_shift)
+        normalised = self._model.pipeline.normalise(features)
+        return self._model.search_blocks(normalised, self.frame_shift, self._interpolate)
 
     def score_roughly(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """The same before the phrases are known, with sliding-window CMVN."""
@@ -47,4 +49,4 @@ class Acoustics:
             features = features - moving_mean(features, window)
         if options.cmvn != "none" and options.norm_vars:
             features = features / np.sqrt(moving_mean(np.square(features), window) + 1e-10)
-        return self._model.search_blocks(features, self.frame_shift)
+        return self._model.search_blocks(features, self.frame_shift, self._interpolate)

@@ -21,7 +21,7 @@ _HIGHEST_HZ = 8000
 _SIDE = 8  # frames that are averaged before a point, and after it
 _PIECE = 4000  # frames that share one estimate of the background
 _BACKGROUND_PERCENTILE, _ABOVE_BACKGROUND = 5, 2.0  # the second in natural logs of power
-_DEVIATION = 0.015  # seconds, of the true boundary from the aligned one
+_DEVIATION = 0.02  # seconds, of the true boundary from the aligned one
 _SHARPNESS = 3  # the power of the change by which a point is favoured
 _LEAST_CHANGE = 1e-3
 

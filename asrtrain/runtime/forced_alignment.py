@@ -32,6 +32,8 @@ _SEARCH = AlignmentOptions(beam=100, retry_beam=1000)
 # How far below the best pdf an unknown word, or a pause, scores on any frame at worst. So the first
 # can take any sound, and the second takes the speech that the transcript leaves out.
 _UNKNOWN_GAP, _PAUSE_GAP = 3.0, 6.0
+# A network's scores differ far less than a GMM's, so the graph's costs would outweigh them.
+_HYBRID_WEIGHT = 3
 _MOST_STEPS_KEPT = 10_000
 _ROWS_AT_ONCE = 2520  # a whole number of steps at any usual rate
 _LOOP_WORDS = 3000
@@ -50,7 +52,9 @@ class ForcedAligner:
             words.lang, _SEARCH, self._frame_shift * self._frames_per_step
         )
         # Last, because importing torch is slow and a mistake should show at once.
-        self._acoustics = Acoustics(model)
+        self._acoustics = Acoustics(model, interpolate=True)
+        is_hybrid = model.scorer.counts is not None and model.units.greedy is None
+        self._weight = _HYBRID_WEIGHT if is_hybrid and model.folder.refines_boundaries else 1
 
     def align(self, blocks: Iterable[np.ndarray], text: str, start: float) -> AlignedUtterance:
         """`start` is the time of the first sample. Raises AlignmentError if there is no way."""
@@ -171,9 +175,8 @@ class ForcedAligner:
 
         def advance(graph: StateGraph, trellis: Trellis) -> None:
             for block in blocks():
-                through_matrix(self._floored(block, aligner.pause_columns, _PAUSE_GAP))(
-                    graph, trellis
-                )
+                scores = self._floored(block, aligner.pause_columns, _PAUSE_GAP)
+                through_matrix(self._weight * scores)(graph, trellis)
 
         def in_rows(first: int, count: int) -> tuple[float, float]:
             return first * step, min(count * step, len(features) - first * step)

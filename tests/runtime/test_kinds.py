@@ -18,6 +18,7 @@ from asrtrain.features.making import make_features
 from asrtrain.features.options import MakingOptions
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.jobs.options import JobOptions
+from asrtrain.model.model import Model
 from asrtrain.scoring.errors import count_errors
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX
 from asrtrain.tables.reading import read_archive
@@ -118,6 +119,16 @@ def test_it_transcribes_and_aligns_a_long_file(work, tmp_path, request, kind, to
     assert np.median(boundary_errors(tier(grid), said.times)) < tolerance
     phones = "".join(phone.label for phone in tier(grid, "phones"))
     assert phones == "".join(map(work.spelling.get, said.words))
+
+
+def test_frames_of_two_steps_are_aligned_to_the_step(bands):
+    """Repeating each frame's scores would leave a boundary only every 20 ms."""
+    model, data = Model.load(bands), FeatureSet(bands.parent / "data")
+    features = model.pipeline.normalise(data.read(data.keys[0]))
+    rows = model.log_likelihoods(model.pipeline.expand(features))
+    (steps,) = model.search_blocks(features, SHIFT / RATE, interpolate=True)
+    np.testing.assert_allclose(steps[::2], rows, atol=1e-4)
+    np.testing.assert_allclose(steps[1:-1:2], (rows[1:] + rows[:-1]) / 2, atol=1e-4)
 
 
 def test_an_encoders_model_is_self_contained(work, encoder, tmp_path):
