@@ -25,8 +25,6 @@ TINY_NETWORK = """
 --max-epochs=3
 """
 
-SHORT_SCHEDULE = "--schedule=cosine\n--max-epochs=8\n--average-decay=none\n--warmup-steps=50"
-
 TWO_LAYERS = "--layers=2\n--width=128\n"
 SMALL_CONFS = {
     "mono": "--num-passes=8",
@@ -53,9 +51,7 @@ def transcribed_error_rate(cli, work):
 
 def test_accuracy_on_real_speech(shared, cli, tmp_path):
     """Expect about 5% from decode and from transcribe. Seeds differ by about half a point."""
-    conf = tmp_path / "dnn_fast.conf"
-    conf.write_text((ROOT / "conf/dnn_fast.conf").read_text() + SHORT_SCHEDULE)
-    flags = ["--corpus", shared / "corpora/an4", "--dnn-config", conf]
+    flags = ["--corpus", shared / "corpora/an4", "--dnn-config", ROOT / "conf/dnn_fast.conf"]
     done = run_recipe("an4", *flags, "--with-trigram", "true", "--work-dir", tmp_path)
     assert done.returncode == 0, done.stderr
     rates = error_rates(tmp_path)
