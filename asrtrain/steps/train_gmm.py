@@ -57,7 +57,9 @@ class TrainMonoOptions:
         1.0, "all passes but the last use only this much, from the shorter utterances", above=0
     )
     annealing: bool = option(
-        False, "train by annealed Baum-Welch and not by Viterbi, for more exact boundaries"
+        False,
+        "train by annealed Baum-Welch and not by Viterbi, for more exact boundaries; auto "
+        "is then one Gaussian a pdf",
     )
     seed: int = option(0, "the seed of the directions in which Gaussians split", at_least=0)
     alignment: CorpusAlignmentOptions = CorpusAlignmentOptions()
@@ -93,10 +95,8 @@ def train_mono(data: Path, lang: Path, exp: Path, options: TrainMonoOptions) -> 
 def _mono_passes(
     speech: Speech, sample: list[str], pdfs: int, options: TrainMonoOptions
 ) -> list[Pass]:
-    # On a few minutes of speech, single Gaussians give the most exact boundaries.
-    final = options.num_gaussians or round(
-        1000 * speech.hours(sample) ** (1 if options.annealing else 0.5)
-    )
+    usual = pdfs if options.annealing else round(1000 * speech.hours(sample) ** 0.5)
+    final = options.num_gaussians or usual
     *sizes, last = growth(pdfs, final, options.num_passes)
     shards = speech.shards(sample)
     passes = [Pass(shards, realign=True, num_gaussians=size) for size in sizes]
