@@ -109,18 +109,20 @@ def test_custom_recipe_on_a_folder(recordings, tmp_path):
     (tmp_path / "très petit.conf").write_text(TINY_NETWORK)
     (tmp_path / "more text").write_text("Go, Moose!\n")
     (tmp_path / "more words").write_text("sheen\n")
+    (tmp_path / "ctc.conf").write_text("--max-epochs=1")
     given = {path.name for path in tmp_path.iterdir()}
     done = run_recipe(
         "custom",
         *("--corpus", recordings.name, "--work-dir=où ça", "--dnn-config", "très petit.conf"),
         *("--extra-text", "more text", "--vocabulary", "more words", "--open-vocabulary=true"),
+        *("--ctc-config", "ctc.conf"),
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stderr
 
     work = tmp_path / "où ça"
     assert {path.name for path in tmp_path.iterdir()} == given | {work.name}
-    assert systems(work) == ["exp/très petit/decode_test"]
+    assert systems(work) == ["exp/ctc/decode_test", "exp/très petit/decode_test"]
     final = (work / "RESULTS").read_text().splitlines()[-1]
     assert final in done.stdout and float(final.split()[1]) < 50
     assert "<piece>" in (work / "model/graph/words.txt").read_text()
