@@ -43,6 +43,8 @@ choose_final_system() {
 rescore_best() {
   local dir=$1
   choose_best "${first_passes[@]}"
+  # What release 1.0.0 rescored lacks the record that export-model needs.
+  [ -f "$dir/decode_test/rescoring.json" ] || rm -f "$dir"/decode_{cv,test}/.rescore.json
   asrtrain rescore --config "$best/decode_cv/weights.conf" --tune "$data/cv/text" \
     "${@:3}" "$best/decode_cv" "$cv_lm" "$2" "$dir/decode_cv"
   asrtrain rescore --config "$dir/decode_cv/weights.conf" \

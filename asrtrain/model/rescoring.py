@@ -99,17 +99,18 @@ class Rescoring:
     def write(self, directory: Path) -> None:
         write_json(directory / RESCORING_FILE, "rescoring", _VERSION, self.to_json(directory))
 
-    def is_recorded_in(self, directory: Path) -> bool:
-        """Whether the record there leads to language models like these."""
+    @classmethod
+    def has_lost_its_models(cls, directory: Path) -> bool:
+        """Whether a record there names language models that have since been moved."""
         if not (directory / RESCORING_FILE).is_file():
             return False
-        recorded = self.read(directory)
-        return all(path.exists() for path in (recorded.rnnlm, recorded.pretrained_lm) if path)
+        recorded = cls.read(directory)
+        return not all(path.exists() for path in (recorded.rnnlm, recorded.pretrained_lm) if path)
 
     @classmethod
     def read(cls, directory: Path) -> Self:
         if not (path := directory / RESCORING_FILE).is_file():
-            raise UserError(f"{directory} has no {RESCORING_FILE}. Name a dir that rescore wrote.")
+            raise UserError(f"{directory} has no {RESCORING_FILE}. Rescore into a new directory.")
         try:
             return cls.from_json(read_json(path, "rescoring", _VERSION), directory)
         except (KeyError, TypeError, ValueError) as error:

@@ -96,8 +96,7 @@ def rescore(
     if options.pretrained_lm:
         inputs["the pretrained model"] = fingerprint(*rescoring.files().values())
     output = Output(out, "rescore", options, inputs, _PRODUCTS)
-    # Release 1.0.0 kept no record for export-model, and a moved LM outdates one.
-    if not (rescoring.is_recorded_in(out) and output.is_current()):
+    if Rescoring.has_lost_its_models(out) or not output.is_current():
         rescorer = Rescorer(rescoring, decoded.words, arpa, options.hardware.device)
         keys = decoded.utterances()
         if rnnlm:

@@ -147,7 +147,7 @@ def _recipes():
         # With every flag, to show that the script takes what its help lists.
         given = [f"{flag}={values.get(kind, conf)}" for flag, kind in flags.items()]
         _bash(script, *given, "--list")
-        from_scratch = (flag for flag in given if not flag.startswith("--init="))
+        from_scratch = (flag for flag in given if not flag.startswith(("--init=", "--align-only=")))
         for line in _bash(script, *from_scratch, "--list").splitlines():
             number, first_word = re.findall(r"\w+", line)[:2]
             yield " ".join([recipe, "stage", number, first_word, *re.findall(r"--[\w-]+", line)])

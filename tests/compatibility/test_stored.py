@@ -128,8 +128,8 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
     rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)
     listed = {(f"asrtrain {kind}", int(n)) for kind, versions in rows for n in versions.split(",")}
     assert stored <= listed
-    unreleased = {"asrtrain encoder", "asrtrain G2P model"}
-    assert dict(listed).keys() - dict(stored).keys() == unreleased
+    unreleased = {"encoder", "G2P model", "pretrained language model", "rescoring", "calibration"}
+    assert dict(listed).keys() - dict(stored).keys() == {f"asrtrain {n}" for n in unreleased}
 
 
 @pytest.mark.parametrize("release", [asrtrain.__version__])
