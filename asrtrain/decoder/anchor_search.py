@@ -106,6 +106,7 @@ class _Search:
         self._tokens.pause_scores[0] = 0
         self._links, self._num_links = np.empty((1 << 16, 4), np.int32), 0
         self._anchors = deque([0], _ANCHORS_KEPT)
+        self._gainers = deque[int]((), _ANCHORS_KEPT)
         self._step, self._allowance = 0, 4 * gaps
 
     def advance(self, ratios: np.ndarray, edge_costs: np.ndarray) -> None:
@@ -114,7 +115,7 @@ class _Search:
                 columns=(self._columns % ratios.shape[1]).astype(np.uint32)
             )
         near = np.zeros(len(self._text.slots), bool)
-        for anchor in self._anchors:
+        for anchor in (*self._anchors, *self._gainers):
             near[max(0, anchor - _BEHIND) : anchor + _AHEAD] = True
         tokens, count = self._searched(near, ratios, edge_costs)
         self._allowance += _ALLOWANCE
@@ -123,6 +124,10 @@ class _Search:
             tokens, count = self._searched(np.ones_like(near), ratios, edge_costs)
         if self._stayed(tokens) and (word := self._best(tokens)[0]) != self._anchors[-1]:
             self._anchors.append(word)
+        # After a false jump ahead, the true path needs some blocks to become the best again.
+        before = np.maximum(self._by_gap(self._tokens), self._tokens.outside_scores)
+        if (gains := self._by_gap(tokens) - np.maximum.accumulate(before)).max() > 0:
+            self._gainers.append(int(gains.argmax()))
         best = max(tokens.scores.max(), tokens.pause_scores.max(), tokens.outside_scores.max())
         for scores in (tokens.scores, tokens.pause_scores, tokens.outside_scores):
             scores -= best
@@ -163,6 +168,10 @@ class _Search:
             if count >= 0:
                 return tokens, count
             self._links = np.concatenate([self._links, np.empty_like(self._links)])
+
+    def _by_gap(self, tokens: _Tokens) -> np.ndarray:
+        """The best score in each gap's pause, or in the word after it."""
+        return np.maximum(np.maximum.reduceat(tokens.scores, self._text.slots), tokens.pause_scores)
 
     def _best(self, tokens: _Tokens) -> tuple[int, int]:
         """The gap that the best path within the text has reached, and its link."""
