@@ -34,7 +34,7 @@ NOT_RUN = {
     ("recipes", "recipes/custom/run.sh --align-only"): "tests/recipes/test_align_only.py runs it",
     ("recipes", "with_nbest="): OWN_RECIPE,
     ("recipes", "if stage 13"): OWN_RECIPE,
-    ("results", "recipes/custom/run.sh"): "needs speechocean762",
+    ("results", "recipes/custom/run.sh"): "needs a real corpus",
     ("results", "benchmarks/kaldi_recipe.sh"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 --recipe"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 scaling"): BENCHMARK,
