@@ -21,6 +21,11 @@ def rows(path):
     return [line.split("\t") for line in path.read_text().splitlines()]
 
 
+def training_speech(work):
+    lexicon = {word: " ".join(letters) for word, letters in work.spelling.items()}
+    return list(islice(read_truth(work.folder / "train", lexicon), 60))
+
+
 @pytest.fixture(scope="module")
 def loose(work):
     """A recording, the utterances that its text has, and that text, which has a passage more."""
@@ -65,6 +70,14 @@ def test_a_text_is_found_far_into_a_longer_one(work, model, tmp_path):
     assert [len(row[3].split()) for row in rows(grid.parent / "unspoken.txt")] == [900, 9]
 
 
+def test_a_passage_out_of_order_does_not_cost_the_longer_one_after_it(work, model, tmp_path):
+    utterances = training_speech(work)
+    early, late = joined(utterances[:20], PAUSE), joined(utterances[20:], PAUSE)
+    text = " ".join(late.words + UNSPOKEN * 20 + early.words)
+    grid = align(model, tmp_path, np.concatenate([early.samples, late.samples]), text)
+    assert [word.label for word in tier(grid)] == late.words
+
+
 def test_the_wrong_text_is_not_aligned(work, model, tmp_path):
     with pytest.raises(UserError, match="no part of the transcript was found"):
         align(model, tmp_path, joined(work.held_out, PAUSE).samples, " ".join(UNSPOKEN * 5))
@@ -103,8 +116,7 @@ def test_a_model_cuts_a_recording_into_a_data_dir(work, model, loose, tmp_path):
 
 @pytest.mark.slow
 def test_the_recipe_cuts_a_recording_with_no_model(work, tmp_path):
-    lexicon = {word: " ".join(letters) for word, letters in work.spelling.items()}
-    said = joined(islice(read_truth(work.folder / "train", lexicon), 60), PAUSE)
+    said = joined(training_speech(work), PAUSE)
     corpus = write_corpus(tmp_path / "corpus", talk=(said.samples, " ".join(said.words)))
     flags = ["--corpus", corpus, "--lexicon", work.folder / "lexicon.txt", "--work-dir", tmp_path]
     done = run_recipe("custom", *flags, "--stop-stage", 0, "--nj", 1)
