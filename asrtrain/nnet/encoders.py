@@ -1,6 +1,7 @@
 """Pretrained speech encoders of the Whisper and wav2vec2 families, through transformers."""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from torch import Tensor
 from asrtrain.nnet.device import choose_device, has_fast_bfloat16, torch_threads
 from asrtrain.nnet.hub import OFFLINE
 from asrtrain.nnet.whisper import UnpaddedWhisper
+
+# oneDNN keeps up to 1,024 kernels, several for each length of input, and so memory would creep up.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 _TAIL = 0.4  # seconds of real padding, since what lies next to the speech does depend on it
 
