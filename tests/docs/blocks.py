@@ -12,6 +12,7 @@ OUTPUT = "output, which varies"
 NOTATION = "a sample or a notation, not a command"
 OWN_RECIPE = "tests/recipes/test_whole_recipes.py runs it"
 KALDI_PAGE = "tests/docs/test_kaldi_page.py runs it, on Kaldi's own files"
+CORPUS = "needs a real corpus"
 BENCHMARK = "a benchmark, which needs a real corpus"
 
 # Each block is named by its page and its first characters.
@@ -34,7 +35,9 @@ NOT_RUN = {
     ("recipes", "recipes/custom/run.sh --align-only"): "tests/recipes/test_align_only.py runs it",
     ("recipes", "with_nbest="): OWN_RECIPE,
     ("recipes", "if stage 13"): OWN_RECIPE,
-    ("results", "recipes/custom/run.sh"): "needs a real corpus",
+    ("results", "recipes/custom/run.sh --corpus train --test test --lexicon lexicon"): CORPUS,
+    ("results", "recipes/custom/run.sh --corpus train --test test --lexicon training"): CORPUS,
+    ("results", "recipes/custom/run.sh --corpus train.csv"): CORPUS,
     ("results", "benchmarks/kaldi_recipe.sh"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 --recipe"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 scaling"): BENCHMARK,

@@ -137,4 +137,4 @@ def test_the_lists_match_the_pages():
         assert sum(block.is_named_by(*name) for block in blocks) == 1, name
     for long in SHORTER:
         expected = 2 if long == "openai/whisper-small" else 1
-        assert sum(long in block.text for block in blocks) == expected, long
+        assert sum(long in block.text for block in blocks if block.runs) == expected, long

@@ -71,7 +71,8 @@ def test_a_requeued_job_is_waited_for(tmp_path):
     (task,) = running()
     ask("scontrol", "requeue", task)
     wait_until(lambda: ask("squeue", "-h", "-t", "pending"))
-    ask("scontrol", "update", f"JobId={task}", "StartTime=now")  # and not in two minutes
+    # Not in two minutes, nor at once, when the node may still refuse the job as killed.
+    ask("scontrol", "update", f"JobId={task}", "StartTime=now+3")
     assert runner.communicate(timeout=120)[1] == "" and runner.returncode == 0
 
 

@@ -63,9 +63,10 @@ def test_a_change_of_level_does_not_skew_the_mean(work, recogniser, lone_rate):
 
 
 def test_speech_without_pauses_is_cut_between_words(work, recogniser, monkeypatch):
-    spans = [(round(start * RATE), round(end * RATE)) for start, end in work.held_out[0].times]
-    words = [work.held_out[0].samples[start:end] for start, end in spans]
-    samples = np.concatenate(words * 12)
+    said = joined(work.held_out[:10])
+    samples = np.concatenate(
+        [said.samples[round(a * RATE) : round(b * RATE)] for a, b in said.times]
+    )
     monkeypatch.setattr(recogniser_module, "_WINDOW", 1000)
     whole = recogniser.transcribe(samples, RATE)
     monkeypatch.setattr(recogniser_module, "_WINDOW", 6)

@@ -5,6 +5,7 @@ import pytest
 
 from asrtrain.base.errors import UserError
 from asrtrain.lattice.codec import LATTICE
+from asrtrain.lattice.lattice import Hypothesis
 from asrtrain.lattice.nbest import best_hypotheses
 from asrtrain.lattice.weights import Weights
 from asrtrain.runtime.decode_dir import DecodeDir
@@ -43,8 +44,8 @@ def test_reads_an_unsorted_ambiguous_lattice_with_a_dead_end(kaldi, tmp_path):
     (tmp_path / "text").write_text("\n".join([*lines, "1 0.5,0,6", "", ""]))
     kaldi("lattice-copy ark:text ark:lat", cwd=tmp_path)
     ((_, lattice),) = read_archive(tmp_path / "lat", LATTICE)
-    found = [tuple(vars(each).values()) for each in best_hypotheses(lattice, 9, Weights())]
-    assert found == [((7,), 1.5, 10), ((7, 8), 6.5, 10)]
+    found = best_hypotheses(lattice, 9, Weights())
+    assert found == [Hypothesis((7,), 1.5, 10), Hypothesis((7, 8), 6.5, 10)]
     assert lattice.alignment(lattice.best_path(Weights())).tolist() == [4, 4, 6]
     with pytest.raises(UserError, match=r"key u.*lattice-copy"):
         list(read_archive(tmp_path / "text", LATTICE))

@@ -93,7 +93,8 @@ def launch(work, words, kill_at=None):
 
 def contents(folder):
     """The bytes of each file, but for the models that were moved aside."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    records = (".lock", ".fingerprints")  # the second lists all that was ever written
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in records)
     found = {str(path.relative_to(folder)): path.read_bytes() for path in files}
     return {name: content for name, content in found.items() if ".stale." not in name}
 
