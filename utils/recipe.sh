@@ -100,6 +100,18 @@ require_paths() {
   done
 }
 
+# refuse_flags RIVAL VARIABLE...: stop if one of these flags was given, since RIVAL has no use for it.
+refuse_flags() {
+  local name
+  for name in "${@:2}"; do
+    case $name in
+      *_config) [ "${!name}" != "$(default_conf "${name%_config}.conf")" ] || continue ;;
+      *) [ "${!name:-false}" != false ] || continue ;;
+    esac
+    die "--${name//_/-} does not go with $1. Leave it out."
+  done
+}
+
 check_flags() {
   local name
   [ $# -eq 0 ] || die "Unexpected argument '$1'. A recipe takes only flags: see --help."

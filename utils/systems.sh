@@ -54,6 +54,15 @@ rescore_best() {
   record_result last "$dir/decode_test" "$best/model.safetensors" "$best/decode_test/text"
 }
 
+# Adapt --rescore-lm to the training text, and rescore with it and any recurrent LM.
+rescore_with_pretrained_lm() {
+  local rnnlm=none
+  asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm"
+  asrtrain adapt-lm "${training[@]}" "$exp/pretrained_lm" "$data/train" "$data/cv" "$exp/adapted_lm"
+  if $with_rnnlm; then rnnlm=$exp/rnnlm; fi
+  rescore_best "$exp/rescored" "$rnnlm" --pretrained-lm "$exp/adapted_lm"
+}
+
 # export_best MODEL: the best system, with its confidences calibrated on held-out speakers.
 export_best() {
   local first_pass search calibrated rescoring=()

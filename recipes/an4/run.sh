@@ -145,11 +145,7 @@ if stage 11 "Rescoring with a recurrent language model" with-rnnlm; then
 fi
 
 if stage 11 "Rescoring with a pretrained language model" rescore-lm; then
-  asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm"
-  asrtrain adapt-lm "${training[@]}" "$exp/pretrained_lm" "$data/train" "$data/cv" "$exp/adapted_lm"
-  rnnlm=none
-  if $with_rnnlm; then rnnlm=$exp/rnnlm; fi
-  rescore_best "$exp/rescored" "$rnnlm" --pretrained-lm "$exp/adapted_lm"
+  rescore_with_pretrained_lm
 fi
 
 if stage 12 "Model folder and report"; then

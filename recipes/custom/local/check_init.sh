@@ -9,11 +9,5 @@ done
   die "--init takes a network, and $init is a GMM. Train on all the speech, without --init."
 ! [ "$init" -ef "$work_dir/model" ] ||
   die "This run would replace $init, which it starts from. Name a new --work-dir."
-for name in encoder lm open_vocabulary rescore_lm with_{gmm_decode,pretrain,realign,ctc,rnnlm}; do
-  case ${!name} in "" | false) ;; *) die "--${name//_/-} does not go with --init. Leave it out." ;; esac
-done
-for name in fbank mono tri; do
-  variable=${name}_config
-  [ "${!variable}" = "$(default_conf $name.conf)" ] ||
-    die "--$name-config does not go with --init. Leave it out."
-done
+refuse_flags --init encoder lm open_vocabulary rescore_lm \
+  with_{gmm_decode,pretrain,realign,ctc,rnnlm} {fbank,mono,tri}_config
