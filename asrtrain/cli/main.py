@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import asrtrain
 from asrtrain.base.errors import UsageError, UserError, message_of, suggest
+from asrtrain.base.full_install import lack_of_package
 from asrtrain.steps import COMMANDS
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,10 @@ def _dispatch(words: list[str]) -> None:
     elif name == "--version":
         print(f"asrtrain {asrtrain.__version__}")
     elif name in COMMANDS:
-        _run(name, words[1:])
+        try:
+            _run(name, words[1:])
+        except ModuleNotFoundError as error:
+            raise lack_of_package(error, f"asrtrain {name}") or error from None
     else:
         raise UsageError(f"Unknown command {name!r}.{suggest(name, COMMANDS)} See asrtrain --help.")
 

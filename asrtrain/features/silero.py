@@ -5,11 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from importlib.metadata import distribution
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soxr
 
+from asrtrain.base.onnx_runtime import open_session
 from asrtrain.corpus.audio_file import INT16_SCALE
 
 _RATE, _HOP, _CONTEXT = 16000, 512, 64  # as the network was trained
@@ -79,9 +81,5 @@ class SileroVad:
 @functools.cache
 def _network() -> Any:
     """Importing silero_vad would import torch, and leave it with one thread."""
-    import onnxruntime  # force-align, and a model without this VAD, need not wait for it
-
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return open_session(Path(str(path)))

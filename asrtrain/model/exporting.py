@@ -4,10 +4,12 @@ import gzip
 import json
 import logging
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.files import atomic_write, copy_file
+from asrtrain.base.onnx_runtime import ONNX_FILE
 from asrtrain.base.outputs import MODEL_FILE, Output, fingerprint
 from asrtrain.decoder.options import SearchOptions
 from asrtrain.lang.lang_dir import G2P_FILE
@@ -41,9 +43,11 @@ def write_model(
     graph: Path | None,
     lang: Path,
     arpa: Path | None,
+    as_onnx: Callable[[Path], list[str]] = lambda folder: [],
 ) -> None:
+    """`as_onnx` adds to the folder the ONNX files that it lacks, and returns their names."""
     parts = [
-        (NETWORK, model.path, (str(model.scorer_file), *model.units.files)),
+        (NETWORK, model.path, (*model.scorer_files, *model.units.files)),
         (GRAPH, graph, _GRAPH_FILES),
         (LANG, lang, _LANG_FILES),
     ]
@@ -58,7 +62,7 @@ def write_model(
     files |= settings.features.files()
     files |= settings.rescoring.files() if settings.rescoring else {}
     MODEL_FOLDER.check(folder, files.values())
-    if own_network := model.scorer_file == MODEL_FILE and _own_network_file(model.path):
+    if own_network := MODEL_FILE in model.scorer_files and _own_network_file(model.path):
         files[f"{NETWORK}/{OWN_NETWORK}"] = own_network
     contents = files | ({LM: arpa} if arpa else {})
     inputs: dict[str, Path | str] = {**contents, SETTINGS_FILE: json.dumps(settings.to_json())}
@@ -74,7 +78,9 @@ def write_model(
             _point_at_own_copy(folder / NETWORK)
         if arpa:
             _copy_gzipped(arpa, folder / LM)
-        settings.write(folder, {name: fingerprint(folder / name) for name in contents})
+        names = [*contents, *as_onnx(folder)]
+        _warn_of_imported_network(folder / NETWORK)
+        settings.write(folder, {name: fingerprint(folder / name) for name in names})
         (folder / _UNFINISHED).unlink()
     log.info("Wrote the model %s.", folder)
 
@@ -82,18 +88,23 @@ def write_model(
 def _own_network_file(network: Path) -> Path | None:
     name = read_description(network)["network"]["network"]
     home = name.rpartition(":")[0]
-    if home.endswith(".py"):
-        return network / home
-    if {".", ":"} & set(name):
-        log.warning("The model will work only where Python can import your network, %s.", name)
-    return None
+    return network / home if home.endswith(".py") else None
+
+
+def _warn_of_imported_network(network: Path) -> None:
+    if (network / MODEL_FILE).exists() and not _own_network_file(network):
+        name = read_description(network)["network"]["network"]
+        if {".", ":"} & set(name) and not (network / ONNX_FILE).exists():
+            log.warning("The model will work only where Python can import your network, %s.", name)
 
 
 def _point_at_own_copy(network: Path) -> None:
+    weights, description = network / MODEL_FILE, read_description(network)
+    home, _, class_name = description["network"]["network"].rpartition(":")
+    if home == OWN_NETWORK:
+        return
     from safetensors.torch import load_file, save
 
-    weights, description = network / MODEL_FILE, read_description(network)
-    class_name = description["network"]["network"].rpartition(":")[2]
     description["network"]["network"] = f"{OWN_NETWORK}:{class_name}"
     content = save(load_file(weights), as_header(description))
     with atomic_write(weights) as stream:

@@ -88,6 +88,10 @@ class ModelFolder:
             )
         return GraphDir(self.path / GRAPH)
 
+    def has_edited_network(self) -> bool:
+        name = f"{NETWORK}/{OWN_NETWORK}"
+        return name in self._files and fingerprint(self.path / name) != self._files[name]
+
     def check_intact(self, prefix: str) -> None:
         """Check the files whose names start so. A part may be made again, or left out whole."""
         files = dict(self._files)

@@ -11,6 +11,8 @@ from typing import Self
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.full_install import import_for
+from asrtrain.base.onnx_runtime import EXPORT_AGAIN, ONNX_FILE
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.decoder.aligner import Decodable
 from asrtrain.features.feature_set import FeatureSet
@@ -47,7 +49,7 @@ class Model:
     def __init__(self, path: Path, device: str, streams: Mapping[str, str]) -> None:
         check_device_name(device)
         self.path, self._device, self._rspecifiers = path, device, streams
-        self.scorer_file = next((name for name in SCORERS if (path / name).exists()), None)
+        self._scorer_files = [name for name in SCORERS if (path / name).exists()]
         self._units_file = next((name for name in UNITS if (path / name).exists()), None)
         self._folder: ModelFolder | None = None
         self._streams: dict[Path | None, Streams] = {}
@@ -76,6 +78,18 @@ class Model:
         return self._folder
 
     @cached_property
+    def scorer_files(self) -> list[str]:
+        """The forms of its scorer. ONNX is out of date once the network's source is edited."""
+        edited = self._folder is not None and self._folder.has_edited_network()
+        return [name for name in self._scorer_files if name != ONNX_FILE or not edited]
+
+    @cached_property
+    def scorer_file(self) -> str | None:
+        """The one that runs. Only torch uses a GPU."""
+        on_gpu = self._device.startswith("cuda")
+        return next((name for name in self.scorer_files if name != ONNX_FILE or not on_gpu), None)
+
+    @cached_property
     def spec(self) -> ScorerSpec:
         spec: ScorerSpec = pkgutil.resolve_name(self._scorer_kind()[0])(self.path)
         if self._folder is None:
@@ -90,7 +104,9 @@ class Model:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return pkgutil.resolve_name(self._scorer_kind()[1])(self.path, self._device)
+        otherwise = "use the CPU" if ONNX_FILE in self.scorer_files else EXPORT_AGAIN
+        kind = import_for(self._scorer_kind()[1], f"The network in {self.path}", otherwise)
+        return kind(self.path, self._device)
 
     @cached_property
     def units(self) -> Units:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.onnx_runtime import ONNX_FILE
 from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.decoder.aligner import Decodable
 from asrtrain.features.pipeline import InputPipeline
@@ -15,14 +16,17 @@ from asrtrain.tables.objects import reading_object
 FRONT_END_FILE = "front_end.json"
 
 # By the file that marks a kind: the function that reads its `ScorerSpec`, and its `Scorer`.
-# They are names, so that torch is imported only when a network has to run.
+# The first that a directory holds decides. They are names, so that each is imported only to run.
 SCORERS = {
+    ONNX_FILE: ("asrtrain.model.network_header:read_spec", "asrtrain.model.onnx_scorer:OnnxScorer"),
     MODEL_FILE: ("asrtrain.model.network_header:read_spec", "asrtrain.nnet.scorer:NetworkScorer"),
     FRONT_END_FILE: ("asrtrain.gmm.model:read_spec", "asrtrain.gmm.model:GmmScorer"),
 }
 
 # Kaldi's value for a pdf that is ruled out: huge, yet its square still fits a float32.
 _RULED_OUT = np.sqrt(np.finfo(np.float32).max)
+# In training deviations. Normalised speech stays near 0, and raw filterbanks are past 3.
+_RAW_OFFSET = 2.0
 
 
 class ScorerSpec(NamedTuple):
@@ -53,6 +57,26 @@ class Scorer(ABC):
     def looks_raw(self, features: np.ndarray) -> bool:
         """Whether features seem not to have been through CMVN."""
         return True
+
+
+class NeuralScorer(Scorer):
+    """A network, whatever runs it."""
+
+    _path: Path
+    _shift: np.ndarray  # and then the scale: the transform that standardises its inputs
+    _scale: np.ndarray
+
+    @abstractmethod
+    def _run(self, inputs: np.ndarray, softmax: bool) -> np.ndarray: ...
+
+    def scores(self, inputs: np.ndarray, softmax: bool = True) -> np.ndarray:
+        if not np.isfinite(rows := self._run(inputs, softmax)).all():
+            raise UserError(f"the network in {self._path} gives NaN or infinity. Check the input.")
+        return rows
+
+    def looks_raw(self, features: np.ndarray) -> bool:
+        shift, scale = (vector[: features.shape[1]] for vector in (self._shift, self._scale))
+        return bool(np.abs((features.mean(axis=0) + shift) * scale).max() > _RAW_OFFSET)
 
 
 def log_priors(counts: np.ndarray, floor: float = 1e-10) -> np.ndarray:

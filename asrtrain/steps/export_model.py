@@ -1,6 +1,7 @@
 """export-model: one movable folder with all that recognition needs."""
 
 import logging
+import pkgutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import numpy as np
 
 from asrtrain.base.destinations import MODEL_FOLDER
 from asrtrain.base.errors import UserError
+from asrtrain.base.files import atomic_write
+from asrtrain.base.onnx_runtime import ONNX_FILE
 from asrtrain.base.options import option
+from asrtrain.base.outputs import MODEL_FILE
 from asrtrain.corpus.audio import read_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.decoder.graph_dir import GraphDir
@@ -21,7 +25,7 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.texts import check_not_pipes
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.model.exporting import write_model
-from asrtrain.model.folder import ModelSettings
+from asrtrain.model.folder import NETWORK, ModelSettings
 from asrtrain.model.model import Model
 from asrtrain.model.rescoring import Rescoring
 from asrtrain.model.units import Units
@@ -31,6 +35,8 @@ from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
 
+# By the part of a model folder. They are names, since a GMM needs no torch.
+_CONVERTERS = {NETWORK: "asrtrain.nnet.network_export:network_as_onnx"}
 _SAMPLED_UTTERANCES = 200
 _MUCH_DIGITAL_SILENCE = 0.02
 _LISTENED_TO, _MOSTLY = 20, 0.9  # utterances, and a share of them
@@ -109,7 +115,24 @@ def export_model(
         calibration,
         rescoring,
     )
-    write_model(model, settings, source, graph, lang, arpa)
+    write_model(model, settings, source, graph, lang, arpa, _add_onnx)
+
+
+def _add_onnx(folder: Path) -> list[str]:
+    added = []
+    for part, converter in _CONVERTERS.items():
+        if (folder / part / MODEL_FILE).exists() and not (folder / part / ONNX_FILE).exists():
+            from asrtrain.nnet.tracing import NotExportable
+
+            try:
+                content = pkgutil.resolve_name(converter)(folder / part)
+            except NotExportable as error:
+                log.warning("The model will need torch: its %s has no ONNX form (%s).", part, error)
+                continue
+            with atomic_write(folder / part / ONNX_FILE) as stream:
+                stream.write(content)
+            added.append(f"{part}/{ONNX_FILE}")
+    return added
 
 
 def _check_graph(graph: GraphDir, units: Units, lang: LangDir) -> None:
