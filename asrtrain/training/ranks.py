@@ -1,10 +1,12 @@
 """Distributed data-parallel (DDP) training: the ranks that torchrun starts, and collectives."""
 
 import atexit
+import gc
+import importlib
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -58,6 +60,9 @@ class Ranks:
             except (UserError, OSError) as error:
                 outcome = [error]
         dist.broadcast_object_list(outcome)
+        # Rank 0 may exit next, which resets its connections: it waits until all have the outcome.
+        with suppress(RuntimeError):
+            self.all_reduce_max(0)
         if isinstance(outcome[0], Exception):
             raise outcome[0]
         return outcome[0]
@@ -116,9 +121,21 @@ def check_single_process(name: str) -> None:
 
 @cache
 def _connect(backend: str) -> Ranks:
+    # DDP imports this module, whose default arguments would keep an existing group alive for ever.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group(backend)
-    atexit.register(dist.destroy_process_group)
+    atexit.register(_disconnect)
     return Ranks(dist.get_rank(), dist.get_world_size())
+
+
+def _disconnect() -> None:
+    """End gloo's threads, which takes dropping the last reference to the group.
+
+    A thread that freed its last tensor while Python finalises would abort the process.
+    """
+    gc.unfreeze()
+    gc.collect()  # DDP is part of a reference cycle
+    dist.destroy_process_group()
 
 
 def _world_size() -> int:

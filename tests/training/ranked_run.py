@@ -3,13 +3,15 @@
 usage: ranked_run.py [--kill-rank=R:EPOCH:BATCH | --as-ranks=N] COMMAND ARGUMENTS...
 """
 
+import atexit
 import itertools
 import os
 import signal
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
-from asrtrain.cli.main import main
+from asrtrain.__main__ import run
 from asrtrain.tasks.speech import ChunkBatches
 from asrtrain.training.learner import Learner
 
@@ -56,8 +58,18 @@ def as_ranks(ranks):
     )
 
 
+def count_gloo_threads():
+    names = []
+    for thread in Path("/proc/self/task").glob("*"):
+        with suppress(OSError):  # it has just ended
+            names.append((thread / "comm").read_text())
+    print(f"gloo threads at exit: {sum('gloo_runloop' in name for name in names)}", flush=True)
+
+
 if __name__ == "__main__":
     name, _, value = sys.argv[1].partition("=")
     if change := {"--kill-rank": kill_rank, "--as-ranks": as_ranks}.get(name):
         change(*map(int, value.split(":")))
-    sys.exit(main(sys.argv[2 if change else 1 :]))
+        del sys.argv[1]
+    atexit.register(count_gloo_threads)
+    run()

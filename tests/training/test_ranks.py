@@ -6,7 +6,9 @@ import re
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 
 import pytest
 import torch
@@ -38,32 +40,22 @@ EXACT = ["--dropout=0", "--optimiser=sgd", "--learning-rate=0.05"]
 ENV = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 
 
-def start_nodes(words, nodes=1, ranks=2):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}"]
-    launcher += [f"--nproc-per-node={ranks // nodes}", "--master-addr=127.0.0.1"]
-    return [
-        subprocess.Popen(
-            [*launcher, f"--master-port={port}", f"--node-rank={node}", PROGRAM, *map(str, words)],
-            env=ENV,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        for node in range(nodes)
-    ]
-
-
-def torchrun(*words, **layout):
+def torchrun(*words, nodes=1, ranks=2):
     """Each node's exit status, and the output of all."""
-    nodes = start_nodes(words, **layout)
-    try:
-        output = "".join(node.communicate(timeout=180)[0] for node in nodes)
-    finally:
-        for node in nodes:
-            node.terminate()
-    return [node.returncode for node in nodes], output
+    with socket.socket() as reserved, ExitStack() as running:
+        # Bound but not listening: torchrun can take the port, and no other test is given it.
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        launcher = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}"]
+        launcher += [f"--nproc-per-node={ranks // nodes}", "--master-addr=127.0.0.1"]
+        launcher += [f"--master-port={reserved.getsockname()[1]}"]
+        started = []
+        for node in range(nodes):
+            command = [*launcher, f"--node-rank={node}", PROGRAM, *map(str, words)]
+            started.append(Popen(command, env=ENV, stdout=PIPE, stderr=STDOUT, text=True))
+            running.callback(started[-1].terminate)
+        output = "".join(node.communicate(timeout=180)[0] for node in started)
+    return [node.returncode for node in started], output
 
 
 def history(exp):
@@ -102,7 +94,9 @@ def test_two_ranks_match_one_process_on_the_same_global_batches(tmp_path, comman
 
     statuses, output = torchrun(*words, two)
     assert statuses == [0], output
-    assert output.count("Model of epoch") == output.count("Epoch 3") == 1
+    assert output.count("Model of epoch") == output.count("Epoch 3") == 1, output
+    # One that outlives Python aborts the rank, but only now and then.
+    assert output.count("gloo threads at exit: 0") == 2, output
     weights = [load_file(exp / "model.safetensors") for exp in (one, two)]
     torch.testing.assert_close(*weights, atol=1e-5, rtol=1e-4)
     for expected, row in zip(history(one), history(two), strict=True):
@@ -116,16 +110,17 @@ def test_two_ranks_match_one_process_on_the_same_global_batches(tmp_path, comman
 def test_a_killed_rank_ends_both_nodes_and_the_job_resumes_exactly(tmp_path, commands):
     words = [*commands["train-dnn"], "--dropout=0.2", "--checkpoint-minutes=0.00001"]
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    assert torchrun(*words, whole)[0] == [0]
+    statuses, output = torchrun(*words, whole)
+    assert statuses == [0], output
 
     for victim, epoch in (1, 2), (0, 3):
         statuses, output = torchrun(f"--kill-rank={victim}:{epoch}:3", *words, broken, nodes=2)
-        assert 0 not in statuses
-        assert f"Rank {1 - victim} lost its connection to another rank" in output
+        assert 0 not in statuses, output
+        assert f"Rank {1 - victim} lost its connection to another rank" in output, output
 
     statuses, output = torchrun(*words, broken, nodes=2)
     assert statuses == [0, 0], output
-    assert re.search(r"Resuming .* after 2\.\d+ epochs", output)
+    assert re.search(r"Resuming .* after 2\.\d+ epochs", output), output
     assert (broken / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
 
 
