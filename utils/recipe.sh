@@ -240,6 +240,13 @@ run_local() {
   logged "$python" -B "$recipe/local/$1" "${@:2}"
 }
 
+# Stages 6 and 11 need these, but a wrong name should show before any long work.
+import_pretrained_models() {
+  [ -z "$encoder" ] ||
+    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
+  [ -z "$rescore_lm" ] || asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm"
+}
+
 # copy_lm ARPA COPY: the ARPA file may be gzipped.
 copy_lm() {
   mkdir -p "${2%/*}"
@@ -293,17 +300,22 @@ on_exit() {
   fi
 }
 
+# end_stages N: leave the stages. False if they were only listed, or stopped before stage N.
+end_stages() {
+  ! $list || return 1
+  current_stage=
+  [ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
+  [ "$stop_stage" -lt "$1" ] || return 0
+  printf '\nStopped after stage %s. Run again without --stop-stage to continue.\n' "$stop_stage" >&2
+  return 1
+}
+
 # finish_recipe HEADING [SUGGESTION...]: say what to try next, and print the final result.
 finish_recipe() {
   local figures
-  $list && return
-  current_stage=
-  [ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
+  end_stages 9 || return 0
   drop_stale_results
-  if [ "$stop_stage" -lt 9 ]; then
-    printf '\nStopped after stage %s. Run again without --stop-stage to continue.\n' "$stop_stage" >&2
-    return
-  elif [ ! -s "$work_dir/RESULTS" ]; then
+  if [ ! -s "$work_dir/RESULTS" ]; then
     printf '\nNo system has a current score. Run again without --stage to make one.\n' >&2
     return
   fi

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154  # variables pass between run.sh and the files that it sources
-# Choosing among a run's systems on held-out speakers, then rescoring and exporting the best.
+# Scoring a run's systems, choosing among them on held-out speakers, rescoring and exporting.
 # recipe.sh sources this file.
 
 name_systems() {
@@ -23,6 +23,17 @@ cv_graph_of() {
 }
 feats_of() {
   if [ "$1" = "$exp/tri" ]; then echo "$data"; else echo "$feats"; fi
+}
+
+# decode_and_score MODEL CV_GRAPH TEST_GRAPH [DIR [SUFFIX]]: stage 9's commands, for another system.
+# It writes decode_cvSUFFIX and decode_testSUFFIX in DIR, which by default is MODEL.
+decode_and_score() {
+  local cv=${4:-$1}/decode_cv${5:-} test=${4:-$1}/decode_test${5:-}
+  asrtrain decode --config "$decode_config" "${jobs[@]}" "$2" "$1" "$(feats_of "$1")/cv" "$cv"
+  asrtrain tune-weights "$cv" "$data/cv/text"
+  asrtrain decode --config "$decode_config" --config "$cv/weights.conf" "${jobs[@]}" \
+    "$3" "$1" "$(feats_of "$1")/test" "$test"
+  asrtrain score --details "$test/scoring" "$data/test/text" "$test/text"
 }
 
 final_system() {

@@ -29,10 +29,7 @@ if stage 0 "Data"; then
 fi
 
 if stage 1 "Filterbank features"; then
-  if [ -n "$encoder" ]; then # for stage 6, but a wrong name should show before any long work
-    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
-  fi
-  [ -z "$rescore_lm" ] || asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm" # likewise
+  import_pretrained_models
   asrtrain make-fbank --config "$fbank_config" "${jobs[@]}" ${seed:+--seed "$seed"} "$data/train"
   for part in cv test; do # at the sample rate of the training set
     asrtrain make-fbank --config "$data/train/feats.conf" "${jobs[@]}" ${seed:+--seed "$seed"} \
@@ -61,14 +58,8 @@ if stage 5 "Decoding graphs"; then
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
   if $with_gmm_decode; then
-    dir=$exp/tri
-    asrtrain decode --config "$decode_config" "${jobs[@]}" \
-      "$dir/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
-    asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
-    asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-      "$dir/graph" "$dir" "$data/test" "$dir/decode_test"
-    asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
-    record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
+    decode_and_score "$exp/tri" "$exp/tri/graph_cv" "$exp/tri/graph"
+    record_result first "$exp/tri/decode_test" "$exp/tri/graph/HCLG.fst"
   fi
 fi
 
@@ -112,13 +103,8 @@ if stage 9 "Decoding, with weights chosen on held-out speakers"; then
     asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test_trigram.arpa" "$exp/tri" "$graph"
     asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv_trigram.arpa" "$exp/tri" "$cv_graph"
     for dir in "${networks[@]}"; do
-      cv=$dir/decode_cv_trigram test=$dir/decode_test_trigram
-      asrtrain decode --config "$decode_config" "${jobs[@]}" "$cv_graph" "$dir" "$feats/cv" "$cv"
-      asrtrain tune-weights "$cv" "$data/cv/text"
-      asrtrain decode --config "$decode_config" --config "$cv/weights.conf" "${jobs[@]}" \
-        "$graph" "$dir" "$feats/test" "$test"
-      asrtrain score --details "$test/scoring" "$data/test/text" "$test/text"
-      record_result first "$test" "$graph/HCLG.fst"
+      decode_and_score "$dir" "$cv_graph" "$graph" "$dir" _trigram
+      record_result first "$dir/decode_test_trigram" "$graph/HCLG.fst"
     done
   fi
 fi
@@ -129,12 +115,7 @@ if stage 10 "CTC model" with-ctc; then
     "$feats/train" "$feats/cv" "$dir"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
-  asrtrain decode --config "$decode_config" "${jobs[@]}" \
-    "$dir/graph_cv" "$dir" "$feats/cv" "$dir/decode_cv"
-  asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
-  asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-    "$dir/graph" "$dir" "$feats/test" "$dir/decode_test"
-  asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+  decode_and_score "$dir" "$dir/graph_cv" "$dir/graph"
   record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
 fi
 

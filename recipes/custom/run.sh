@@ -27,37 +27,19 @@ spelling_rules='' language='' encoding='' allow_commands='' import_config=''
 tiers='' transcript_ending='' speaker_characters='' align_only=false
 . "$root/utils/parse_options.sh"
 start_recipe "$@"
-require_paths corpus init test lexicon spelling_rules lm extra_text vocabulary import_config
+. "$recipe/local/flags.sh"
 
 # utils/recipe.sh declares the common flags, and describes the variables that the stages use.
-# ${array[@]+"${array[@]}"} is how bash 3.2 expands an array that may be empty.
-
-[ -z "$init" ] || $list || . "$recipe/local/check_init.sh"
-! $align_only || $list || . "$recipe/local/check_align_only.sh"
-reading=(${encoding:+--encoding "$encoding"} ${allow_commands:+"--allow-commands=$allow_commands"}
-  ${tiers:+"--tiers=$tiers"} ${transcript_ending:+"--transcript-ending=$transcript_ending"}
-  ${speaker_characters:+"--speaker-characters=$speaker_characters"})
-
-# Sets $speech to the data dir to train on, which differs if an utterance is over a minute long.
-find_speech() {
-  speech=$data/all
-  if [ -f "$data/all/utt2dur" ] && [ -f "$data/all/text" ] &&
-    awk '$2 > 60 { long = 1 } END { exit !long }' "$data/all/utt2dur"; then
-    speech=$data/segmented
-  fi
-}
-find_speech
 
 if stage 0 "Data"; then
   [ -n "$corpus" ] || die "Name your recordings with --corpus PATH. See --help."
-  import=(${import_config:+--config "$import_config"} ${reading[@]+"${reading[@]}"}
-    ${spelling_rules:+--spelling-rules "$spelling_rules"} ${language:+--language "$language"}
-    ${lexicon:+--lexicon "$lexicon"} ${init:+--model "$init"})
   asrtrain import-corpus ${import[@]+"${import[@]}"} "$corpus" "$data/all"
   find_speech
   if [ "$speech" != "$data/all" ]; then
     asrtrain segment-data "${jobs[@]}" ${lexicon:+--lexicon "$lexicon"} \
       ${allow_commands:+"--allow-commands=$allow_commands"} "${init:-none}" "$data/all" "$speech"
+  elif has_long_utterance "$speech"; then
+    echo "Utterances over a minute long stay whole here. A new --work-dir would cut them." >&2
   fi
   if [ -n "$test" ]; then
     asrtrain import-corpus ${import[@]+"${import[@]}"} --test-for "$data/all" "$test" "$data/test"
@@ -77,10 +59,7 @@ elif $align_only; then
 fi
 
 if stage 1 "Filterbank features"; then
-  if [ -n "$encoder" ]; then # for stage 6, but a wrong name should show before any long work
-    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
-  fi
-  [ -z "$rescore_lm" ] || asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm" # likewise
+  import_pretrained_models
   asrtrain make-fbank --config "$fbank_config" "${jobs[@]}" ${seed:+--seed "$seed"} "$data/train"
   for part in cv test; do # at the sample rate of the training set
     asrtrain make-fbank --config "$data/train/feats.conf" "${jobs[@]}" ${seed:+--seed "$seed"} \
@@ -95,13 +74,7 @@ if stage 2 "Lexicon and language models"; then
       "$exp/pretrained_lm/common_words.txt" "$data/train" "$data/lm/borrowed_words.txt"
     [ ! -s "$data/lm/borrowed_words.txt" ] || vocabulary+=("$data/lm/borrowed_words.txt")
   fi
-  lang_words=() lm_extras=(${extra_text[@]+"${extra_text[@]}"})
-  for file in ${vocabulary[@]+"${vocabulary[@]}"} ${extra_text[@]+"${extra_text[@]}"}; do
-    lang_words+=(--vocabulary "$file")
-  done
-  for file in ${vocabulary[@]+"${vocabulary[@]}"}; do
-    lm_extras+=(--vocabulary "$file")
-  done
+  list_extra_words
   asrtrain prepare-lang ${lexicon:+--lexicon "$lexicon"} ${lm:+--lm "$lm"} \
     ${lang_words[@]+"${lang_words[@]}"} "$data/train" "$data/cv" "$data/lang"
   # The weights are tuned with an LM that has not seen the text of cv.
@@ -130,14 +103,8 @@ if stage 5 "Decoding graphs"; then
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
   if $with_gmm_decode; then
-    dir=$exp/tri
-    asrtrain decode --config "$decode_config" "${jobs[@]}" \
-      "$dir/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
-    asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
-    asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-      "$dir/graph" "$dir" "$data/test" "$dir/decode_test"
-    asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
-    record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
+    decode_and_score "$exp/tri" "$exp/tri/graph_cv" "$exp/tri/graph"
+    record_result first "$exp/tri/decode_test" "$exp/tri/graph/HCLG.fst"
   fi
 fi
 
@@ -182,12 +149,7 @@ if stage 10 "CTC model" with-ctc; then
     "$feats/train" "$feats/cv" "$dir"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
-  asrtrain decode --config "$decode_config" "${jobs[@]}" \
-    "$dir/graph_cv" "$dir" "$feats/cv" "$dir/decode_cv"
-  asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
-  asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-    "$dir/graph" "$dir" "$feats/test" "$dir/decode_test"
-  asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+  decode_and_score "$dir" "$dir/graph_cv" "$dir/graph"
   record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
 fi
 

@@ -19,10 +19,7 @@ if stage 0 "Synthetic speech"; then
 fi
 
 if stage 1 "Filterbank features"; then
-  if [ -n "$encoder" ]; then # for stage 6, but a wrong name should show before any long work
-    asrtrain import-encoder --layer "$encoder_layer" "$encoder" "$feats/pretrained"
-  fi
-  [ -z "$rescore_lm" ] || asrtrain import-lm "$rescore_lm" "$exp/pretrained_lm" # likewise
+  import_pretrained_models
   asrtrain make-fbank --config "$fbank_config" "${jobs[@]}" ${seed:+--seed "$seed"} "$data/train"
   for part in cv test; do # at the sample rate of the training set
     asrtrain make-fbank --config "$data/train/feats.conf" "${jobs[@]}" ${seed:+--seed "$seed"} \
@@ -51,14 +48,8 @@ if stage 5 "Decoding graphs"; then
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$exp/tri" "$exp/tri/graph"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$exp/tri" "$exp/tri/graph_cv"
   if $with_gmm_decode; then
-    dir=$exp/tri
-    asrtrain decode --config "$decode_config" "${jobs[@]}" \
-      "$dir/graph_cv" "$dir" "$data/cv" "$dir/decode_cv"
-    asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
-    asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-      "$dir/graph" "$dir" "$data/test" "$dir/decode_test"
-    asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
-    record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
+    decode_and_score "$exp/tri" "$exp/tri/graph_cv" "$exp/tri/graph"
+    record_result first "$exp/tri/decode_test" "$exp/tri/graph/HCLG.fst"
   fi
 fi
 
@@ -103,12 +94,7 @@ if stage 10 "CTC model" with-ctc; then
     "$feats/train" "$feats/cv" "$dir"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
   asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
-  asrtrain decode --config "$decode_config" "${jobs[@]}" \
-    "$dir/graph_cv" "$dir" "$feats/cv" "$dir/decode_cv"
-  asrtrain tune-weights "$dir/decode_cv" "$data/cv/text"
-  asrtrain decode --config "$decode_config" --config "$dir/decode_cv/weights.conf" "${jobs[@]}" \
-    "$dir/graph" "$dir" "$feats/test" "$dir/decode_test"
-  asrtrain score --details "$dir/decode_test/scoring" "$data/test/text" "$dir/decode_test/text"
+  decode_and_score "$dir" "$dir/graph_cv" "$dir/graph"
   record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
 fi
 

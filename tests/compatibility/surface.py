@@ -31,8 +31,13 @@ OPTIONS = {
         "Recogniser": SearchOptions(),
     }.items()
 }
-# Users' wav.scp files name the first, and the recipes that they copied name the second.
-STORED_MODULES = ("asrtrain.corpus.as_wav", "asrtrain.scoring.results")
+# Users' wav.scp files name the first, and the recipes that they copied name the others.
+STORED_MODULES = (
+    "asrtrain.corpus.as_wav",
+    "asrtrain.lang.borrowed_words",
+    "asrtrain.scoring.final_system",
+    "asrtrain.scoring.results",
+)
 
 
 def recorded():

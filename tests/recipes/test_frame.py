@@ -85,6 +85,35 @@ def test_the_recipes_run_the_same_commands_from_stage_3():
     assert "train-dnn" in shared_stages("demo")
 
 
+def recipe_commands(name, *flags, cwd):
+    """The asrtrain commands that a recipe would run, which are not run."""
+    script = ROOT / "recipes" / name / "run.sh"
+    body = 'command() { echo "$*"; }; . "$0" "$@"'
+    done = run_script("bash", "-c", body, script, "--work-dir=work", *flags, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    return [re.sub(r" --log-file \S+", "", line) for line in done.stdout.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("long", "flags", "speech"),
+    [
+        ([], [], "all"),
+        (["all"], [], "segmented"),
+        (["all", "test"], ["--test=."], "segmented"),
+        (["all", "train"], [], "all"),  # as release 1.0.0 left them
+        (["all", "test"], [], "all"),
+    ],
+)
+def test_long_utterances_are_cut_unless_the_work_dir_has_used_them(tmp_path, long, flags, speech):
+    for part in "all", "train", "cv", "test":
+        (folder := tmp_path / "work/data" / part).mkdir(parents=True)
+        (folder / "text").write_text("a one\n")
+        (folder / "utt2dur").write_text(f"a {60.5 if part in long else 60}\n")
+    lines = recipe_commands("custom", "--corpus=.", "--stop-stage=0", *flags, cwd=tmp_path)
+    assert any("segment-data" in line for line in lines) == (speech == "segmented")
+    assert next(line for line in lines if "split-data" in line).split()[2] == f"work/data/{speech}"
+
+
 def test_a_failure_within_a_function_stops_the_recipe_and_shows_the_log(run, tmp_path):
     body = "work() { asrtrain score absent absent; echo on; }\nif stage 3 Work; then work; fi"
     done = run(body + COUNTING)

@@ -27,12 +27,7 @@ if stage 12 "Model folder, and the times of words and phones"; then
   asrtrain force-align ${reading[@]+"${reading[@]}"} "$work_dir/model" "$corpus" "$work_dir/aligned"
 fi
 
-$list && return
-current_stage=
-[ "$stages_run" -gt 0 ] || die "No stage runs from $stage to $stop_stage. See --list."
-if [ "$stop_stage" -lt 12 ]; then
-  printf '\nStopped after stage %s. Run again without --stop-stage to continue.\n' "$stop_stage" >&2
-else
+if end_stages 12; then
   printf '\nThe TextGrids are in %s. To align other recordings:\n' "$work_dir/aligned"
   printf '  %q force-align %q CORPUS OUT\n' "$program" "$work_dir/model"
 fi

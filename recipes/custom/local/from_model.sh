@@ -41,19 +41,11 @@ if stage 7 "The network, trained on"; then
   fi
 fi
 
-# decode_and_score MODEL CV_GRAPH TEST_GRAPH DIR
-decode_and_score() {
-  asrtrain decode --config "$decode_config" "${jobs[@]}" "$2" "$1" "$feats/cv" "$4/decode_cv"
-  asrtrain tune-weights "$4/decode_cv" "$data/cv/text"
-  asrtrain decode --config "$decode_config" --config "$4/decode_cv/weights.conf" "${jobs[@]}" \
-    "$3" "$1" "$feats/test" "$4/decode_test"
-  asrtrain score --details "$4/decode_test/scoring" "$data/test/text" "$4/decode_test/text"
-  record_result last "$4/decode_test" "$exp/words/graph/HCLG.fst"
-}
-
 if stage 9 "The old model and the new, on the same held-out speech"; then
   decode_and_score "$init" "$init/graph" "$init/graph" "$exp/old_model"
-  decode_and_score "$dnn" "$exp/words_cv/graph" "$exp/words/graph" "$dnn"
+  record_result last "$exp/old_model/decode_test" "$exp/words/graph/HCLG.fst"
+  decode_and_score "$dnn" "$exp/words_cv/graph" "$exp/words/graph"
+  record_result last "$dnn/decode_test" "$exp/words/graph/HCLG.fst"
   asrtrain compare "$data/test/text" "$exp/old_model/decode_test" "$dnn/decode_test"
 fi
 
