@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from asrtrain.nnet import winograd
 from asrtrain.nnet.options import LSTMS, TDNNS, NetworkOptions
 from asrtrain.nnet.own_network import OwnNetwork
 
@@ -121,9 +122,14 @@ class TdnnLayer(nn.Module):
         self.dropout = SequenceDropout(options.dropout)
 
     def forward(self, hidden: Tensor, steps: Tensor | None) -> Tensor:
-        image = zero_padding(self.norm(hidden), steps).unsqueeze(1).permute(0, 3, 1, 2)
-        change = self.convolution(image).permute(0, 2, 3, 1).squeeze(1)
+        change = self._convolve(zero_padding(self.norm(hidden), steps))
         return hidden + self.dropout(self.activation(change))
+
+    def _convolve(self, inputs: Tensor) -> Tensor:
+        layer = self.convolution
+        if self.training and layer.bias is not None and winograd.is_faster(inputs):
+            return winograd.convolve(inputs, layer.weight, layer.bias, layer.dilation[1])
+        return layer(inputs.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
 
 
 class Lstm(nn.Module):
@@ -187,7 +193,8 @@ class Conv2dSubsampling(nn.Module):
         planes, bins, _ = self.layout
         inputs = _pad_to_multiple(zero_padding(inputs, lengths), self.subsampling)
         image = inputs[..., : planes * bins].unflatten(2, (planes, bins)).transpose(1, 2)
-        image = self.first(image).contiguous(memory_format=torch.channels_last)
+        # Only a copy marks one plane as channels-last, whose backward pass is five times as fast.
+        image = self.first(image.clone(memory_format=torch.channels_last))
         image = self.activation(self.pool(image))
         steps = subsampled(lengths, self.subsampling)
         image = zero_padding(image.transpose(1, 2), steps).transpose(1, 2)

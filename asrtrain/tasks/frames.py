@@ -24,6 +24,7 @@ from asrtrain.loading.room_sounds import add_rooms
 from asrtrain.loading.splits import TrainAndCv, open_sets
 from asrtrain.model.model import Model
 from asrtrain.nnet.device_chunks import DeviceChunk
+from asrtrain.nnet.log_softmax import log_softmax_at
 from asrtrain.nnet.model import NetworkModel, NetworkSpec, write_kaldi_files
 from asrtrain.nnet.options import LSTMS, TDNNS
 from asrtrain.tasks.options import FrameOptions, WeightOptions
@@ -77,11 +78,10 @@ class CrossEntropy:
         pdfs, weights, lengths = batch.targets
         # Training saves the cost of masking: its padding is the utterance's own frames.
         logits = model(batch.inputs, None if model.training else lengths)
-        log_posteriors = logits.log_softmax(2, torch.promote_types(logits.dtype, torch.float32))
         step_weights = self._by_step(weights)
-        loss = -(log_posteriors.gather(2, self._by_step(pdfs)) * step_weights).sum()
+        loss = -(log_softmax_at(logits, self._by_step(pdfs)) * step_weights).sum()
         if model.training and self.label_smoothing:
-            uniform = -(log_posteriors.mean(2) * step_weights.sum(2)).sum()
+            uniform = -(logits.log_softmax(2, loss.dtype).mean(2) * step_weights.sum(2)).sum()
             loss = torch.lerp(loss, uniform, self.label_smoothing)
 
         frame_weights = weights
