@@ -1,7 +1,7 @@
-"""A pretrained encoder's states as features. torch is imported only when they are computed."""
+"""A pretrained encoder's states as features. A model folder's runs on onnxruntime."""
 
 import functools
-import pkgutil
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -12,9 +12,12 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import read_json, write_json
+from asrtrain.base.full_install import import_for
+from asrtrain.base.onnx_runtime import EXPORT_AGAIN, ONNX_FILE, open_session
 from asrtrain.base.options import option
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.features.extractor import Extractor, ExtractorOptions
+from asrtrain.jobs.options import usable_cores
 
 CARD_FILE = "encoder.json"
 ENCODER_FILES = ("config.json", "preprocessor_config.json", MODEL_FILE, CARD_FILE)
@@ -23,7 +26,7 @@ _KIND, _VERSION = "encoder", 1
 # Stored models were trained on the features that these give, so they must not change.
 # In seconds. States show their place in a window, so windows are about as long as utterances.
 _LONGEST_WINDOW, _SHORTEST_WINDOW, _PAUSE = 12.0, 4.0, 0.3
-_RMS = 0.05  # of each window, where full scale is 1
+RMS = 0.05  # of each window, where full scale is 1
 
 _loading = threading.Lock()
 
@@ -69,6 +72,7 @@ class EncoderOptions(ExtractorOptions):
     shift_samples: int = option(320, "samples for each frame", at_least=1)
     folder: Path = option(Path(), "where it lies", affects_result=False)
     device: str = option("cpu", "where it runs", affects_result=False)
+    exported: bool = option(False, "whether its ONNX form runs", affects_result=False)
 
     @classmethod
     def of(cls, folder: Path, device: str = "cpu") -> Self:
@@ -88,10 +92,16 @@ class EncoderOptions(ExtractorOptions):
             raise UserError(
                 f"{self.folder} has changed since its features were made. Make them again."
             )
-        return {f"encoder/{name}": self.folder / name for name in ENCODER_FILES}
+        names = (*ENCODER_FILES, *([ONNX_FILE] if self.exported else []))
+        return {f"encoder/{name}": self.folder / name for name in names}
 
     def within(self, model: Path, device: str) -> Self:
-        return replace(self, folder=model / "encoder", device=device)
+        folder = model / "encoder"
+        exported = (folder / ONNX_FILE).exists() and not device.startswith("cuda")
+        return replace(self, folder=folder, device=device, exported=exported)
+
+    def for_training(self) -> Self:
+        return replace(self, exported=False)
 
 
 class EncoderStates(Extractor):
@@ -136,10 +146,25 @@ class EncoderStates(Extractor):
             encode = _load(self.options)
         centred = window - window.mean(dtype=np.float64)
         level = max(float(centred.std()), 1e-3)
-        return encode((centred * (_RMS / level)).astype(np.float32), threads)
+        return encode((centred * (RMS / level)).astype(np.float32), threads)
 
 
 @functools.lru_cache(maxsize=1)
 def _load(options: EncoderOptions) -> Callable[..., Any]:
     """Jobs that are threads share one network."""
-    return pkgutil.resolve_name("asrtrain.nnet.encoders:Encoder")(options.folder, options.device)
+    if options.exported:
+        return _OnnxEncoder(options.folder / ONNX_FILE)
+    otherwise = "use the CPU" if (options.folder / ONNX_FILE).exists() else EXPORT_AGAIN
+    kind = import_for("asrtrain.nnet.encoders:Encoder", f"The encoder in {options.folder}", otherwise)
+    return kind(options.folder, options.device)
+
+
+class _OnnxEncoder:
+    """A session's threads are fixed. They are as many as torch would use."""
+
+    def __init__(self, path: Path) -> None:
+        given = os.environ.get("OMP_NUM_THREADS", "")
+        self._session = open_session(path, (given.isdecimal() and int(given)) or usable_cores())
+
+    def __call__(self, samples: np.ndarray, threads: int | None = None) -> np.ndarray:
+        return self._session.run(None, {"samples": samples})[0]

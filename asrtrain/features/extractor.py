@@ -81,6 +81,10 @@ class ExtractorOptions(ABC):
         """These options, for the `files` in a model folder."""
         return self
 
+    def for_training(self) -> Self:
+        """These options, without a model folder's short cuts, such as int8."""
+        return self
+
     def framing(self) -> dict[str, Any]:
         """The filterbank options that give frames at the same times as these features."""
         return {"frame_shift": 1000 * self.seconds_per_frame, "snip_edges": False}

@@ -8,6 +8,7 @@ computed once, and each clip attends to a sample of those.
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -42,7 +43,7 @@ class UnpaddedWhisper(WhisperEncoder):
         hidden, states = self._embedded(mel)[0], []
         for layer, padding in zip(self.layers, self.padding, strict=True):
             normal = layer.self_attn_layer_norm(hidden)
-            hidden = hidden + _attend(layer.self_attn, normal, padding[:, len(hidden) // _STRIDE :])
+            hidden = hidden + _attend(layer.self_attn, normal, padding[:, hidden.shape[0] // _STRIDE :])
             hidden = hidden + layer.fc2(F.gelu(layer.fc1(layer.final_layer_norm(hidden))))
             states.append(hidden)
         top = torch.stack(states[-math.ceil(_MIXED * len(states)) :])
@@ -53,12 +54,27 @@ class UnpaddedWhisper(WhisperEncoder):
         return hidden + self.embed_positions.weight[: hidden.shape[1]]
 
 
+def log_mel(samples: Tensor, preprocessor: Any) -> Tensor:
+    """[1, bins, frames], as from the preprocessor. The DFT is a convolution, which ONNX has."""
+    size = preprocessor.n_fft
+    basis = np.fft.rfft(np.diag(np.hanning(size + 1)[:-1])).T
+    filters = torch.from_numpy(preprocessor.mel_filters.T[:, :, None]).float()
+    padded = F.pad(samples[None, None], (size // 2, size // 2), mode="reflect")
+    real, imaginary = (
+        F.conv1d(padded, torch.from_numpy(part[:, None]).float(), stride=preprocessor.hop_length)
+        for part in (basis.real, basis.imag)
+    )
+    power = (real * real + imaginary * imaginary)[..., :-1]
+    levels = F.conv1d(power, filters).clamp(min=1e-10).log10()
+    return (torch.maximum(levels, levels.max() - 8) + 4) / 4
+
+
 def _attend(attention: Any, inputs: Tensor, padding: Tensor) -> Tensor:
     keys = torch.cat([attention.k_proj(inputs), padding[0]])
     values = torch.cat([attention.v_proj(inputs), padding[1]])
-    bias = F.pad(inputs.new_zeros(1, len(inputs)), (0, padding.shape[1]), value=math.log(_STRIDE))
+    bias = F.pad(inputs.new_zeros(1, inputs.shape[0]), (0, padding.shape[1]), value=math.log(_STRIDE))
     queries, keys, values = (
-        rows.view(1, len(rows), attention.num_heads, -1).transpose(1, 2)
+        rows.view(1, -1, attention.num_heads, attention.head_dim).transpose(1, 2)
         for rows in (attention.q_proj(inputs), keys, values)
     )
     attended = F.scaled_dot_product_attention(queries, keys, values, bias)

@@ -36,7 +36,10 @@ from asrtrain.steps.step import Step
 log = logging.getLogger(__name__)
 
 # By the part of a model folder. They are names, since a GMM needs no torch.
-_CONVERTERS = {NETWORK: "asrtrain.nnet.network_export:network_as_onnx"}
+_CONVERTERS = {
+    NETWORK: "asrtrain.nnet.network_export:network_as_onnx",
+    "encoder": "asrtrain.nnet.encoder_export:encoder_as_onnx",
+}
 _SAMPLED_UTTERANCES = 200
 _MUCH_DIGITAL_SILENCE = 0.02
 _LISTENED_TO, _MOSTLY = 20, 0.9  # utterances, and a share of them

@@ -48,7 +48,7 @@ def _features_of(model: Path, device: str) -> ExtractorOptions:
 
     if (model / CARD_FILE).exists():
         return EncoderOptions.of(model, device)
-    features = Model.load(model, device).folder.settings.features
+    features = Model.load(model, device).folder.settings.features.for_training()
     return replace(features, allow_downsample=True, allow_upsample=True)
 
 
