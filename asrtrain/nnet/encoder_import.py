@@ -8,7 +8,7 @@ import transformers
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.features.encoder import EncoderCard
 from asrtrain.nnet.encoders import FAMILIES
-from asrtrain.nnet.hub import Published, loading
+from asrtrain.nnet.hub import Published, loading, save_network
 
 _EXAMPLE = "openai/whisper-small"
 _NEEDS = (
@@ -53,6 +53,6 @@ class PublishedEncoder:
         )
 
     def save(self, folder: Path) -> None:
-        self._network.save_pretrained(folder, save_original_format=False, max_shard_size="100GB")
+        save_network(self._network, folder, save_original_format=False)
         self._preprocessor.save_pretrained(folder)
         self.card.write(folder)

@@ -1,5 +1,6 @@
 """A published model, by its name on the Hugging Face Hub or in a folder."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ import safetensors
 import transformers
 
 from asrtrain.base.errors import UserError
+from asrtrain.base.outputs import MODEL_FILE
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -68,3 +70,9 @@ def loading(source: str, needs: str) -> Iterator[None]:
     except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"Cannot load {source}: {reason} {needs}") from None
+
+
+def save_network(network: Any, folder: Path, **keywords: Any) -> None:
+    """In one file, which others may read if the umask says so: safetensors makes it private."""
+    network.save_pretrained(folder, max_shard_size="100GB", **keywords)
+    shutil.copymode(folder / "config.json", folder / MODEL_FILE)

@@ -12,7 +12,7 @@ from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import write_lines
 from asrtrain.model.rescoring import LmCard
 from asrtrain.nnet.causal_lm import CausalLm
-from asrtrain.nnet.hub import Published, loading
+from asrtrain.nnet.hub import Published, loading, save_network
 
 _EXAMPLE = "openai-community/gpt2"
 _NEEDS = "A language model needs its config.json, its tokeniser, and its weights as safetensors."
@@ -67,7 +67,7 @@ class PublishedLm:
         return np.allclose(together, alone, atol=0.01) and torch.allclose(first, second, atol=1e-4)
 
     def save(self, folder: Path) -> None:
-        self._network.half().save_pretrained(folder, max_shard_size="100GB")
+        save_network(self._network.half(), folder)
         self._tokeniser.save_pretrained(folder)
         self.card.write(folder)
         write_lines(folder / "common_words.txt", self._common_words())

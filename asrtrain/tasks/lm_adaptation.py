@@ -14,6 +14,7 @@ from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.lang.texts import Spelling
 from asrtrain.model.rescoring import lm_files
 from asrtrain.nnet.causal_lm import CausalLm
+from asrtrain.nnet.hub import save_network
 from asrtrain.tasks.options import AdaptationOptions
 from asrtrain.tasks.rnnlm.task import check_no_overlap, describe_perplexity, perplexities
 from asrtrain.tasks.text_batches import BOUNDARY_ID, TokenBatches, TokenText
@@ -79,5 +80,5 @@ def _export(network: Any, files: Sequence[Path], exp: Path) -> None:
     for name in network.all_tied_weights_keys:
         del halves[name]
     with tempfile.TemporaryDirectory(dir=exp, prefix=".") as folder:
-        network.save_pretrained(folder, state_dict=halves, max_shard_size="100GB")
+        save_network(network, Path(folder), state_dict=halves)
         Path(folder, MODEL_FILE).replace(exp / MODEL_FILE)

@@ -5,7 +5,7 @@ import logging
 import zlib
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import torch
 
@@ -19,8 +19,6 @@ from asrtrain.training.task import LossStats
 log = logging.getLogger(__name__)
 
 _SMOOTHING = 0.99
-
-
 _VERSION = 1
 _CHECKSUM_BYTES = 4
 
@@ -90,9 +88,10 @@ class Checkpoints:
         paths = self.paths()
         while paths:
             path = paths.pop()
-            content = path.read_bytes()
-            body, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-            if body and checksum == _checksum(body):
+            with path.open("rb") as file:
+                body = file.read(max(0, path.stat().st_size - _CHECKSUM_BYTES))
+                checksum = int.from_bytes(file.read(), "little")
+            if body and checksum == zlib.crc32(body):
                 state = torch.load(io.BytesIO(body), map_location="cpu", weights_only=True)
                 return check_format(state, path, "checkpoint", _VERSION)
             path.rename(path.with_suffix(".damaged"))
@@ -103,12 +102,11 @@ class Checkpoints:
         """Write a checkpoint. A failure costs only this one, so it is a warning."""
         earlier = self.paths()
         path = self._directory / f"{int(earlier[-1].stem) + 1 if earlier else 1:06}.pt"
-        body = io.BytesIO()
-        torch.save({"format": "asrtrain checkpoint", "version": _VERSION, **state}, body)
         try:
             with atomic_write(path, durable=True) as stream:
-                stream.write(body.getvalue())
-                stream.write(_checksum(body.getvalue()))
+                body: Any = _ChecksummedStream(stream)
+                torch.save({"format": "asrtrain checkpoint", "version": _VERSION, **state}, body)
+                body.finish()
         except OSError as error:
             message = "Cannot write %s: %s. A rerun would fall back to %s."
             log.warning(message, path, error.strerror, _newest(earlier))
@@ -122,8 +120,28 @@ class Checkpoints:
         return sorted(numbered, key=lambda path: int(path.stem))
 
 
-def _checksum(body: bytes) -> bytes:
-    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little")
+class _ChecksummedStream:
+    """Appends a CRC to what passes through, so that no second copy of the weights is in memory."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._checksum = stream, 0
+        self._error: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        self._checksum = zlib.crc32(data, self._checksum)
+        try:
+            if self._error is None:
+                self._stream.write(data)
+        except OSError as error:  # kept for later, since torch would turn it into a RuntimeError
+            self._error = error
+
+    def flush(self) -> None:
+        """`finish` is soon enough."""
+
+    def finish(self) -> None:
+        self.write(self._checksum.to_bytes(_CHECKSUM_BYTES, "little"))
+        if self._error is not None:
+            raise self._error
 
 
 def _newest(paths: list[Path]) -> str:

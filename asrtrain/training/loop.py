@@ -174,7 +174,10 @@ class Loop:
             learner.restore(state.kept)
             state.smoothed_loss = None
         else:
+            state.kept = {}  # freed first, as a large model's two snapshots would set the peak
             state.kept = learner.snapshot()
+            if decision.save and not learner.average.values:
+                state.best = state.kept["model"]  # the same weights, held and stored once
 
     def _export(self, decision: Decision, score: float) -> None:
         folders = [self.exp / "best"] if decision.save else []

@@ -72,6 +72,7 @@ def test_adapting_lowers_the_cost_that_rescoring_takes(tmp_path, kind):
     assert before["valid"]["loss"] == pytest.approx(lm.costs(held_out).sum() / tokens, abs=1e-3)
     assert after["valid"]["loss"] == pytest.approx(costs.sum() / tokens, abs=0.02)
     assert after["valid"]["loss"] < before["valid"]["loss"] - 1
-    assert [path.name for path in lm_files(tmp_path / "adapted")] == [
-        path.name for path in lm_files(tmp_path / "lm")
-    ]
+    files = [lm_files(tmp_path / name) for name in ("lm", "adapted")]
+    assert [path.name for path in files[0]] == [path.name for path in files[1]]
+    modes = {path.stat().st_mode for path in [*files[0], *files[1]]}
+    assert modes == {(tmp_path / "train").stat().st_mode}

@@ -7,6 +7,7 @@ import math
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from safetensors.torch import load_file
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.files import locked
+from asrtrain.training.checkpoints import Checkpoints
 from asrtrain.training.passes import evaluate
 from asrtrain.training.signals import Interrupted
 from tests.training.toy_task import Points, cross_entropy, network, run, scaling, signal_at
@@ -160,6 +162,16 @@ def test_damaged_checkpoints_fall_back(tmp_path, caplog, damage, count):
     assert re.search(r"000003.pt is damaged. Falling back to .*000002.pt", caplog.text)
     assert ("the start of training" in caplog.text) == (count == 2)
     assert weights(tmp_path / "b") == weights(tmp_path / "a")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_disk_that_fills_within_a_checkpoint_costs_only_that_one(tmp_path, caplog):
+    checkpoints = Checkpoints(tmp_path)
+    assert checkpoints.save({"weights": torch.ones(100_000)})
+    (tmp_path / ".000002.pt.partial").symlink_to("/dev/full")
+    assert not checkpoints.save({"weights": torch.zeros(100_000)})
+    assert "No space left on device" in caplog.text
+    assert checkpoints.load()["weights"].sum() == 100_000
 
 
 def test_a_full_disk_leaves_the_previous_checkpoint(tmp_path, caplog, monkeypatch):
