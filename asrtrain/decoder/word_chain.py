@@ -13,10 +13,8 @@ ANY_SOUND, PAUSE = -2, -1
 
 # Costs are at the acoustic scale, in nats.
 _BACKOFF_COST = 10.0
-_LOOP_WEIGHT = 1.0
 _ANY_SOUND_COST = 0.1  # for each step
 _DECOY_WORDS = 200
-_DECOY_SHARE = 1.0  # of what a wrong text loses to the loop, is made up to every text
 _DECOY_MEMORY = 0.5  # the weight of each block's estimate, against that of the next
 
 
@@ -45,7 +43,7 @@ class PhoneLoop(NamedTuple):
         pairs = np.concatenate([steps, leaps[optional[1:-1] == 1]])
         arcs, counts = np.unique(pairs, axis=0, return_counts=True)
         _, source = np.unique(arcs[:, 0], return_inverse=True)
-        costs = _LOOP_WEIGHT * np.log(np.bincount(source, counts)[source] / counts)
+        costs = np.log(np.bincount(source, counts)[source] / counts)
         sources, destinations = np.ascontiguousarray(arcs.T, np.int32)
         return cls(sources, destinations, costs.astype(np.float32), pause_columns)
 
@@ -82,7 +80,7 @@ class Decoy:
         columns = (self._columns % ratios.shape[1]).astype(np.uint32)
         self._loss = _DECOY_MEMORY * self._loss - _best_score(columns, self._leaps, ratios)
         self._steps = _DECOY_MEMORY * self._steps + np.count_nonzero(~in_pause)
-        ratios[~in_pause] += _DECOY_SHARE * max(self._loss, 0) / max(self._steps, 1)
+        ratios[~in_pause] += max(self._loss, 0) / max(self._steps, 1)
         ratios[:, ANY_SOUND] = -_ANY_SOUND_COST
 
 

@@ -31,7 +31,7 @@ _STAY_IN_PAUSE, _PAUSE_AFTER_WORD = 0.93, 0.2
 _LEAVE_TEXT, _JOIN_TEXT, _START_OUTSIDE = 1e-6, 1e-3, 1e-3
 
 
-class Excerpt(NamedTuple):
+class RecordingEnd(NamedTuple):
     """The start of a recording, or its end backwards.
 
     The first column of `frames` is loudness. `words` has the units of more words than they hold.
@@ -50,7 +50,7 @@ class _Chain(NamedTuple):
     leap: np.ndarray  # over a pause
 
 
-def locate_words(excerpts: Sequence[Excerpt], phones_a_frame: float) -> list[np.ndarray]:
+def locate_words(excerpts: Sequence[RecordingEnd], phones_a_frame: float) -> list[np.ndarray]:
     """For each frame of each excerpt, the position of its word, or NOWHERE if that is unsure."""
     size = 1 + max(unit for _, words in excerpts for word in words for unit in word)
     bigrams = np.zeros((size, size))

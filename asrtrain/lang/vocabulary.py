@@ -50,10 +50,6 @@ def phone_set_of(lexicon: Lexicon) -> PhoneSet:
     return PhoneSet.of(phone for phones in sequences for phone in phones)
 
 
-def spelt_lexicon(words: Iterable[str], letters: PhoneSet, case: Case) -> Lexicon:
-    return letter_pronouncer(Spelling(case), case, letters.speech).pronounce(words)
-
-
 def restricted(lexicon: Lexicon, phone_set: PhoneSet) -> Lexicon:
     """The pronunciations that a model with these phones can score."""
     names = {phone: phone for phone in phone_set.speech + phone_set.silence}

@@ -21,6 +21,10 @@ _AS_POWER = {"use-log-fbank": False, "dither": 0, "subtract-mean": False}
 def add_rooms(examples: Examples, options: RoomOptions) -> dict[str, str]:
     """Returns the fingerprints of the user's sounds."""
     data, folders = examples.data, (options.noises, options.room_responses)
+    if options.noises and not options.noise_chance:
+        raise UserError("--noises has no effect while --noise-chance is 0. Raise that.")
+    if options.room_responses and not options.reverb_chance:
+        raise UserError("--room-responses has no effect while --reverb-chance is 0. Raise that.")
     made_with = data.type.options.essentials() if data.type.options else {}
     is_log_fbank = examples.pipeline.options.feature_kind == "fbank" and (
         made_with.get("use-log-fbank", True) and not made_with.get("use-energy")

@@ -1,7 +1,6 @@
 """The units of a GMM or a frame-level network: pdfs, which graphs name by transition ids."""
 
 import logging
-from collections.abc import Collection
 from pathlib import Path
 
 from asrtrain.base.errors import UserError
@@ -13,13 +12,11 @@ from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.graph.open_vocabulary import OpenGraph, build_open_lg
 from asrtrain.hmm.transitions import TransitionModel, word_segments
 from asrtrain.hmm.tree import Tree
-from asrtrain.lang import vocabulary
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.lexicon import Lexicon
-from asrtrain.lang.phone_set import PhoneSet, is_disambiguation, read_phone_symbols, with_positions
+from asrtrain.lang.phone_set import is_disambiguation, read_phone_symbols
 from asrtrain.lang.vocabulary import is_spelt
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.model.units import Speller, Units, WordFinder
+from asrtrain.model.units import Units, WordFinder
 from asrtrain.tables.symbols import SymbolTable
 
 log = logging.getLogger(__name__)
@@ -85,21 +82,6 @@ class HmmUnits(Units):
 
     def are_letters(self, lang: LangDir) -> bool:
         return is_spelt(lang)
-
-    def speller(self, lang: LangDir) -> Speller:
-        letters = PhoneSet.read(lang.path / "phones.txt")
-
-        def spell(word: str) -> tuple[int, ...] | None:
-            for units in vocabulary.spelt_lexicon([word], letters, lang.case).get(word, ()):
-                if set(units) <= set(letters.speech):
-                    return tuple(map(lang.phones.id_of, with_positions(units)))
-            return None
-
-        return spell
-
-    def spelt_lexicon(self, lang: LangDir, words: Collection[str]) -> Lexicon:
-        letters = PhoneSet.read(lang.path / "phones.txt")
-        return vocabulary.restricted(vocabulary.spelt_lexicon(words, letters, lang.case), letters)
 
     def _file(self, name: str) -> Path:
         if not (self.path / name).is_file():

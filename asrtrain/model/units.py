@@ -1,7 +1,7 @@
 """What a model's outputs stand for, and all that follows from that: graphs, aligner, word times."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,10 @@ from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.graph.open_vocabulary import OpenGraph
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.lexicon import Lexicon
 from asrtrain.lm.ngrams import NgramModel
 
 # From a path's input labels, and the seconds in a step, to each word's (first step, steps).
 WordFinder = Callable[[np.ndarray, float], list[tuple[int, int]]]
-# From a word to its pronunciation as `pronounceable` would give it, if it can be spelt.
-Speller = Callable[[str], tuple[int, ...] | None]
 
 
 class Units(ABC):
@@ -66,11 +63,3 @@ class Units(ABC):
     @abstractmethod
     def are_letters(self, lang: LangDir) -> bool:
         """Whether any word has a pronunciation: its spelling."""
-
-    @abstractmethod
-    def speller(self, lang: LangDir) -> Speller:
-        """For units that are letters."""
-
-    @abstractmethod
-    def spelt_lexicon(self, lang: LangDir, words: Collection[str]) -> Lexicon:
-        """For units that are letters: the entries that add these words to a lang dir."""

@@ -14,7 +14,7 @@ from asrtrain.features.gain import amplified
 from asrtrain.features.options import FbankOptions
 from asrtrain.features.transforms import add_deltas, cepstra, moving_mean
 from asrtrain.features.vad import EnergyVad, Frames
-from asrtrain.gmm.long_flat_start import FRAME_SECONDS, NOWHERE, Excerpt, locate_words
+from asrtrain.gmm.long_flat_start import FRAME_SECONDS, NOWHERE, RecordingEnd, locate_words
 from asrtrain.lang.lang_dir import LangDir
 from asrtrain.runtime.segments import Segment, with_margins
 from asrtrain.runtime.sentences import find_sentences
@@ -29,12 +29,12 @@ _LONGEST_PAUSE = 3.0
 _SPARE_TEXT, _MOST_UNSURE, _LEAST_PASSAGE = 50, 2, 8
 
 
-class _End(NamedTuple):
+class _Source(NamedTuple):
     """Everything here runs backwards if `direction` is -1."""
 
     utt: Utterance
     direction: int
-    excerpt: Excerpt
+    excerpt: RecordingEnd
     times: np.ndarray  # of the excerpt's frames
 
 
@@ -60,8 +60,8 @@ def first_segments(
             frames, times = _coarse_frames(vad, samples)
             if len(frames):
                 text = [word[::direction] for word in words[::direction][:count]]
-                excerpt = Excerpt(frames[::direction], text)
-                ends.append(_End(utt, direction, excerpt, start + times[::direction]))
+                excerpt = RecordingEnd(frames[::direction], text)
+                ends.append(_Source(utt, direction, excerpt, start + times[::direction]))
                 rates.append(sum(map(len, words)) * length / whole / len(frames))
     if not ends:
         return []
@@ -89,7 +89,7 @@ def _coarse_frames(vad: EnergyVad, samples: np.ndarray) -> tuple[np.ndarray, np.
     return coarse, frames.numbers[: count * group : group] * shift
 
 
-def _passages(end: _End, positions: np.ndarray) -> Iterator[list[TimedWord]]:
+def _passages(end: _Source, positions: np.ndarray) -> Iterator[list[TimedWord]]:
     """Runs of words that were found in a row. A few that are unsure may lie within one."""
     text, sure = end.utt.words or (), positions != NOWHERE
     positions, times = positions[sure][:: end.direction], end.times[sure][:: end.direction]

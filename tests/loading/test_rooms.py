@@ -92,3 +92,7 @@ def test_a_users_sounds_are_never_ignored(tmp_path):
     examples = open_examples(make_frame_corpus(tmp_path).train, PipelineOptions())
     with pytest.raises(UserError, match="need log filterbanks from make-fbank"):
         add_rooms(examples, RoomOptions(noise_chance=1, noises=tmp_path))
+    with pytest.raises(UserError, match="--noise-chance is 0"):
+        add_rooms(examples, RoomOptions(reverb_chance=1, noises=tmp_path))
+    with pytest.raises(UserError, match="--reverb-chance is 0"):
+        add_rooms(examples, RoomOptions(noise_chance=1, room_responses=tmp_path))

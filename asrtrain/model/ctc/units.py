@@ -1,7 +1,6 @@
 """The units of a CTC network: tokens."""
 
 import logging
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +12,15 @@ from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.graph.open_vocabulary import OpenGraph
 from asrtrain.lang.lang_dir import LangDir
-from asrtrain.lang.lexicon import Lexicon
-from asrtrain.lang.phone_set import PhoneSet
 from asrtrain.lm.ngrams import NgramModel
 from asrtrain.model.ctc.aligner import CtcAligner, word_spans
 from asrtrain.model.ctc.graph import (
     build_ctc_graph,
     build_open_ctc_graph,
     in_tokens,
-    nearest_letters,
 )
 from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE, Tokens, collapse
-from asrtrain.model.units import Speller, Units, WordFinder
+from asrtrain.model.units import Units, WordFinder
 
 log = logging.getLogger(__name__)
 
@@ -96,16 +92,3 @@ class CtcUnits(Units):
 
     def are_letters(self, lang: LangDir) -> bool:
         return self.tokens.units == "letters"
-
-    def speller(self, lang: LangDir) -> Speller:
-        def spell(word: str) -> tuple[int, ...] | None:
-            letters = nearest_letters(word, self.tokens)
-            known = letters and all(map(self.tokens.knows, letters))
-            return self.tokens.encode(letters) if known else None
-
-        return spell
-
-    def spelt_lexicon(self, lang: LangDir, words: Collection[str]) -> Lexicon:
-        """Any phone will do, since `pronounceable` spells a lang dir's words itself."""
-        phone = PhoneSet.read(lang.path / "phones.txt").speech[:1]
-        return {word: {phone: 1.0} for word in words}
