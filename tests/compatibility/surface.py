@@ -54,7 +54,7 @@ def broken(facts):
 
 
 def trains(owner):
-    return owner.startswith("train-") or owner in ("pretrain", "fit")
+    return owner.startswith("train-") or owner in ("pretrain", "adapt-lm", "fit")
 
 
 def documented_attributes():

@@ -20,6 +20,7 @@ NOT_RUN = {
     ("README", "recipes/demo/run.sh"): ".ci/run runs the demo and the tests",
     ("README", "On synthetic speech"): OUTPUT,
     ("architecture", "audio + text"): NOTATION,
+    ("choosing", "recipes/custom/run.sh"): OWN_RECIPE,
     ("clusters", "CMD JOB="): NOTATION,
     ("clusters", "recipes/custom/run.sh"): "needs a cluster with GPUs",
     ("data", "path;speaker"): NOTATION,
