@@ -273,7 +273,7 @@ def test_a_text_grid_that_is_cut_short_anywhere_is_refused(tmp_path, mode):
     lines = path.read_text().strip().splitlines()
     for count in range(len(lines)):
         path.write_text("\n".join(lines[:count]))
-        with pytest.raises(UserError):
+        with pytest.raises(UserError, match=r"not a TextGrid|cut short"):
             read_transcript(path, "utf-8")
 
 

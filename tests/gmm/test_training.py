@@ -233,6 +233,7 @@ def test_kaldi_reads_the_model_and_aligns_alike(toy, tmp_path, kaldi):
         theirs = aligner(lang.word_ids(toy.made[key][0]), likes).labels
         assert np.array_equal(ours[key], theirs)
     theirs = dict(read_table(f"ark:{tmp_path}/theirs", INT_VECTOR))
+    assert ours.keys() == theirs.keys() != set()
     assert all(np.array_equal(ids, theirs[key]) for key, ids in ours.items())
     lines = kaldi("ali-to-phones --write-lengths ali/final.mdl ark:ours ark,t:-", cwd=tmp_path)
     for line, (key, ids) in zip(lines.splitlines(), ours.items(), strict=True):

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from asrtrain import UserError
 from asrtrain.jobs.arrays import cancellable, run_jobs, split_evenly
@@ -77,7 +78,11 @@ def test_a_warning_reaches_the_caller(options, tmp_path, caplog):
 @both_ways
 def test_blas_has_one_thread(options, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
-    assert set(run_jobs(workers.blas_threads, [{}], options, tmp_path, "blas")[0]) <= {1}
+    with threadpool_limits(2, "blas"):
+        if not (outside := workers.blas_threads()):
+            pytest.skip("threadpoolctl does not know this BLAS")
+        assert set(outside) == {2}
+        assert set(run_jobs(workers.blas_threads, [{}], options, tmp_path, "blas")[0]) == {1}
 
 
 @pytest.mark.parametrize("name", ["it's(é);$HOME&JOB", "a b $HOME `x` \\", 'say "it\'s" $HOME'])

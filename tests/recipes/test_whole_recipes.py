@@ -188,4 +188,6 @@ def test_the_examples_of_the_page_on_writing_a_recipe(synthetic, recordings, tmp
     (tmp_path / "work/exp/dnn").symlink_to("mono")
     flags = ["--work-dir", "work", "--stage", "13", "--with-nbest", "true"]
     assert run_script(run_sh, *flags, cwd=tmp_path).returncode == 0
-    assert (tmp_path / "work/exp/dnn/nbest_test/text").read_text()
+    lists = read_transcripts(tmp_path / "work/exp/dnn/nbest_test/text")
+    best = read_transcripts(tmp_path / "work/exp/dnn/decode_test/text")
+    assert {key: lists[f"{key}-1"] for key in best} == best != {}

@@ -76,7 +76,7 @@ def test_a_decode_shows_its_errors_and_sound_as_text_and_pictures(tmp_path, gmm)
     assert "fine" not in page.texts
     assert [tag for tag, _ in page.elements if tag in ("script", "link", "unk")] == ["script"]
     links = [x[key] for _, x in page.elements for key in ("src", "href") if key in x]
-    assert all(link.startswith(("data:", "#")) for link in links)
+    assert links and all(link.startswith(("data:", "#")) for link in links)
 
     (picture,) = page.images("png")
     brightness = imread(io.BytesIO(picture))[..., :3].sum(2)

@@ -125,7 +125,8 @@ def test_a_folders_network_builds_a_lost_graph_again(work, model, tmp_path, dama
     damage(copy / "graph")
     asrtrain.make_graph(*export_arguments(work)[2:4], copy / "network", copy / "graph")
     assert (copy / "graph/HCLG.fst").read_bytes() == (model / "graph/HCLG.fst").read_bytes()
-    assert asrtrain.Recogniser(copy).sample_rate == 16000
+    said = work.held_out[0]
+    assert asrtrain.Recogniser(copy).transcribe(said.path).text.split() == said.words
 
 
 def test_nothing_is_trained_or_aligned_into_a_model_folder(work, model, tmp_path):

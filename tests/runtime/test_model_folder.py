@@ -65,12 +65,14 @@ def test_a_network_with_streams_is_refused(work, tmp_path):
 def test_a_network_from_the_users_file_travels_with_the_model(work, tmp_path):
     _, *rest, train = export_arguments(work)
     (source := tmp_path / "mine.py").write_text("from torch.nn import Linear as Net\n")
-    options = {"network": f"{source}:Net", "max_epochs": 1, "threads": 1}
+    options = {"network": f"{source}:Net", "max_epochs": 2, "threads": 1, "window": 1}
+    options |= {"left_context": 2, "right_context": 2, "warmup_steps": 0, "minibatch_size": 256}
     asrtrain.train_dnn(train, "none", work.folder / "mono", tmp_path / "dnn", **options)
     asrtrain.export_model(tmp_path / "dnn", *rest, train, tmp_path / "model")
     source.unlink()
     assert not any(bytes(tmp_path) in each for each in contents(tmp_path / "model").values())
-    assert asrtrain.Recogniser(tmp_path / "model").transcribe(work.held_out[0].path).duration > 0
+    said = [word for each in work.held_out[:8] for word in each.words]
+    assert count_errors(said, heard(tmp_path / "model", work.held_out[:8])).rate < 0.2
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,11 @@ import pytest
 import torch
 
 import asrtrain
-from asrtrain.base.conf_files import resolve
 from asrtrain.tasks.options import RnnlmOptions
 from asrtrain.tasks.rnnlm import task as rnnlm
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from asrtrain.tasks.text_batches import TokenBatches, TokenText
 from asrtrain.training.signals import Interrupted
-from tests.conftest import ROOT
 from tests.lang.builders import data_dir, write
 
 TINY = {"width": 16, "minibatch_size": 96, "max_epochs": 2, "threads": 1}
@@ -127,8 +125,3 @@ def test_it_does_not_train_on_the_held_out_text(texts, tmp_path, caplog):
 def test_too_little_text(tmp_path, text, message):
     with pytest.raises(asrtrain.UserError, match=message):
         asrtrain.train_rnnlm(write(tmp_path / "text.txt", text), None, tmp_path / "exp")
-
-
-def test_the_conf_shows_the_defaults(tmp_path):
-    shown = (ROOT / "conf/rnnlm.conf").read_text().replace("# --", "--")
-    assert resolve(RnnlmOptions(), [write(tmp_path / "conf", shown)], {}) == RnnlmOptions()

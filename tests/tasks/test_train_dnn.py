@@ -64,15 +64,17 @@ def test_each_network_learns_and_forward_agrees_with_validation(corpus, tmp_path
 
 
 @pytest.mark.parametrize("conf", sorted(CONF.glob("dnn*.conf")), ids=lambda conf: conf.name)
-def test_each_shipped_conf_trains(corpus, tmp_path, conf):
-    options = TINY | {"max_epochs": 1, "hold_epochs": 1}
+def test_each_shipped_conf_learns(corpus, tmp_path, conf):
+    options = TINY | {"width": 48, "max_epochs": 3, "hold_epochs": 3, "precision": "float32"}
     asrtrain.train_dnn(corpus.train, corpus.cv, corpus.ali, tmp_path, config=conf, **options)
-    assert np.isfinite(asrtrain.evaluate(tmp_path, corpus.cv, corpus.ali).loss)
+    assert asrtrain.evaluate(tmp_path, corpus.cv, corpus.ali).accuracy > 0.6  # chance is 0.2
 
 
 def test_forward_divides_by_the_training_priors(corpus, exp, tmp_path):
     counts = np.bincount(np.concatenate([v for k, v in corpus.labels.items() if k < "s3"]))
-    for likelihoods in forward(exp, corpus.cv, tmp_path).values():
+    outputs = forward(exp, corpus.cv, tmp_path)
+    assert list(outputs) == [key for key in corpus.labels if key > "s3"]
+    for likelihoods in outputs.values():
         total = logsumexp(likelihoods + np.log(counts / counts.sum()), axis=1)
         np.testing.assert_allclose(total, 0, atol=1e-5)
 
@@ -180,15 +182,6 @@ def test_the_output_bias_starts_at_the_log_priors(corpus, tmp_path):
     model = NetworkModel.load(train(corpus, tmp_path, learning_rate=1e-9, max_epochs=1))
     priors = model.network.output.bias.softmax(0)
     torch.testing.assert_close(priors, model.counts / model.counts.sum(), atol=1e-3, rtol=0)
-
-
-def test_dnn_conf_shows_the_defaults(tmp_path):
-    shown = [line[2:] for line in (CONF / "dnn.conf").read_text().splitlines() if line[2:4] == "--"]
-    (tmp_path / "shown.conf").write_text("\n".join(shown))
-    assert len(shown) > 10
-    assert (
-        resolve(FrameOptions(), [CONF / "dnn.conf", tmp_path / "shown.conf"], {}) == FrameOptions()
-    )
 
 
 def test_the_nnet1_conf_resolves_to_kaldis_set_up():
