@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.signal import fftconvolve
 
 from asrtrain.features.mel import mel_scale
 from asrtrain.loading.options import RoomOptions
@@ -62,7 +61,7 @@ class Rooms:
             response /= response.sum(axis=0)
             response[0] += math.exp(_NATS_PER_DB * rng.uniform(*_DIRECT_TO_REVERBERANT_DB))
         response = response / response.sum(axis=0).mean()
-        tail = fftconvolve(power, response[1:], axes=0)[: len(power) - 1].clip(min=0)
+        tail = _convolved(power, response[1:])[: len(power) - 1].clip(min=0)
         result = power * response[0]
         result[1:] += tail * _flutter(tail.shape, rng)
         return result
@@ -96,6 +95,12 @@ class Rooms:
 
 def _power(features: np.ndarray) -> np.ndarray:
     return np.exp(features - features.max(), dtype=np.float64)
+
+
+def _convolved(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Column by column. scipy.signal has this, but takes most of a second to import."""
+    size = 1 << (len(first) + len(second)).bit_length()
+    return np.fft.irfft(np.fft.rfft(first, size, 0) * np.fft.rfft(second, size, 0), size, 0)
 
 
 def _steady(shape: tuple[int, ...], shift: float, rng: Rng) -> np.ndarray:

@@ -1,11 +1,14 @@
-"""The precision that suits a device, its random state, and the memory used."""
+"""The precision that suits a device, its random state, and its memory."""
 
+import ctypes
 import resource
 import sys
 
 import torch
 
 from asrtrain.nnet.device import has_fast_bfloat16
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -31,6 +34,13 @@ def restore_random_state(state: dict[str, torch.Tensor], device: torch.device) -
     torch.set_rng_state(state["cpu"])
     if device.type == "cuda" and "cuda" in state:
         torch.cuda.set_rng_state(state["cuda"], device)
+
+
+def keep_freed_memory() -> None:
+    """glibc would give a step's tensors back to the system, and the next step fault them in."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def peak_memory(device: torch.device) -> dict[str, int]:

@@ -15,6 +15,7 @@ import torch
 from asrtrain.base.errors import UserError
 from asrtrain.base.seeds import seeded
 from asrtrain.training import schedules
+from asrtrain.training.busy_cores import SpinControl
 from asrtrain.training.checkpoints import Checkpoints, RunState
 from asrtrain.training.hardware import peak_memory, random_state, restore_random_state
 from asrtrain.training.learner import Learner, cpu_copy
@@ -50,6 +51,7 @@ class Loop:
         self.monitor = Monitor(task, options, exp, provenance, device, ranks)
         self.checkpoints = Checkpoints(exp / "checkpoints")
         self.signals = Signals(ranks)
+        self.spin = SpinControl(device)
         self.state = RunState(schedules.start(self.schedule_options, None))
         self._clock = self._saved_at = time.monotonic()
 
@@ -121,11 +123,15 @@ class Loop:
         self.learner.stopwatch.lap("update")
         if self.learner.steps % _DIVERGENCE_CHECK_STEPS == 0 and self._has_diverged():
             return True
-        self.signals.check()
+        self._between_batches()
         if time.monotonic() >= self._saved_at + 60 * self.options.checkpoints.checkpoint_minutes:
             self.save()
             self.learner.stopwatch.restart()
         return False
+
+    def _between_batches(self) -> None:
+        self.signals.check()
+        self.spin.check()
 
     def _has_diverged(self) -> bool:
         exploded = self.state.has_exploded(self.schedule_options.max_loss_growth)
@@ -143,7 +149,7 @@ class Loop:
     def _evaluate(self, source: BatchSource | None, epoch: int) -> Metrics:
         if source is None:
             return {}
-        task, check = self.task, self.signals.check
+        task, check = self.task, self._between_batches
         return evaluate(
             task.model, task.objective, source, self.device, task.summarise, epoch, check
         )

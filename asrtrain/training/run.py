@@ -22,7 +22,7 @@ from asrtrain.base.stops import handling_stops
 from asrtrain.nnet.device import choose_device
 from asrtrain.training.checkpoints import Checkpoints
 from asrtrain.training.gradient_check import check_gradient
-from asrtrain.training.hardware import peak_memory
+from asrtrain.training.hardware import keep_freed_memory, peak_memory
 from asrtrain.training.loop import Loop
 from asrtrain.training.monitor import advise_after_training, advise_before_training
 from asrtrain.training.options import TrainingOptions
@@ -59,6 +59,7 @@ def prepare(options: TrainingOptions) -> torch.device:
         torch.cuda.set_device(device)
     if options.hardware.threads is not None:
         torch.set_num_threads(options.hardware.threads)
+    keep_freed_memory()
     torch.manual_seed(seeded(options.seed, "weights").integers(1 << 63))
     return device
 
@@ -203,7 +204,7 @@ def _run(
     if options.monitoring.check_gradient:
         batch = partial(first_batch, task.train, 1, device)
         ranks.run_on_main(lambda: check_gradient(task, batch(), options.seed))
-    with closing(loop.monitor), handling_stops(loop.signals.handle):
+    with closing(loop.monitor), closing(loop.spin), handling_stops(loop.signals.handle):
         if checkpoint is not None:
             loop.resume(checkpoint)
             log.info("Resuming %s after %.4g epochs.", exp, loop.state.epochs_done)

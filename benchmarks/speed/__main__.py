@@ -11,7 +11,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import decoding, features, gmm, loader, scaling, scoring, startup, trainer
+from benchmarks.speed import (
+    decoding,
+    features,
+    gmm,
+    loader,
+    releases,
+    scaling,
+    scoring,
+    startup,
+    step,
+    trainer,
+)
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.processes import use_kaldi_and_this_checkout
 from benchmarks.speed.table import print_rows
@@ -25,8 +36,9 @@ COMPARISONS = {
     "scoring": scoring.rows,
     "startup": startup.rows,
 }
-STAGES = COMPARISONS | scaling.STAGES
-GROUPS = {"kaldi": list(COMPARISONS), "scaling": list(scaling.STAGES)}
+NETWORK = {"step": step.rows, "busy": step.busy_rows}
+STAGES = COMPARISONS | NETWORK | {"releases": releases.rows} | scaling.STAGES
+GROUPS = {"kaldi": list(COMPARISONS), "network": list(NETWORK), "scaling": list(scaling.STAGES)}
 NEED_A_RECIPE = {"decoding", "startup"}
 
 
@@ -38,9 +50,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     groups = "; ".join(f"{name} is {', '.join(stages)}" for name, stages in GROUPS.items())
-    add("stages", nargs="*", metavar="STAGE", help=f"{groups} (default: kaldi)")
+    add("stages", nargs="*", metavar="STAGE", help=f"{groups}; releases (default: kaldi)")
     add("--an4", type=Path, help="the folder of AN4 that holds etc and wav")
     add("--recipe", type=Path, help="a finished recipe's work dir, for decoding and startup")
+    add("--release", type=Path, help="the source tree of another release, for releases")
     add("--network", default="exp/dnn", help="the network within it (default: %(default)s)")
     add("--rounds", type=int, default=3, help="turns for each side (default: %(default)s)")
     add("--size", type=float, default=1.0, help="a factor on all amounts of speech, for trials")
@@ -55,6 +68,8 @@ def parse_arguments() -> argparse.Namespace:
         needed = "recipe" if stage in NEED_A_RECIPE else "an4"
         if not ((path := getattr(given, needed)) and path.is_dir()):
             parser.error(f"the stage {stage} needs a directory as --{needed}")
+    if "releases" in given.stages and not (given.release and (given.release / "recipes").is_dir()):
+        parser.error("the stage releases needs the source tree of another release as --release")
     return given
 
 
@@ -66,6 +81,7 @@ def main() -> None:
             work=Path(given.work or scratch).resolve(),
             an4_corpus=given.an4 and given.an4.resolve(),
             recipe=given.recipe and given.recipe.resolve(),
+            release=given.release and given.release.resolve(),
             network=given.network,
             rounds=given.rounds,
             size=given.size,

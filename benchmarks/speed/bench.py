@@ -16,6 +16,7 @@ class Bench:
     work: Path
     an4_corpus: Path
     recipe: Path
+    release: Path
     network: str
     rounds: int
     size: float

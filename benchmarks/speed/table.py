@@ -30,7 +30,7 @@ class Row:
     other: str
     ratio: str
     target: str
-    met: bool
+    met: bool | str  # empty without a target
     memory: str
     check: Check
 
