@@ -16,6 +16,7 @@ __version__ = "1.0.0"
 # At run time each is imported on first use, so that `import asrtrain` does not wait for torch.
 if TYPE_CHECKING:
     from asrtrain.decoder.word_times import TimedWord as TimedWord
+    from asrtrain.runtime.live.stream import LiveStream as LiveStream
     from asrtrain.runtime.recogniser import Recogniser as Recogniser
     from asrtrain.runtime.transcripts import Transcript as Transcript
     from asrtrain.scoring.errors import ErrorCounts as ErrorCounts
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "decoder.word_times": ["TimedWord"],
+        "runtime.live.stream": ["LiveStream"],
         "runtime.recogniser": ["Recogniser"],
         "runtime.transcripts": ["Transcript"],
         "scoring.errors": ["ErrorCounts"],

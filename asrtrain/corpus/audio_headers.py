@@ -7,11 +7,11 @@ from typing import Literal
 
 from asrtrain.corpus.audio_bytes import ByteRange, id3_length
 
-_PLACEHOLDER_SIZE = 0x7F000000  # Writers that do not know the size put this or more.
+PLACEHOLDER_SIZE = 0x7F000000  # Writers that do not know the size put this or more.
 _MAX_CHUNKS = 1000
 _MAX_OGG_PAGE = 1 << 16
 _ID3V1_BYTES = 128
-_CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
+CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 _XING_HEADER = re.compile(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.DOTALL)
 
 
@@ -45,7 +45,7 @@ def mp3_states_length(part: ByteRange) -> bool | None:
 
 
 def _missing(stated: int, present: int) -> float:
-    return (stated - present) / max(present, 1) if present < stated < _PLACEHOLDER_SIZE else 0.0
+    return (stated - present) / max(present, 1) if present < stated < PLACEHOLDER_SIZE else 0.0
 
 
 def _check_wav(part: ByteRange, magic: bytes) -> HeaderCheck:
@@ -103,6 +103,6 @@ def _ends_at(part: ByteRange, end: int, order: Literal["big", "little"]) -> bool
     for offset in (end, end + end % 2):
         chunk = part.at(offset, 8)
         fits = offset + int.from_bytes(chunk[4:], order) <= part.length
-        if chunk.startswith((b"ID3", b"TAG")) or (_CHUNK_NAME.match(chunk) and fits):
+        if chunk.startswith((b"ID3", b"TAG")) or (CHUNK_NAME.match(chunk) and fits):
             return True
     return False

@@ -32,7 +32,7 @@ class Pruning(NamedTuple):
 
 
 class _Position(NamedTuple):
-    frame: int  # frames consumed; -1 before the epsilon arcs from the start are followed
+    frame: int  # rows of the latest costs consumed; -1 before the start's epsilon arcs are followed
     first: int  # the newest frame's first token
     num_tokens: int
     num_links: int
@@ -54,13 +54,33 @@ class BeamSearch:
         self._token_at = np.full(len(graph.states), _NO_TOKEN, np.uint32)
         self._tokens = np.empty(_FIRST_CAPACITY + 1, _TOKEN)
         self._links = np.empty(_FIRST_CAPACITY, _LINK)
+        self.init_decoding()
 
-    def run(self, costs: np.ndarray) -> RawLattice | None:
-        """Search with a float32 matrix of frames x columns. None if no path is that long."""
+    def init_decoding(self) -> None:
         self._tokens[0] = (self._graph.start, 0.0)
-        at = self._advance(costs, _Position(-1, 0, 1, 0))
+        self._at = _Position(-1, 0, 1, 0)
+
+    def advance_decoding(self, costs: np.ndarray) -> None:
+        """Search on, with a float32 matrix of further frames x columns."""
+        at = self._advance(costs, self._at._replace(frame=min(self._at.frame, 0)))
         while at.frame < len(costs) and at.first < at.num_tokens:
             at = self._advance(costs, self._make_room(at))
+        self._at = at
+
+    def best_path(self) -> tuple[np.ndarray, float]:
+        """The arcs up to the best token, and how much more the best path that can end costs."""
+        at = self._at
+        last = self._tokens[at.first : at.num_tokens]
+        if len(last) == 0:
+            return np.zeros(0, np.uint32), np.inf
+        best, path = int(last["cost"].argmin()), np.empty(at.num_links, np.uint32)
+        first = _trace_back(self._tokens, self._links[: at.num_links], at.first + best, path)
+        ending = (last["cost"] + self._finals[last["state"]]).min() - last["cost"][best]
+        return path[first:], float(ending)
+
+    def raw_lattice(self) -> RawLattice | None:
+        """Ends the search. None if no path lasts for all the frames."""
+        at = self._at
         last = self._tokens[at.first : at.num_tokens]
         if len(last) == 0:
             return None
@@ -104,6 +124,18 @@ class BeamSearch:
         links = self._links[:num_links]
         links["source"], links["target"] = new_index[links["source"]], new_index[links["target"]]
         return _Position(at.frame, int(np.searchsorted(kept, at.first)), len(kept), num_links)
+
+
+@kernel
+def _trace_back(tokens: np.ndarray, links: np.ndarray, token: int, path: np.ndarray) -> int:
+    """Put the arcs of the best path to a token at the end of `path`, and return its first index."""
+    first = len(path)
+    for i in range(len(links) - 1, -1, -1):
+        link = links[i]
+        if link["target"] == token and link["cost"] == tokens[token]["cost"]:
+            first -= 1
+            path[first], token = link["arc"], int(link["source"])
+    return first
 
 
 @kernel

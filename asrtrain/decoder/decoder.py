@@ -33,6 +33,15 @@ class Decoded:
     is_partial: bool
 
 
+@dataclass(frozen=True)
+class PartialPath:
+    """The best path of a search that goes on."""
+
+    words: list[int]
+    alignment: np.ndarray
+    final_relative_cost: float  # as in Kaldi: how much worse the best path that can end here is
+
+
 class Decoder:
     """Searches any graph whose input label i is scored by column `column_of_label[i]`.
 
@@ -60,13 +69,33 @@ class Decoder:
         scores = np.ascontiguousarray(log_likelihoods, np.float32)
         if len(scores) == 0:
             return None
-        self._check(scores)
         if not hasattr(self._threads, "search"):
-            self._threads.search = BeamSearch(self._graph, self._fst.finals, self._pruning)
+            self._threads.search = self.new_search()
+        search = self._threads.search
+        search.init_decoding()
+        self.advance(search, scores)
+        return self.finish(search, scores)
+
+    def new_search(self) -> BeamSearch:
+        """For an utterance that comes a few frames at a time: `advance` it, then `finish` it."""
+        return BeamSearch(self._graph, self._fst.finals, self._pruning)
+
+    def advance(self, search: BeamSearch, scores: np.ndarray) -> None:
+        """Takes float32 scores of one or more further frames."""
+        self._check(scores)
         # A constant for each frame changes no choice, and taking it off saves precision.
         peaks = np.nan_to_num(scores.max(axis=1, keepdims=True))
-        trellis = self._threads.search.run((peaks - scores) / np.float32(self._weights.lm_weight))
-        if trellis is None:
+        search.advance_decoding((peaks - scores) / np.float32(self._weights.lm_weight))
+
+    def partial_path(self, search: BeamSearch) -> PartialPath:
+        path, final_relative_cost = search.best_path()
+        arcs = self._fst.arcs.take(path)
+        words, labels = arcs["olabel"], arcs["ilabel"]
+        return PartialPath(words[words != 0].tolist(), labels[labels != 0], final_relative_cost)
+
+    def finish(self, search: BeamSearch, scores: np.ndarray) -> Decoded | None:
+        """The lattice takes its acoustic costs from `scores`, which may improve on the search's."""
+        if (trellis := search.raw_lattice()) is None:
             return None
         states = state_lattice(
             trellis, self._fst, self._columns, scores, self._weights, self._first_piece

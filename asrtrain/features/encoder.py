@@ -155,7 +155,9 @@ def _load(options: EncoderOptions) -> Callable[..., Any]:
     if options.exported:
         return _OnnxEncoder(options.folder / ONNX_FILE)
     otherwise = "use the CPU" if (options.folder / ONNX_FILE).exists() else EXPORT_AGAIN
-    kind = import_for("asrtrain.nnet.encoders:Encoder", f"The encoder in {options.folder}", otherwise)
+    kind = import_for(
+        "asrtrain.nnet.encoders:Encoder", f"The encoder in {options.folder}", otherwise
+    )
     return kind(options.folder, options.device)
 
 

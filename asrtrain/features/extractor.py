@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -89,11 +89,24 @@ class ExtractorOptions(ABC):
         """The filterbank options that give frames at the same times as these features."""
         return {"frame_shift": 1000 * self.seconds_per_frame, "snip_edges": False}
 
+    def online(self) -> "OnlineFraming | None":
+        """None unless each frame depends only on a short window of its own."""
+        return None
+
     def essentials(self) -> dict[str, Any]:
         """The options in which a model's training and test features must agree."""
         values = to_record(self, result_only=True)
         del values["allow-downsample"], values["allow-upsample"]
         return values | {"sample-frequency": self.sample_rate}
+
+
+class OnlineFraming(NamedTuple):
+    """Options under which a piece of audio gives just the frames that fit in it, with no dither."""
+
+    options: ExtractorOptions
+    frame_samples: int
+    shift_samples: int
+    dither: float  # the deviation of what was left out
 
 
 def extractor_options(kind: str, record: Mapping[str, Any]) -> ExtractorOptions:

@@ -7,7 +7,7 @@ import numpy as np
 
 # A recording's level is the RMS that its loudest frames reach, so that a click does not set it.
 _FRAME, _LOUDEST = 0.02, 10  # seconds, and frames
-_LEAST_LEVEL = 500.0  # on the int16 scale: that of a soft voice
+LEAST_LEVEL = 500.0  # on the int16 scale: that of a soft voice
 _MOST_GAIN = 1000.0
 _LOOK_AHEAD = 30.0  # seconds
 
@@ -22,8 +22,8 @@ def amplified(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
     for block in blocks:
         frames = block[: len(block) // size * size].reshape(-1, size)
         loudest = np.sort(np.append(loudest, frames.std(axis=1)))[-_LOUDEST:]
-        level = float(loudest[0]) if len(loudest) else _LEAST_LEVEL
-        gain = max(1.0, _LEAST_LEVEL / max(level, _LEAST_LEVEL / _MOST_GAIN))
+        level = float(loudest[0]) if len(loudest) else LEAST_LEVEL
+        gain = max(1.0, LEAST_LEVEL / max(level, LEAST_LEVEL / _MOST_GAIN))
         waiting.append(block)
         ahead += len(block)
         while ahead - len(waiting[0]) >= _LOOK_AHEAD * rate:

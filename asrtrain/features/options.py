@@ -1,13 +1,13 @@
 """Feature options, with Kaldi's names and defaults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.options import auto, option
-from asrtrain.features.extractor import Extractor, ExtractorOptions
+from asrtrain.features.extractor import Extractor, ExtractorOptions, OnlineFraming
 from asrtrain.jobs.options import JobOptions
 
 WindowType = Literal["povey", "hamming", "hanning", "rectangular", "sine", "blackman"]
@@ -65,6 +65,10 @@ class SpectralOptions(ExtractorOptions):
     def framing(self) -> dict[str, Any]:
         names = ("frame_length", "frame_shift", "snip_edges", "round_to_power_of_two")
         return {name: getattr(self, name) for name in names}
+
+    def online(self) -> OnlineFraming:
+        plain = replace(self, snip_edges=True, dither=0.0, subtract_mean=False)
+        return OnlineFraming(plain, self.frame_samples, self.shift_samples, self.dither)
 
     def essentials(self) -> dict[str, Any]:
         unused = () if self.use_energy else ("raw-energy", "energy-floor")

@@ -29,18 +29,24 @@ class SileroVad:
         self._held = np.zeros(_CONTEXT, np.float32)
         self._state = [np.zeros((1, 1, 128), np.float32)] * 2
         self._peak = -np.inf
+        self._hops = self._run = 0
         self._times: deque[float] = deque()  # of the speech that has yet to be asked about
 
     def listen(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Passes on mono samples on the int16 scale."""
-        hops = run = 0
         for block in chain(blocks, [None]):
-            for chance in self._chances(block):
-                hops, run = hops + 1, run + 1 if chance > _SURE else 0
-                if run >= _LEAST_HOPS:
-                    self._times.append((hops - _LEAST_HOPS / 2) * _HOP / _RATE)
+            self._times.extend(self.speech_times(block))
             if block is not None:
                 yield block
+
+    def speech_times(self, block: np.ndarray | None) -> list[float]:
+        """The moments of speech that the recording's next block shows. None ends it."""
+        times = []
+        for chance in self._chances(block):
+            self._hops, self._run = self._hops + 1, self._run + 1 if chance > _SURE else 0
+            if self._run >= _LEAST_HOPS:
+                times.append((self._hops - _LEAST_HOPS / 2) * _HOP / _RATE)
+        return times
 
     def hears(self, blocks: Iterable[np.ndarray]) -> bool:
         """Whether there is any speech in them."""

@@ -11,10 +11,10 @@ from asrtrain.features.extractor import Extractor
 from asrtrain.features.options import FbankOptions
 from asrtrain.features.transforms import steps_in
 
-_BANDS = 5
+BANDS = 5
 _SMOOTHING = 0.03  # seconds to either side
 _LONG_PAUSE, _KEPT_OF_PAUSE = 1.5, 0.15  # seconds; that much stays at each end
-_LEAST_CHANGE = 1.4  # in natural logs of power: 6 dB
+LEAST_CHANGE = 1.4  # in natural logs of power: 6 dB
 _SILENCE_SAMPLE = 2.025  # seconds
 _AS_DITHER = 3.0  # in squared deviations
 _BREAK = 0.3  # seconds; a word can span a shorter gap, as in the closure of a stop
@@ -44,17 +44,23 @@ class Frames:
         return Frames(self.features[rows], self.levels[rows], self.numbers[rows])
 
     def locate(self, first: float, count: float, frame_shift: float) -> tuple[float, float]:
-        """The start and duration in the recording of these rows, which may be fractions.
+        return locate_rows(self.numbers, first, count, frame_shift)
 
-        Where dropped frames break them up, it is those of the longest run.
-        """
-        rows = whole_rows(first, count)
-        numbers = self.numbers[rows[0] : sum(rows)]
-        breaks = np.flatnonzero(np.diff(numbers) > round(_BREAK / frame_shift))
-        run = max(np.split(numbers, breaks + 1), key=len)
-        start = int(run[0]) + (first - rows[0] if run[0] == numbers[0] else 0)
-        end = int(run[-1]) + 1 - (sum(rows) - first - count if run[-1] == numbers[-1] else 0)
-        return start * frame_shift, (end - start) * frame_shift
+
+def locate_rows(
+    numbers: np.ndarray, first: float, count: float, frame_shift: float
+) -> tuple[float, float]:
+    """The start and duration in the recording of these rows, which may be fractions.
+
+    Where dropped frames break them up, it is those of the longest run.
+    """
+    rows = whole_rows(first, count)
+    numbers = numbers[rows[0] : sum(rows)]
+    breaks = np.flatnonzero(np.diff(numbers) > round(_BREAK / frame_shift))
+    run = max(np.split(numbers, breaks + 1), key=len)
+    start = int(run[0]) + (first - rows[0] if run[0] == numbers[0] else 0)
+    end = int(run[-1]) + 1 - (sum(rows) - first - count if run[-1] == numbers[-1] else 0)
+    return start * frame_shift, (end - start) * frame_shift
 
 
 def whole_rows(first: float, count: float) -> tuple[int, int]:
@@ -70,7 +76,7 @@ class EnergyVad:
 
     def __init__(self, extractor: Extractor, keeps_digital_silence: bool) -> None:
         self._extractor, options = extractor, extractor.options
-        bands = FbankOptions(options.sample_rate, num_mel_bins=_BANDS, **options.framing())
+        bands = FbankOptions(options.sample_rate, num_mel_bins=BANDS, **options.framing())
         self._meter = bands.extractor()
         self._silence = None if keeps_digital_silence else DigitalSilence(extractor)
         self._smoothing = round(_SMOOTHING / options.seconds_per_frame)
@@ -78,7 +84,7 @@ class EnergyVad:
         self._spread = self._reach - round(_KEPT_OF_PAUSE / options.seconds_per_frame)
 
     def no_frames(self) -> Frames:
-        features, levels = (np.zeros((0, n), np.float32) for n in (self._extractor.dim, _BANDS))
+        features, levels = (np.zeros((0, n), np.float32) for n in (self._extractor.dim, BANDS))
         return Frames(features, levels, np.zeros(0, np.int64))
 
     def speech_frames(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
@@ -96,7 +102,7 @@ class EnergyVad:
     def _measured(self, blocks: Iterable[np.ndarray]) -> Iterator[Frames]:
         ours, copies = _tee(blocks)
         meter, seen = self._meter.stream(copies, _DITHER_KEY), 0
-        levels = last = np.zeros((1, _BANDS), np.float32)
+        levels = last = np.zeros((1, BANDS), np.float32)
         for features in self._extractor.stream(ours, _DITHER_KEY):
             levels, count = levels[len(last) :], len(features)
             while len(levels) < count:  # the extractor may end a frame later than the meter
@@ -111,7 +117,7 @@ class EnergyVad:
         """False within a long pause, which is where no band's level changes for a while."""
         smooth = _around(levels.T.copy(), self._smoothing).mean(axis=-1)
         changes = np.ptp(_around(smooth, self._reach), axis=-1).max(axis=0)[None]
-        return _around(changes, self._spread)[0].min(axis=-1) > _LEAST_CHANGE
+        return _around(changes, self._spread)[0].min(axis=-1) > LEAST_CHANGE
 
 
 class DigitalSilence:

@@ -46,7 +46,7 @@ def read_spec(exp: Path) -> ScorerSpec:
         features = FeatureType.from_json(len(projection), stored)
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{path} is damaged. Restore it or train again.") from None
-    return ScorerSpec(InputPipeline(features, _OPTIONS, {}, projection))
+    return ScorerSpec(InputPipeline(features, _OPTIONS, {}, projection), context=(0, 0))
 
 
 def write_pipeline(pipeline: InputPipeline, exp: Path) -> None:

@@ -12,6 +12,7 @@ from asrtrain.base.options import from_record, to_record
 from asrtrain.base.outputs import fingerprint, recorded_products
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
+from asrtrain.features.cmvn import CmvnPrior
 from asrtrain.features.extractor import ExtractorOptions, extractor_options
 from asrtrain.model.rescoring import Rescoring
 from asrtrain.scoring.confidences import Calibration
@@ -36,6 +37,7 @@ class ModelSettings:
     unspaced: bool = False  # whether its script has no spaces between words
     calibration: Calibration | None = None
     rescoring: Rescoring | None = None
+    cmvn_prior: CmvnPrior | None = None  # for streams
 
     def to_json(self) -> dict[str, Any]:
         options = {
@@ -45,6 +47,7 @@ class ModelSettings:
             "rescoring": self.rescoring and self.rescoring.copied_into(Path()).to_json(Path()),
         }
         stored = {"feature_kind": self.features.kind, **vars(self), **options}
+        del stored["cmvn_prior"]  # It follows from the training data, and makes no export stale.
         for name in ("silero_vad", "unspaced", "calibration", "rescoring"):
             if not stored[name]:  # so that an export of release 1.0.0 is still current
                 del stored[name]
@@ -52,7 +55,9 @@ class ModelSettings:
 
     def write(self, folder: Path, files: Mapping[str, str]) -> None:
         """`files` has the fingerprints of the folder's other files."""
-        write_json(folder / SETTINGS_FILE, _KIND, _VERSION, {**self.to_json(), "files": files})
+        prior = {"cmvn_prior": self.cmvn_prior._asdict()} if self.cmvn_prior else {}
+        content = {**self.to_json(), **prior, "files": files}
+        write_json(folder / SETTINGS_FILE, _KIND, _VERSION, content)
 
 
 class ModelFolder:
@@ -71,6 +76,7 @@ class ModelFolder:
                 bool(stored.get("unspaced")),
                 Calibration.from_json(stored["calibration"]) if "calibration" in stored else None,
                 Rescoring.from_json(stored["rescoring"], path) if "rescoring" in stored else None,
+                CmvnPrior.from_json(stored["cmvn_prior"]) if "cmvn_prior" in stored else None,
             )
             # Version 1 lists no files, but the record of its export does.
             self._files = dict(stored.get("files") or recorded_products(path, "export-model"))

@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from asrtrain.model.scorer import ScorerSpec
 KIND, VERSION = "network", 2
 
 _HEADER_KEY = "asrtrain"
+_LSTM_MEMORY = 100  # frames: about the mean history of a frame in its training windows
 
 
 def read_description(
@@ -52,7 +54,24 @@ def spec_from_json(stored: dict[str, Any]) -> ScorerSpec:
     features = FeatureType.from_json(stored["feature_dim"], stored.get("features", {}))
     options = from_record(PipelineOptions, stored["front_end"])
     pipeline = InputPipeline(features, options, stored["streams"])
-    return ScorerSpec(pipeline, stored["network"]["subsampling"], stored.get("frames_per_label", 1))
+    rates = stored["network"]["subsampling"], stored.get("frames_per_label", 1)
+    return ScorerSpec(pipeline, *rates, _context(stored))
+
+
+def _context(stored: dict[str, Any]) -> tuple[int, int] | None:
+    """The receptive field. A BLSTM's has no end, and that of a user's own network is unknown."""
+    network = stored["network"]
+    kind, stride = network["network"], network["subsampling"]
+    if kind in ("tdnn", "cnn-tdnn"):
+        dilations = stored.get("tdnn", {}).get("dilations", (1, 2, 4))
+        before = after = stride * sum(islice(cycle(dilations), network["layers"]))
+        if kind == "cnn-tdnn":
+            before = after = before + stride + 2
+    elif kind in ("mlp", "lstm"):
+        before, after = _LSTM_MEMORY if kind == "lstm" else 0, 0
+    else:
+        return None
+    return before + (network["left-context"] or 0), after + (network["right-context"] or 0)
 
 
 def as_header(description: dict[str, Any]) -> dict[str, str]:

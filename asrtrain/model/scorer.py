@@ -35,6 +35,8 @@ class ScorerSpec(NamedTuple):
     pipeline: InputPipeline
     subsampling: int = 1
     frames_per_label: float = 1.0
+    # How many inputs before and after a row's own decide it. None if it needs whole phrases.
+    context: tuple[int, int] | None = None
 
 
 class Scorer(ABC):

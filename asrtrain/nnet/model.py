@@ -60,7 +60,7 @@ class NetworkSpec:
     @classmethod
     def from_json(cls, stored: dict[str, Any], directory: Path) -> "NetworkSpec":
         """A network's source file may be named relative to the model's `directory`."""
-        pipeline, _, frames_per_label = spec_from_json(stored)
+        pipeline, _, frames_per_label, _ = spec_from_json(stored)
         network = NetworkOptions.from_stored(stored["network"], directory)
         tdnn = TdnnShape(**stored.get("tdnn", {}))
         return cls(network, pipeline, stored["outputs"], tdnn, frames_per_label)

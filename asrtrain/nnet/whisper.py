@@ -43,7 +43,9 @@ class UnpaddedWhisper(WhisperEncoder):
         hidden, states = self._embedded(mel)[0], []
         for layer, padding in zip(self.layers, self.padding, strict=True):
             normal = layer.self_attn_layer_norm(hidden)
-            hidden = hidden + _attend(layer.self_attn, normal, padding[:, hidden.shape[0] // _STRIDE :])
+            hidden = hidden + _attend(
+                layer.self_attn, normal, padding[:, hidden.shape[0] // _STRIDE :]
+            )
             hidden = hidden + layer.fc2(F.gelu(layer.fc1(layer.final_layer_norm(hidden))))
             states.append(hidden)
         top = torch.stack(states[-math.ceil(_MIXED * len(states)) :])
@@ -72,7 +74,9 @@ def log_mel(samples: Tensor, preprocessor: Any) -> Tensor:
 def _attend(attention: Any, inputs: Tensor, padding: Tensor) -> Tensor:
     keys = torch.cat([attention.k_proj(inputs), padding[0]])
     values = torch.cat([attention.v_proj(inputs), padding[1]])
-    bias = F.pad(inputs.new_zeros(1, inputs.shape[0]), (0, padding.shape[1]), value=math.log(_STRIDE))
+    bias = F.pad(
+        inputs.new_zeros(1, inputs.shape[0]), (0, padding.shape[1]), value=math.log(_STRIDE)
+    )
     queries, keys, values = (
         rows.view(1, -1, attention.num_heads, attention.head_dim).transpose(1, 2)
         for rows in (attention.q_proj(inputs), keys, values)

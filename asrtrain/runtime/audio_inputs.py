@@ -48,11 +48,28 @@ def audio_files(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
 
 def mono_samples(audio: ArrayLike, sample_rate: float | None, new_rate: int) -> np.ndarray:
     """An array as a file would be read: mono, on the int16 scale and at `new_rate`."""
-    if sample_rate is None or not MIN_RATE <= sample_rate <= MAX_RATE:
-        raise UserError(f"An array needs its sample_rate in Hz, such as 16000, not {sample_rate}.")
+    check_sample_rate(sample_rate)
     array = np.asarray(audio)
     if array.size == 0:
         return np.zeros(0, np.float32)
+    columns = as_matrix(array)
+    mono = mix_down(on_int16_scale(columns if len(columns) >= columns.shape[1] else columns.T))
+    return mono if sample_rate == new_rate else soxr.resample(mono, sample_rate, new_rate)
+
+
+def check_sample_rate(sample_rate: float | None) -> None:
+    if (
+        sample_rate is None
+        or isinstance(sample_rate, str)
+        or not MIN_RATE <= sample_rate <= MAX_RATE
+    ):
+        raise UserError(
+            f"An array needs its sample_rate in Hz, such as 16000, not {sample_rate!r}."
+        )
+
+
+def as_matrix(array: np.ndarray) -> np.ndarray:
+    """Samples and channels, along either axis."""
     if array.ndim == 1:
         array = array[:, None]
     if array.dtype.kind not in "fiu" or array.ndim != 2 or min(array.shape) > _MAX_CHANNELS:
@@ -60,12 +77,17 @@ def mono_samples(audio: ArrayLike, sample_rate: float | None, new_rate: int) -> 
             "Audio must be numbers, as [samples], [samples, channels] or [channels, samples], "
             f"not {array.dtype} of shape {array.shape}."
         )
-    columns = (array if array.shape[0] >= array.shape[1] else array.T).astype(np.float32)
-    if not np.abs(columns).max() <= 2.0**32:
+    return array
+
+
+def on_int16_scale(array: np.ndarray) -> np.ndarray:
+    samples = array.astype(np.float32)
+    if not np.abs(samples).max() <= 2.0**32:
         raise UserError("The audio has NaN or infinite samples. Check how it was made.")
     zero, full_scale = _scale_of(array.dtype)
-    mono = mix_down(columns - zero) * (INT16_SCALE / full_scale)
-    return mono if sample_rate == new_rate else soxr.resample(mono, sample_rate, new_rate)
+    samples -= zero
+    samples *= INT16_SCALE / full_scale
+    return samples
 
 
 def _scale_of(dtype: np.dtype) -> tuple[int, int]:

@@ -21,6 +21,10 @@ from asrtrain.model.model import Model
 from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime.acoustics import Acoustics, Scoring
 from asrtrain.runtime.audio_inputs import CountedBlocks, mono_samples
+from asrtrain.runtime.live.by_frame import FrameDecoder
+from asrtrain.runtime.live.by_phrase import PhraseDecoder
+from asrtrain.runtime.live.scoring import OnlineScorer
+from asrtrain.runtime.live.stream import LiveStream
 from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, widest_gap
 from asrtrain.runtime.rescorer import Rescorer
 from asrtrain.runtime.transcripts import Transcript
@@ -44,7 +48,7 @@ class Recogniser:
     def __init__(
         self, model: str | os.PathLike[str], *, device: str = "cpu", **search: Any
     ) -> None:
-        loaded = Model.load(Path(model), device)
+        self._model = loaded = Model.load(Path(model), device)
         settings, graph = loaded.folder.settings, loaded.folder.graph
         options = resolve(settings.search, (), search)
         self.sample_rate = settings.features.sample_rate
@@ -72,6 +76,25 @@ class Recogniser:
         phrases = self._phrases(counted)
         words = tuple(word for phrase in phrases for word in self._words_in(phrase))
         return Transcript(words, counted.samples / self.sample_rate, self._unspaced)
+
+    def stream(self, sample_rate: float) -> LiveStream:
+        """Recognises audio at this rate as it arrives. Any number of streams may run at once."""
+        model, settings = self._model, self._model.folder.settings
+        framing, context = settings.features.online(), model.spec.context
+        if framing is None or context is None:
+            return LiveStream(
+                PhraseDecoder(self.transcribe, self.sample_rate), settings, sample_rate
+            )
+        decoder = FrameDecoder(
+            OnlineScorer(model, framing, context), self._search, self._final_words
+        )
+        return LiveStream(decoder, settings, sample_rate)
+
+    def _final_words(self, decoded: Decoded) -> list[TimedWord]:
+        words, calibration = self._search.times(self._rescore(decoded)), self._calibration
+        if calibration is None:
+            return words
+        return [replace(word, confidence=float(calibration(word.confidence))) for word in words]
 
     def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
         """A short recording whole, or a long one's phrases, found a window at a time."""

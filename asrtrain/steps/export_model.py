@@ -1,6 +1,8 @@
 """export-model: one movable folder with all that recognition needs."""
 
+import functools
 import logging
+import operator
 import pkgutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +19,7 @@ from asrtrain.corpus.audio import read_audio
 from asrtrain.corpus.data_dir import DataDir
 from asrtrain.decoder.graph_dir import GraphDir
 from asrtrain.decoder.options import SearchOptions
+from asrtrain.features.cmvn import CmvnPrior, CmvnStats
 from asrtrain.features.extractor import ExtractorOptions
 from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.silero import SileroVad
@@ -117,6 +120,7 @@ def export_model(
         tables.orthography.unspaced,
         calibration,
         rescoring,
+        _cmvn_prior(features, settled) if graph else None,
     )
     write_model(model, settings, source, graph, lang, arpa, _add_onnx)
 
@@ -146,13 +150,24 @@ def _check_graph(graph: GraphDir, units: Units, lang: LangDir) -> None:
         raise UserError(f"{graph.path} was not built from {lang.path}. Name its own lang dir.")
 
 
+def _cmvn_prior(features: FeatureSet, options: ExtractorOptions) -> CmvnPrior | None:
+    """Only a model that can decode frame by frame has a use for one."""
+    if options.online() is None or options.extractor().subtracts_mean:
+        return None
+    stats = (CmvnStats.of(features.read(key)) for key in _sample_of(features))
+    return CmvnPrior.of(functools.reduce(operator.add, stats))
+
+
+def _sample_of(features: FeatureSet) -> list[str]:
+    return features.keys[:: max(1, len(features.keys) // _SAMPLED_UTTERANCES)]
+
+
 def _has_digital_silence(features: FeatureSet, options: ExtractorOptions) -> bool:
     """As synthetic and noise-gated speech has."""
     if not (extractor := options.extractor()).shows_digital_silence:
         return True
     silence = DigitalSilence(extractor)
-    sample = features.keys[:: max(1, len(features.keys) // _SAMPLED_UTTERANCES)]
-    found = np.concatenate([silence.found_in(features.read(key)) for key in sample])
+    found = np.concatenate([silence.found_in(features.read(key)) for key in _sample_of(features)])
     return bool(found.mean() > _MUCH_DIGITAL_SILENCE)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,9 +15,11 @@ from asrtrain.corpus.annotations.praat import text_grid
 from asrtrain.corpus.annotations.subtitles import web_vtt
 from asrtrain.corpus.annotations.tiers import UTTERANCES, Tier
 from asrtrain.corpus.pairing import may_pair
+from asrtrain.decoder.word_times import TimedWord
 from asrtrain.lattice.weights import RankingOptions
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.audio_inputs import audio_files, output_names
+from asrtrain.runtime.live.standard_input import StandardInput
 from asrtrain.runtime.recogniser import Recogniser
 from asrtrain.runtime.tiers import utterances_at_pauses
 from asrtrain.runtime.transcripts import Transcript, on_one_line
@@ -25,6 +27,7 @@ from asrtrain.steps.step import Step
 
 log = logging.getLogger(__name__)
 
+_STANDARD_INPUT = Path("-")
 _TO_CORRECT = ("textgrid", "eaf", "vtt")
 _SHORTEST_GRID = 0.001  # seconds. Praat needs a length, even for a file with no samples.
 
@@ -52,8 +55,12 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
 
     MODEL is a model folder, from a recipe or from export-model. Each AUDIO is a file of any length,
     or a folder to search for audio. A file that cannot be read is reported, the others are done,
-    and the command then fails.
+    and the command then fails. With - for AUDIO, it listens to a WAV on standard input, and prints
+    a line as each utterance ends.
     """
+    if _STANDARD_INPUT in audio:
+        yield from _transcribe_live(model, audio, options)
+        return
     files, faults = audio_files(audio)
     if options.format in ("srt", *_TO_CORRECT) and options.output_dir is None and len(files) > 1:
         raise UserError(
@@ -64,9 +71,7 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
     own = OwnFiles(options.output_dir or Path())
     if options.format in ("text", *_TO_CORRECT) and options.output_dir is not None:
         _check_no_true_transcripts(files, options.output_dir, _suffix(options), own)
-    given = {**vars(options.ranking), "beam": options.beam}
-    search = {name: value for name, value in given.items() if value is not None}
-    recogniser, done = Recogniser(model, device=options.hardware.device, **search), 0
+    recogniser, done = _recogniser(model, options), 0
     for file, name in zip(files, names, strict=True):
         try:
             transcript = recogniser.transcribe(file)
@@ -85,6 +90,38 @@ def transcribe(model: Path, audio: list[Path], options: TranscribeOptions) -> It
         raise UserError(
             f"Transcribed {counted(done, 'file')}, and failed on {len(faults)}:\n  {listed}"
         )
+
+
+def _recogniser(model: Path, options: TranscribeOptions) -> Recogniser:
+    given = {**vars(options.ranking), "beam": options.beam}
+    search = {name: value for name, value in given.items() if value is not None}
+    return Recogniser(model, device=options.hardware.device, **search)
+
+
+def _transcribe_live(model: Path, audio: list[Path], options: TranscribeOptions) -> Iterator[str]:
+    """A format that is one document, and any file in --output-dir, is written at the end."""
+    if len(audio) > 1:
+        raise UserError("Standard input cannot be transcribed with files. Give - alone.")
+    if options.format == "eaf":
+        raise UserError("An eaf links to its recording, so it needs a file. Use textgrid or vtt.")
+    own, name = OwnFiles(options.output_dir or Path()), "stdin"
+    in_lines = options.output_dir is None and options.format in ("text", "json", "ctm")
+    lines = replace(options, format=options.format if in_lines else "text", output_dir=None)
+    if options.output_dir is not None:
+        options.output_dir.mkdir(parents=True, exist_ok=True)  # fail before anything is said
+    source, words, unspaced = StandardInput(), list[TimedWord](), False
+    with source.until_stopped():
+        for utterance in source.utterances(_recogniser(model, options)):
+            if in_lines or options.output_dir is not None:
+                yield _write_transcript(utterance, _STANDARD_INPUT, name, own, lines)
+            if not in_lines:
+                words += utterance.words
+                unspaced = utterance.unspaced
+        if not in_lines:
+            whole = Transcript(tuple(words), source.seconds, unspaced)
+            document = _write_transcript(whole, _STANDARD_INPUT, name, own, options)
+            if options.output_dir is None:
+                yield document
 
 
 def _check_no_true_transcripts(files: list[Path], folder: Path, suffix: str, own: OwnFiles) -> None:

@@ -41,6 +41,7 @@ BEFORE = {
     "language": """have data exp/tri lexicon.txt
         rm -r data/lang exp/tri/graph; echo 'Go, cat!' >news.txt; echo 'Moose, go.' >new.txt
         printf 'moose M UW S\\ngo G OW\\n' >new_lexicon.txt""",
+    "live": "have model new.mp3 talk.wav; mkdir out; mv model out",
     "long-recordings": "have model recordings; mv recordings long_recordings",
     "networks": "checkout conf; have data exp/tri_ali",
     "pronunciations": """have recordings lexicon.txt; printf 'sh\\nc k\\n' >rules.txt""",

@@ -44,6 +44,13 @@ def joined(utterances, pause=()):
     return Said(None, np.concatenate(parts), words, times)
 
 
+def streamed(recogniser, samples, rate=RATE, size=4000):
+    stream = recogniser.stream(rate)
+    for at in range(0, len(samples), size):
+        stream.accept(samples[at : at + size])
+    return stream.finish()
+
+
 def read_truth(data, lexicon):
     phones = [line.split() for line in (data / "phones.ctm").read_text().splitlines()]
     for line in (data / "text").read_text().splitlines():

@@ -23,7 +23,7 @@ from asrtrain.scoring.errors import count_errors
 from asrtrain.tables.codecs import INT_VECTOR, MATRIX
 from asrtrain.tables.reading import read_archive
 from tests.features.tiny_encoders import publish
-from tests.runtime.conftest import RATE, SMALL_NETWORK, export_arguments, joined
+from tests.runtime.conftest import RATE, SMALL_NETWORK, export_arguments, joined, streamed
 from tests.runtime.test_force_align import align, boundary_errors, tier
 
 SHIFT = 320
@@ -119,6 +119,20 @@ def test_it_transcribes_and_aligns_a_long_file(work, tmp_path, request, kind, to
     assert np.median(boundary_errors(tier(grid), said.times)) < tolerance
     phones = "".join(phone.label for phone in tier(grid, "phones"))
     assert phones == "".join(map(work.spelling.get, said.words))
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_partials"), [("bands", False), ("encoder", False), ("gmm", True), ("ctc", True)]
+)
+def test_it_streams(work, request, kind, has_partials):
+    recogniser = asrtrain.Recogniser(request.getfixturevalue(kind))
+    said = joined(work.held_out[:5], np.zeros(RATE))
+    heard = streamed(recogniser, said.samples)
+    assert count_errors(said.words, heard.text.split()).rate < 0.2
+    starts = np.array([start for start, _ in said.times])
+    assert np.median([np.abs(starts - word.start).min() for word in heard.words]) < 0.06
+    until_third_word = said.samples[: round(said.times[2][1] * RATE)]
+    assert bool(recogniser.stream(RATE).accept(until_third_word).words) == has_partials
 
 
 def test_frames_of_two_steps_are_aligned_to_the_step(bands):

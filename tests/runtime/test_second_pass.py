@@ -9,7 +9,7 @@ from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.scoring.confidences import Calibration
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from tests.nnet.tiny_lm import publish_lm
-from tests.runtime.conftest import export_arguments
+from tests.runtime.conftest import export_arguments, streamed
 
 WIDE = {"lm_weight": 40, "beam": 30, "lattice_beam": 15}  # so that a random LM changes words
 
@@ -44,6 +44,11 @@ def test_the_folder_rescores_on_its_own(work, decoded, tmp_path):
         sum(heard[k] == list(x[k]) for k in heard) for x in (first, rescored)
     )
     assert like_rescored > 2 * like_first + len(heard) / 4
+    changed = [each for each in work.held_out if rescored[each.path.stem] != first[each.path.stem]]
+    live = {e.path.stem: tuple(streamed(recogniser, e.samples).text.split()) for e in changed[:8]}
+    assert sum(live[k] == tuple(rescored[k]) for k in live) > sum(
+        live[k] == tuple(first[k]) for k in live
+    )
 
 
 def test_the_folder_calibrates_its_confidences(work, decoded, tmp_path):
@@ -58,3 +63,5 @@ def test_the_folder_calibrates_its_confidences(work, decoded, tmp_path):
     expected = Calibration.read(decoded / "decode")(words["raw"])
     assert words["fitted"] == pytest.approx(expected, abs=0.01)
     assert max(words["fitted"]) < 0.8 < max(words["raw"])
+    live = streamed(asrtrain.Recogniser(tmp_path / "fitted"), work.held_out[0].samples)
+    assert 0 < max(word.confidence for word in live.words) < 0.8
