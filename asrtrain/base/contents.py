@@ -3,16 +3,38 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from asrtrain.base.errors import first_few
 from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_FILES_AT_ONCE = 16
+_HASHING_THREADS = 2
+
+
+def digests_in_threads(digest: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
+    """Reading and hashing release the GIL."""
+    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+        yield from pool.map(digest, items)
+
+
+def _digests(paths: Iterable[Path]) -> bytes:
+    found = b""
+    for path in paths:
+        with suppress(OSError), path.open("rb", buffering=0) as stream:
+            found += hashlib.file_digest(stream, "sha256").digest()
+    return found
 
 
 def stamp(paths: Iterable[Path]) -> str:
@@ -43,9 +65,11 @@ class Contents:
         if self._noted[:1] == [self._stamp]:
             return self._noted[-1]
         digest = hashlib.sha256()
-        for path in progress(self._paths, "Fingerprinting", "files"):
-            with suppress(OSError), path.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        starts = range(0, len(self._paths), _FILES_AT_ONCE)
+        groups = [self._paths[start : start + _FILES_AT_ONCE] for start in starts]
+        with closing(digests_in_threads(_digests, groups)) as results:
+            for _ in progress(groups, "Fingerprinting", "groups of files"):
+                digest.update(next(results))
         return digest.hexdigest()[:16]
 
     def changed_since(self, record: Path) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
-from asrtrain.base.contents import Contents
+from asrtrain.base.contents import Contents, digests_in_threads
 from asrtrain.base.errors import UserError, first_few
 from asrtrain.base.files import NewerFormat, locked, read_json, write_json, write_lines
 from asrtrain.base.options import to_record
@@ -165,10 +165,9 @@ class Output:
             with self._attempt() as resuming:
                 self.contents.save()
                 yield resuming
-            products = {
-                str(product.relative_to(self.directory)): fingerprint(product)
-                for product in self._products()
-            }
+            paths = self._products()
+            names = (str(path.relative_to(self.directory)) for path in paths)
+            products = dict(zip(names, digests_in_threads(fingerprint, paths), strict=True))
             content = {**self._provenance, "products": products}
             # One rename, so that a kill leaves either the mark or the record.
             write_json(self._unfinished, "output record", _RECORD_VERSION, content)

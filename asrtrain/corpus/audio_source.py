@@ -52,8 +52,9 @@ class AudioSource:
     @property
     def offset(self) -> int | None:
         """Where it starts in an archive, as in the wav.ark:3 that Kaldi's wav-copy writes."""
-        found = _ARCHIVE_OFFSET.search(str(self.path))
-        return int(found[1]) if found and not os.path.isfile(str(self.path)) else None  # noqa: PTH113
+        name = str(self.path)
+        found = ":" in name and _ARCHIVE_OFFSET.search(name)
+        return int(found[1]) if found and not os.path.isfile(name) else None  # noqa: PTH113
 
     @property
     def file(self) -> Path | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from asrtrain.base.compiled import vector_kernel
 from asrtrain.base.errors import UserError
+from asrtrain.features.fft import LANES, PowerSpectra
 from asrtrain.features.options import SpectralOptions
 
 
@@ -23,6 +24,7 @@ class Framer:
         self._window = _window(options).astype(np.float32)
         power_of_two = 1 << (self._length - 1).bit_length()
         self.fft_size = power_of_two if options.round_to_power_of_two else self._length
+        self._power_spectra = PowerSpectra(self.fft_size)
         self._per_thread = threading.local()
 
     def spans(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -43,28 +45,25 @@ class Framer:
             yield self._span(held, seen, done, total)
 
     def spectra(self, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each frame's FFT divided by its size, and each frame's energy.
-
-        The spectra last until this thread's next call.
-        """
+        """Power spectra in groups, as `PowerSpectra` gives them, and each frame's energy."""
         options = self._options
-        frames, spectra = self._buffers((len(span) - self._length) // self._shift + 1)
+        count = (len(span) - self._length) // self._shift + 1
+        groups = self._buffer(count + -count % LANES)
+        frames = groups[:count]
         emphasis = np.float32(options.preemphasis_coefficient)
         energies = _fill(
             frames, span, self._shift, self._window, options.remove_dc_offset, emphasis
         )
         if not options.raw_energy:
             energies = np.einsum("tn,tn->t", frames, frames)
-        # Without a norm, numpy transforms in double precision, several times more slowly.
-        return np.fft.rfft(frames, norm="forward", out=spectra), energies
+        return self._power_spectra(groups), energies
 
-    def _buffers(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _buffer(self, count: int) -> np.ndarray:
         """Reused, because faulting in fresh pages would cost more than the arithmetic."""
         own = self._per_thread
         if len(getattr(own, "frames", ())) < count:
             own.frames = np.zeros((count, self.fft_size), np.float32)
-            own.spectra = np.empty((count, self.fft_size // 2 + 1), np.complex64)
-        return own.frames[:count], own.spectra[:count]
+        return own.frames[:count]
 
     def _start(self, frame: int) -> int:
         return self._first_start + frame * self._shift

@@ -8,7 +8,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from functools import reduce
+from functools import cache, reduce
 from operator import add
 from pathlib import Path
 
@@ -199,7 +199,8 @@ def _run_jobs(
         path.replace(folder / path.name)
     shutil.rmtree(folder / work)
     outcomes = (Written(*row) for result in results for row in result)
-    return sorted(row._replace(archive=str(folder / Path(row.archive).name)) for row in outcomes)
+    moved = cache(lambda archive: str(folder / Path(archive).name))
+    return sorted(row._replace(archive=moved(row.archive)) for row in outcomes)
 
 
 def _report_dropped(outcomes: Sequence[Written], directory: Path, limit: float) -> list[Written]:

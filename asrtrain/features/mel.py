@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from asrtrain.base.compiled import vector_kernel
 from asrtrain.base.errors import UserError
+from asrtrain.features.fft import LANES
 from asrtrain.features.options import SpectralOptions
 
 
@@ -21,14 +22,14 @@ class MelBank:
                 f"{options.sample_rate} Hz. Use fewer bins or a longer --frame-length."
             )
         self._use_power = use_power
-        self._weights = (weights * fft_size ** (2 if use_power else 1)).astype(np.float32)
+        self._weights = weights.astype(np.float32)
         self._starts = covered.argmax(axis=1).astype(np.uint64)
         self._ends = self._starts + covered.sum(axis=1, dtype=np.uint64)
 
-    def __call__(self, spectra: np.ndarray) -> np.ndarray:
-        """Each filter's power or magnitude, given complex64 FFTs divided by their size."""
-        parts = spectra.view(np.float32)
-        return _filter(parts, self._weights, self._starts, self._ends, self._use_power)
+    def __call__(self, powers: np.ndarray) -> np.ndarray:
+        """Each frame's power or magnitude in each filter, given [groups, bins, LANES]."""
+        levels = powers if self._use_power else np.sqrt(powers)
+        return _filter(levels, self._weights, self._starts, self._ends)
 
 
 def mel_scale(hertz: ArrayLike) -> np.ndarray:
@@ -66,18 +67,18 @@ def _warped(hertz: np.ndarray, low: float, high: float, options: SpectralOptions
 
 @vector_kernel
 def _filter(
-    parts: np.ndarray, weights: np.ndarray, starts: np.ndarray, ends: np.ndarray, use_power: bool
+    levels: np.ndarray, weights: np.ndarray, starts: np.ndarray, ends: np.ndarray
 ) -> np.ndarray:
-    outputs = np.empty((len(parts), len(weights)), np.float32)
-    levels = np.empty(weights.shape[1], np.float32)
-    for frame in range(len(parts)):
-        for k in range(len(levels)):
-            real, imaginary = parts[frame, 2 * k], parts[frame, 2 * k + 1]
-            power = real * real + imaginary * imaginary
-            levels[k] = power if use_power else np.sqrt(power)
+    outputs = np.empty((len(levels) * LANES, len(weights)), np.float32)
+    totals = np.empty(levels.shape[2], np.float32)  # not a constant, or the loop is unrolled
+    for group in range(len(levels)):
         for band in range(len(weights)):
-            total = np.float32(0)
+            for lane in range(LANES):
+                totals[lane] = 0
             for k in range(starts[band], ends[band]):  # unsigned, so no test for negative indices
-                total += weights[band, k] * levels[k]
-            outputs[frame, band] = total
+                weight = weights[band, k]
+                for lane in range(len(totals)):
+                    totals[lane] += weight * levels[group, k, lane]
+            for lane in range(LANES):
+                outputs[group * LANES + lane, band] = totals[lane]
     return outputs

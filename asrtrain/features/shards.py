@@ -12,12 +12,13 @@ from asrtrain.base.errors import UserError
 from asrtrain.base.files import write_lines
 from asrtrain.base.logs import progress
 from asrtrain.corpus.audio import AudioSource, open_audio
+from asrtrain.corpus.plain_wav import read_plain_wav
 from asrtrain.features.cmvn import CmvnStats
 from asrtrain.features.extractor import Extractor, ExtractorOptions, extractor_options
 from asrtrain.jobs.arrays import cancellable
 from asrtrain.tables.codecs import DOUBLE_MATRIX, MATRIX, MatrixCodec
 from asrtrain.tables.reading import read_archive
-from asrtrain.tables.writing import ArchiveWriter, writing_archive
+from asrtrain.tables.writing import writing_archive
 
 
 class Segment(NamedTuple):
@@ -56,7 +57,6 @@ def write_shards(
 ) -> list[Written]:
     """`shards` maps each archive to its segments."""
     extractor = extractor_options(kind, options).extractor()
-    codec = MatrixCodec(compression_method=1 if compress else None)
     written = []
     for archive in progress(shards, "Features", "archives") if show_bar else shards:
         done = Path(archive).with_suffix(".done")
@@ -64,43 +64,73 @@ def write_shards(
             written += [Written(*row) for row in json.loads(done.read_bytes())]
             continue
         segments = [Segment(*row) for row in shards[archive]]
-        with writing_archive(Path(archive), codec) as writer:
-            made = [
-                _write_features(segment, extractor, writer, min_duration)._replace(archive=archive)
-                for segment in cancellable(segments)
-            ]
-        _write_stats(archive, {segment.key: segment.speaker for segment in segments})
+        made = _write_shard(archive, segments, extractor, compress, min_duration)
         if not any(utt.failure for utt in made):  # whose cause may pass
             write_lines(done, [json.dumps(made)])
         written += made
     return written
 
 
-def _write_features(
-    segment: Segment, extractor: Extractor, writer: ArchiveWriter[np.ndarray], min_duration: float
-) -> Written:
-    source = AudioSource.parse(segment.source)
-    try:
-        with open_audio(source, for_segment=segment.start is not None) as sound:
-            rate = source.wav_rate or sound.samplerate
-            samples = sound.samples(rate, segment.start, segment.end)
-    except UserError as error:
-        return Written(segment.key, failure=" ".join(str(error).splitlines()))
+def _write_shard(
+    archive: str,
+    segments: Sequence[Segment],
+    extractor: Extractor,
+    compress: bool,
+    min_duration: float,
+) -> list[Written]:
+    made, stats = [], {}
+    codec = MatrixCodec(compression_method=1 if compress else None)
+    with writing_archive(Path(archive), codec) as writer:
+        for segment in cancellable(segments):
+            try:
+                features, rate = _features_of(segment, extractor, min_duration)
+            except _Unusable as fault:
+                made.append(Written(segment.key, archive, failure=str(fault)))
+                continue
+            offset = writer.write(segment.key, features)
+            made.append(Written(segment.key, archive, offset, len(features), rate))
+            stats[segment.key] = CmvnStats.of(features)
+    if compress:  # the statistics are those of what is stored
+        stats = {key: CmvnStats.of(matrix) for key, matrix in read_archive(Path(archive), MATRIX)}
+    totals = sum_by_speaker((utt.speaker, stats[utt.key]) for utt in segments if utt.key in stats)
+    with writing_archive(stats_path(archive), DOUBLE_MATRIX) as stats_writer:
+        for speaker, total in totals.items():
+            stats_writer.write(speaker, total.matrix)
+    return made
+
+
+class _Unusable(Exception):
+    """Why an utterance has no features."""
+
+
+def _features_of(segment: Segment, extractor: Extractor, least: float) -> tuple[np.ndarray, int]:
+    """With the rate that it was recorded at. `least` is in seconds."""
+    samples, rate, recorded_rate = _read(segment)
     seconds = len(samples) / rate
-    if seconds < min_duration:
-        return Written(segment.key, failure=f"It lasts {seconds:.3f} s, less than --min-duration.")
+    if seconds < least:
+        raise _Unusable(f"It lasts {seconds:.3f} s, less than --min-duration.")
     if rate != extractor.options.sample_rate:
         check_rate(segment.source, rate, extractor.options)
         samples = soxr.resample(samples, rate, extractor.options.sample_rate)
     features = extractor(samples, segment.key)
     if not len(features):
-        return Written(segment.key, failure=f"It lasts {seconds:.3f} s, too short for one frame.")
+        raise _Unusable(f"It lasts {seconds:.3f} s, too short for one frame.")
     if not np.isfinite(features).all():
-        return Written(
-            segment.key, failure="Its samples are far too large. Export the audio again."
-        )
-    offset = writer.write(segment.key, features)
-    return Written(segment.key, offset=offset, frames=len(features), recorded_rate=sound.samplerate)
+        raise _Unusable("Its samples are far too large. Export the audio again.")
+    return features, recorded_rate
+
+
+def _read(segment: Segment) -> tuple[np.ndarray, int, int]:
+    """The samples, their rate, and the recording's own."""
+    if segment.start is None and (plain := read_plain_wav(segment.source)):
+        return *plain, plain[1]
+    source = AudioSource.parse(segment.source)
+    try:
+        with open_audio(source, for_segment=segment.start is not None) as sound:
+            rate = source.wav_rate or sound.samplerate
+            return sound.samples(rate, segment.start, segment.end), rate, sound.samplerate
+    except UserError as error:
+        raise _Unusable(" ".join(str(error).splitlines())) from None
 
 
 def check_rate(source: str, rate: int, options: ExtractorOptions) -> None:
@@ -111,15 +141,6 @@ def check_rate(source: str, rate: int, options: ExtractorOptions) -> None:
             f"{source} is at {rate} Hz, and --sample-frequency is {wanted}. Give "
             f"--allow-{'down' if too_high else 'up'}sample=true, or --sample-frequency=auto."
         )
-
-
-def _write_stats(archive: str, speakers: Mapping[str, str]) -> None:
-    # Read back, so that the statistics are those of the features after any compression.
-    stored = read_archive(Path(archive), MATRIX)
-    totals = sum_by_speaker((speakers[key], CmvnStats.of(matrix)) for key, matrix in stored)
-    with writing_archive(stats_path(archive), DOUBLE_MATRIX) as writer:
-        for speaker, stats in totals.items():
-            writer.write(speaker, stats.matrix)
 
 
 def sum_by_speaker(parts: Iterable[tuple[str, CmvnStats]]) -> dict[str, CmvnStats]:

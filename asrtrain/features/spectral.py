@@ -30,7 +30,7 @@ class _MelExtractor(Extractor):
         for span in self._framer.spans(self._pieces(blocks, key)):
             spectra, energies = self._framer.spectra(span)
             log_energy = _log(energies, options.energy_floor) if options.use_energy else None
-            yield self._features(self._mel_bank(spectra), log_energy)
+            yield self._features(self._mel_bank(spectra)[: len(energies)], log_energy)
 
     def _pieces(self, blocks: Iterable[np.ndarray], key: str) -> Iterator[np.ndarray]:
         """Dithered samples, in pieces small enough for their spectra to stay in the cache."""

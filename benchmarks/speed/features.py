@@ -40,12 +40,12 @@ def rows(bench: Bench) -> Iterator[Row]:
             work = f"{kind}, {audio.hours:.2g} hours"
             check = compare_features(folder / "one", folder / "kaldi")
             yield speed_up(
-                f"{work}, one core", costs["one"], f"`{program}`", costs["kaldi"], 1.3, check
+                f"{work}, one core", costs["one"], f"`{program}`", costs["kaldi"], 1.6, check
             )
             if "two" in costs:
                 check = compare_features(folder / "two", folder / "one")
                 yield speed_up(
-                    f"{work}, two cores", costs["two"], "one core", costs["one"], 1.8, check
+                    f"{work}, two cores", costs["two"], "one core", costs["one"], 1.7, check
                 )
 
 
