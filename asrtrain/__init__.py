@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from asrtrain.scoring.scores import ScoredUtterance as ScoredUtterance
     from asrtrain.steps.ali_to_pdf import ali_to_pdf as ali_to_pdf
     from asrtrain.steps.align import align as align
+    from asrtrain.steps.build_chain_tree import build_chain_tree as build_chain_tree
     from asrtrain.steps.calibrate import calibrate as calibrate
     from asrtrain.steps.copy_feats import copy_feats as copy_feats
     from asrtrain.steps.decode import decode as decode
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from asrtrain.steps.train_lm import train_lm as train_lm
     from asrtrain.steps.train_network import adapt_lm as adapt_lm
     from asrtrain.steps.train_network import pretrain as pretrain
+    from asrtrain.steps.train_network import train_chain as train_chain
     from asrtrain.steps.train_network import train_ctc as train_ctc
     from asrtrain.steps.train_network import train_dnn as train_dnn
     from asrtrain.steps.train_network import train_rnnlm as train_rnnlm
@@ -76,7 +78,7 @@ else:
         "steps.make_features": ["make_fbank", "make_mfcc"],
         "steps.score": ["compare"],
         "steps.train_gmm": ["train_mono", "train_tri"],
-        "steps.train_network": ["adapt_lm", "pretrain", "train_ctc", "train_dnn", "train_rnnlm"],
+        "steps.train_network": ["adapt_lm", "pretrain", "train_chain", "train_ctc", "train_dnn", "train_rnnlm"],
         "training.api": ["fit"],
         "training.status": ["TrainingResult"],
     }

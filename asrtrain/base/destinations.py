@@ -36,6 +36,7 @@ DATA_DIR = Destination(
 LANG_DIR = Destination(("text",))
 GRAPH_DIR = Destination((*_INPUTS, "final.mdl", "num_jobs", "tokens.txt"))
 ALIGNMENT_DIR = Destination((*_INPUTS, "HCLG.fst", "words.txt"))  # a GMM's dir is one too
+TREE_DIR = Destination(("[!.]*",), own=(".build-chain-tree.*",))
 DECODE_DIR = Destination((*_INPUTS, "HCLG.fst", "final.mdl"))
 HYPOTHESIS_DIR = Destination((*DECODE_DIR.foreign, "num_jobs"))
 NETWORK_DIR = Destination(

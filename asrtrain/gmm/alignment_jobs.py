@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 ALIGNMENT_FILES = (
     *("ali.*.gz", "num_jobs", "frame_shift", "fit.json", "failed.txt"),
     *("final.mdl", "tree", "phones.txt", "front_end.json", "tokens.txt", "ctc.json"),
+    "chain.json",
 )
 _FIT_VERSION = 1
 _SHARD_FRAMES = 40_000

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
+from asrtrain.features.pipeline import InputPipeline
 from asrtrain.features.streams import MAX_FRAME_GAP
 from asrtrain.features.transforms import resample
 from asrtrain.gmm.alignment_jobs import Speech, open_speech
@@ -59,32 +60,38 @@ def gather_tree_stats(
     groups = split_evenly(numbers, jobs.count(len(numbers)))
     tasks = [{**shared, "archives": group} for group in groups]
     used = sum(run_jobs(count_contexts, tasks, jobs, work.exp / "log", "tree_stats"))
+    check_some_aligned(used, speech, alignments)
+    files = (work.file("contexts", number) for number in numbers)
+    return summed(TreeStats(*read_arrays(path)) for path in files)
+
+
+def check_some_aligned(used: int, speech: Speech, alignments: AlignmentDir) -> None:
     if not used:
         raise UserError(
             f"{alignments.path} aligns no utterance of {speech.data}. "
             "Run asrtrain align on this data first."
         )
     log.info("The tree grows from %d aligned utterances of %d.", used, len(speech.keys))
-    files = (work.file("contexts", number) for number in numbers)
-    return _total(TreeStats(*read_arrays(path)) for path in files)
 
 
 def count_contexts(location: list[str], ali: str, exp: str, archives: list[int]) -> int:
     """Write the statistics of each archive, and return the number of utterances in them."""
-    counter = _TreeAccumulator(open_speech(*location), AlignmentDir(Path(ali)), Path(exp))
+    speech, alignments = open_speech(*location), AlignmentDir(Path(ali))
+    contexts = Contexts(speech.lang, alignments.transitions)
+    counter = TreeAccumulator(speech, alignments, read_spec(Path(exp)).pipeline, contexts)
     for number in archives:
-        np.savez(Workspace(Path(exp)).file("contexts", number), *_total(counter.read(number)))
+        np.savez(Workspace(Path(exp)).file("contexts", number), *summed(counter.read(number)))
     return counter.utterances
 
 
-class _TreeAccumulator:
-    def __init__(self, speech: Speech, alignments: AlignmentDir, exp: Path) -> None:
+class TreeAccumulator:
+    def __init__(self, speech: Speech, alignments: AlignmentDir, pipeline: InputPipeline, contexts: Callable[[np.ndarray], np.ndarray]) -> None:
         self.utterances = 0
-        self._speech, self._alignments, self._pipeline = speech, alignments, read_spec(exp).pipeline
+        self._speech, self._alignments, self._pipeline = speech, alignments, pipeline
         self._keys = set(speech.keys)
         shift = read_frame_shift(alignments.path) or KALDI_FRAME_SHIFT
         self._labels_per_frame = speech.data.frame_shift / shift
-        self._contexts = Contexts(speech.lang, alignments.transitions)
+        self._contexts = contexts
 
     def read(self, number: int) -> Iterator[TreeStats]:
         archive = self._alignments.archives[number]
@@ -129,7 +136,7 @@ class Contexts:
         return np.column_stack([windows, self._class_of[ids]])
 
 
-def _total(parts: Iterator[TreeStats]) -> TreeStats:
+def summed(parts: Iterator[TreeStats]) -> TreeStats:
     """Sum the rows of equal contexts, often enough that few unsummed rows are held."""
     held: list[TreeStats] = []
     rows = 0

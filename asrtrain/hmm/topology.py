@@ -1,5 +1,6 @@
 """The states and arcs of each phone's HMM."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -65,6 +66,12 @@ class Topology:
     def has_self_loop_classes(self) -> bool:
         states = (state for hmm in self.hmms.values() for state in hmm)
         return any(state.forward_class != state.self_loop_class for state in states)
+
+    @classmethod
+    def chain(cls, phones: Iterable[int]) -> "Topology":
+        """One state a phone, with a pdf for its first step and another for any more."""
+        arcs = HmmArc(0, 0.5), HmmArc(1, 0.5)
+        return cls(dict.fromkeys(phones, (HmmState(0, 1, arcs), HmmState(NO_PDF, NO_PDF, ()))))
 
     @classmethod
     def read(cls, path: Path) -> "Topology":

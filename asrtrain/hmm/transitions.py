@@ -55,11 +55,14 @@ class TransitionModel:
 
     @classmethod
     def from_tree(cls, topology: Topology, tree: Tree) -> "TransitionModel":
-        tied_states = []
+        tied_states, neighbours = [], frozenset([0, *topology.phones])
         for phone in topology.phones:
-            for index, state in enumerate(topology.hmms[phone][:-1]):
-                pdfs = tree.possible_pdfs(phone, state.forward_class)
-                tied_states += [TiedState(phone, index, pdf, pdf) for pdf in pdfs]
+            for index, (forward, loop, _) in enumerate(topology.hmms[phone][:-1]):
+                if forward == loop:
+                    pairs = [(pdf, pdf) for pdf in tree.possible_pdfs(phone, forward)]
+                else:
+                    pairs = tree.possible_pairs(phone, (forward, loop), neighbours)
+                tied_states += [TiedState(phone, index, *pair) for pair in pairs]
         return cls(topology, tied_states)
 
     def transition_ids(

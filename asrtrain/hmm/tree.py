@@ -59,6 +59,30 @@ class Tree:
             )
         return node
 
+    def biphone_pdfs(self, left: int, phone: int) -> tuple[int, int]:
+        """Of a chain model's phone: the pdf of its first step, and that of the others."""
+        if (window := (left, phone)) not in self._biphones:
+            self._biphones[window] = self.pdf(window, 0), self.pdf(window, 1)
+        return self._biphones[window]
+
+    @cached_property
+    def _biphones(self) -> dict[tuple[int, int], tuple[int, int]]:
+        return {}
+
+    def possible_pairs(
+        self, phone: int, classes: tuple[int, int], neighbours: frozenset[int]
+    ) -> list[tuple[int, int]]:
+        """The pdfs that two classes of a phone have together, in any context."""
+        window = dict.fromkeys(range(self.context_width), neighbours)
+        known = window | {self.central_position: frozenset([phone])}
+        first, second = ({PDF_CLASS: frozenset([number])} for number in classes)
+        pairs = {
+            (one, other)
+            for one, contexts in _reachable(self.root, known | first)
+            for other, _ in _reachable(self.root, contexts | second)
+        }
+        return sorted(pairs)
+
     def possible_pdfs(self, phone: int, pdf_class: int) -> list[int]:
         """The pdfs that this state of a phone has in any context."""
         return sorted(set(self._leaves({self.central_position: phone, PDF_CLASS: pdf_class})))
@@ -117,6 +141,26 @@ def _child(node: Split | Table, value: int) -> Node:
     if isinstance(node, Split):
         return node.yes if value in node.values else node.no
     return node.children[value] if value < len(node.children) else None
+
+
+def _reachable(
+    root: Node, possible: dict[int, frozenset[int]]
+) -> Iterator[tuple[int, dict[int, frozenset[int]]]]:
+    """Each pdf that these values of the keys can lead to, with the values that do."""
+    pending = [(root, possible)]
+    while pending:
+        node, possible = pending.pop()
+        if isinstance(node, int):
+            yield node, possible
+        elif node is not None:
+            values = possible[node.key]
+            if isinstance(node, Split):
+                parts = [values & node.values, values - node.values]
+            else:
+                parts = [frozenset([value]) for value in values]
+            pending += [
+                (_child(node, min(part)), possible | {node.key: part}) for part in parts if part
+            ]
 
 
 def _read_node(reader: ObjectReader, width: int) -> Node:

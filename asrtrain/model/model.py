@@ -20,6 +20,7 @@ from asrtrain.features.feature_type import FeatureType
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.features.streams import Stream, Streams, streams_in
 from asrtrain.features.transforms import interpolated, resample, steps_in
+from asrtrain.model.chain import CHAIN_FILE, ChainUnits
 from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE
 from asrtrain.model.ctc.units import CtcUnits
 from asrtrain.model.folder import NETWORK, SETTINGS_FILE, ModelFolder
@@ -32,6 +33,7 @@ from asrtrain.model.units import Units
 # By the file that marks a kind. The first that a directory holds decides.
 UNITS: dict[str, Callable[[Path], Units]] = {
     RECORD_FILE: CtcUnits,
+    CHAIN_FILE: ChainUnits,
     "final.mdl": HmmUnits,
     TOKENS_FILE: CtcUnits,
 }
@@ -121,6 +123,10 @@ class Model:
     def frames_per_step(self) -> float:
         """Input frames for each step of a search. HMMs keep the rate that they were trained at."""
         return self.units.frames_per_step or (self.spec.frames_per_label if self.scorer_file else 1)
+
+    @property
+    def frames_per_table_row(self) -> int:
+        return self.units.frames_per_table_row if self._units_file else 1
 
     @property
     def fingerprint(self) -> str:

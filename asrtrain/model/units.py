@@ -18,7 +18,7 @@ WordFinder = Callable[[np.ndarray, float], list[tuple[int, int]]]
 
 
 class Units(ABC):
-    """The pdfs of HMMs, or the tokens of CTC."""
+    """The pdfs of HMMs or of a chain model, or the tokens of CTC."""
 
     path: Path
     files: tuple[str, ...]  # those in `path` that describe the units; some may be absent
@@ -26,6 +26,7 @@ class Units(ABC):
     column_of_label: np.ndarray  # the output that scores each input label of a graph
     scale = 1.0  # of the log-likelihoods in a search
     frames_per_step: int | None = None  # of a search, unless it follows the training labels
+    frames_per_table_row = 1  # of the log-likelihoods that forward writes and decode reads
     # From log posteriors to what their best outputs spell, if that needs no graph.
     greedy: Callable[[np.ndarray], list[str]] | None = None
 

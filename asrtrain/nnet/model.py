@@ -17,7 +17,8 @@ from asrtrain.features.pipeline import InputPipeline
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.model.network_header import KIND, VERSION, spec_from_json
 from asrtrain.nnet.networks import InputLayout, TdnnShape, build_network
-from asrtrain.nnet.options import TDNNS, NetworkOptions, with_absolute_file
+from asrtrain.nnet.options import LSTMS, TDNNS, NetworkOptions, with_absolute_file
+from asrtrain.nnet.retiming import retimed
 from asrtrain.nnet.splicing import Splicing
 from asrtrain.nnet.weight_files import load_matching, read_weights, write_weights
 
@@ -99,6 +100,9 @@ class NetworkModel(nn.Module):
         """Take another model's transform, and those of its layers that fit."""
         tensors, description = read_weights(directory, KIND, VERSION)
         counts = tensors.pop("counts")
+        strides = description["network"]["subsampling"], self.spec.network.frames_per_step
+        if strides[0] != strides[1] and self.spec.network.network in TDNNS + LSTMS:
+            tensors = retimed(tensors, *strides)
         if not keep_output:
             # In a user's own network, these are whatever has as many rows as there are outputs.
             owned = (self.output_layer() or self).parameters()

@@ -34,11 +34,13 @@ _SUMMARIES = {
         "train-mono": "Train a monophone GMM-HMM from a flat start",
         "train-tri": "Build a context tree and train a triphone GMM-HMM",
         "align": "Align transcripts to frames with a GMM or a network",
+        "build-chain-tree": "Build the context tree of a chain model",
         "ali-to-pdf": "Write an alignment dir's pdf ids",
     },
     "Networks": {
         "train-dnn": "Train a frame-level network, or resume its training",
         "train-ctc": "Train a network from transcripts alone, with the CTC loss",
+        "train-chain": "Train a chain model with lattice-free MMI",
         "pretrain": "Pretrain a network's layers as denoising autoencoders",
         "evaluate": "Measure a network's loss and frame accuracy",
         "forward": "Write a network's log-likelihoods",

@@ -244,8 +244,10 @@ class _System:
         model = self._model
         if self._rspecifier is not None:
             for key, rows in _read_scores(self._rspecifier):
+                stride = model.frames_per_table_row
+                steps = steps_in(len(rows) * stride, model.frames_per_step)
                 with naming(key):
-                    scores = model.for_search(rows, 1, steps_in(len(rows), model.frames_per_step))
+                    scores = model.for_search(rows, stride, steps)
                 yield key, scores
             return
         for key in keys:

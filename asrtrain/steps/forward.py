@@ -14,7 +14,7 @@ from asrtrain.features.feature_set import FeatureSet
 from asrtrain.features.feature_type import FeatureType
 from asrtrain.features.options import StreamOptions
 from asrtrain.features.streams import parse_stream_flags
-from asrtrain.features.transforms import resample
+from asrtrain.features.transforms import resample, steps_in
 from asrtrain.model.model import Model
 from asrtrain.model.options import DeviceOptions
 from asrtrain.model.scorer import log_priors, read_counts
@@ -49,6 +49,8 @@ class ForwardOptions:
 def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> None:
     """Write log-likelihoods, a row for each frame, as Kaldi's latgen-faster-mapped takes them.
 
+    A chain model gives a row for each of its steps.
+
     EXP         a model folder, or the directory of a network or a GMM
     DATA        a data dir, or an rspecifier of features as nnet-forward would get them:
                 after apply-cmvn with EXP/cmvn_opts
@@ -76,7 +78,8 @@ def forward(exp: Path, data: str, wspecifier: str, options: ForwardOptions) -> N
         for key, inputs in utterances:
             with naming(key):
                 rows = model.log_likelihoods(inputs, priors, not options.no_softmax)
-            writer.write(key, resample(rows, 1 / model.spec.subsampling, len(inputs)))
+            count = steps_in(len(inputs), stride := model.frames_per_table_row)
+            writer.write(key, resample(rows, stride / model.spec.subsampling, count))
 
 
 def _from_table(

@@ -19,6 +19,7 @@ from asrtrain.jobs.options import JobOptions
 from asrtrain.steps.step import Step
 from asrtrain.tasks.options import (
     AdaptationOptions,
+    ChainOptions,
     CtcOptions,
     FrameOptions,
     PretrainOptions,
@@ -82,6 +83,29 @@ def train_ctc(train: list[Path], cv: Path | None, exp: Path, options: CtcOptions
 
 
 @Step
+def train_chain(
+    train: list[Path], cv: Path | None, ali: Path, tree: Path, exp: Path, options: ChainOptions
+) -> TrainingResult:
+    """Train a chain model with lattice-free MMI. The same command again resumes the run.
+
+    TRAIN  one or more data dirs with features, asrtrain's or Kaldi's
+    CV     a data dir of held-out speakers, whose score drives the schedule, or none
+    ALI    an alignment dir for both
+    TREE   the directory that build-chain-tree wrote
+    EXP    the directory for the model, its checkpoints and its history
+    """
+    if options.runner.cmd.strip():
+        return TrainingResult(**_submit("train_chain", [train, cv, ali, tree], exp, options))
+    from asrtrain.tasks.chain.task import chain_task
+
+    run_task = _prepare(exp, options.training, options.init, ali, tree)
+    task = chain_task(train, cv, ali, tree, options)
+    assert task.size is not None
+    seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)
+    return run_task(task, options, with_held_epochs(options.training, seconds))
+
+
+@Step
 def train_rnnlm(
     text: list[Path], cv: Path | None, exp: Path, options: RnnlmOptions
 ) -> TrainingResult:
@@ -137,13 +161,13 @@ def pretrain(train: list[Path], cv: Path | None, exp: Path, options: PretrainOpt
     return "\n".join(f"Layer {number}. {result}" for number, result in enumerate(layers, 1))
 
 
-def _prepare(exp: Path, training: TrainingOptions, init: Path | None = None) -> Callable[..., Any]:
+def _prepare(exp: Path, training: TrainingOptions, *inputs: Path | None) -> Callable[..., Any]:
     """Set torch up for building a task. Returns the function that then trains it in `exp`."""
     from asrtrain.training import run
     from asrtrain.training.ranks import join
 
     ranks = join(training.hardware.device)
-    NETWORK_DIR.check(exp, [init])
+    NETWORK_DIR.check(exp, inputs)
     run.prepare(training)
     return lambda task, options, training=training, unrecorded=(): run.train(
         task, training, exp, to_record(options, result_only=True), ranks, unrecorded

@@ -33,6 +33,8 @@ _CTC_DEFAULTS = with_values(
     _FRAMES_DEFAULTS, {"schedule": "cosine", "criterion": "valid-error", "max_epochs": 30}
 )
 
+_CHAIN_DEFAULTS = with_values(_FRAMES_DEFAULTS, {"learning_rate": 0.002})
+
 _PRETRAINING_DEFAULTS = with_values(
     TrainingOptions(),
     {
@@ -164,6 +166,51 @@ class CtcOptions:
     augmentation: AugmentOptions = AugmentOptions()
     chunks: ChunkOptions = ChunkOptions()
     training: TrainingOptions = _CTC_DEFAULTS
+    runner: RunnerOptions = RunnerOptions()
+
+
+@dataclass(frozen=True)
+class LfMmiOptions:
+    """The LF-MMI objective."""
+
+    tolerance: float = option(
+        0.05, "seconds by which a phone may lie outside its alignment", at_least=0, at_most=10
+    )
+    phone_lm_states: int = option(
+        4000, "histories of two phones in the denominator's LM; 0 makes it a bigram", at_least=0
+    )
+    leaky_hmm: float = option(
+        0.1,
+        "chance of a jump to any state of the denominator, at each step",
+        at_least=1e-6,
+        below=1,
+        alias="leaky-hmm-coefficient",
+    )
+    xent_regularize: float = option(
+        0.1, "weight of the cross-entropy, on a second output layer", at_least=0
+    )
+    l2_regularize: float = option(5e-5, "weight of half the squared outputs", at_least=0)
+
+
+@dataclass(frozen=True)
+class ChainOptions:
+    """Chain training. Here --subsampling=auto gives steps of up to 30 ms."""
+
+    init: Path | None = option(
+        None,
+        "start from this model folder or experiment, and take its shape and input pipeline",
+        affects_result=False,
+    )
+    window: int = option(192, "most consecutive frames in an example", at_least=8, at_most=3000)
+    minibatch_size: int = option(1536, "frames in a minibatch", at_least=1)
+    objective: LfMmiOptions = LfMmiOptions()
+    streams: StreamOptions = StreamOptions()
+    network: NetworkOptions = NetworkOptions()
+    pipeline: PipelineOptions = PipelineOptions()
+    augmentation: AugmentOptions = AugmentOptions()
+    rooms: RoomOptions = FrameOptions.rooms
+    chunks: ChunkOptions = ChunkOptions()
+    training: TrainingOptions = _CHAIN_DEFAULTS
     runner: RunnerOptions = RunnerOptions()
 
 

@@ -9,7 +9,7 @@ from typing import Self
 
 import torch
 
-from asrtrain.base.errors import counted
+from asrtrain.base.errors import UserError, counted
 from asrtrain.base.outputs import MODEL_FILE, fingerprint
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.loading.chunks import ChunkLoader
@@ -69,6 +69,19 @@ def log_network(spec: NetworkSpec, outputs: str, train: Examples) -> None:
     sizes = f"{counted(len(train.keys), 'utterance')} and {train.frames:,} frames"
     name = spec.network.network
     log.info("The network is %s with %d %s. Training has %s.", name, spec.outputs, outputs, sizes)
+
+
+def check_inputs(pipeline: InputPipeline, init: Model) -> None:
+    if pipeline.features.dim != init.pipeline.features.dim:
+        raise UserError(
+            f"The features have {pipeline.features.dim} dimensions, but the network in {init.path} "
+            f"takes {init.pipeline.features.dim}. Make them as for that one, or leave out --init."
+        )
+    if list(pipeline.streams.items()) != list(init.pipeline.streams.items()):
+        raise UserError(
+            f"The network in {init.path} takes the streams and dimensions {init.pipeline.streams}, "
+            f"not {pipeline.streams}. Give each --stream that it had, or leave out --init."
+        )
 
 
 def init_network(network: NetworkModel, init: Model, same_units: bool) -> None:

@@ -12,8 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from asrtrain.base.errors import UserError
-from asrtrain.features.pipeline import InputPipeline
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.examples import Examples
 from asrtrain.loading.plans import Batching
@@ -27,6 +25,7 @@ from asrtrain.tasks.ctc.targets import TokenTargets, Variants, choose_variants
 from asrtrain.tasks.options import CtcOptions
 from asrtrain.tasks.speech import (
     ChunkBatches,
+    check_inputs,
     init_network,
     log_network,
     network_fingerprints,
@@ -160,23 +159,10 @@ def _new_model(
     if init is None:
         model.standardise(*train.mean_and_deviation())
     else:
-        _check_inputs(spec.pipeline, init)
+        check_inputs(spec.pipeline, init)
         init_network(model, init, init.units_identity.get("tokens") == tokens.identity)
     log_network(spec, f"outputs for {tokens.units}", train)
     return model
-
-
-def _check_inputs(pipeline: InputPipeline, init: Model) -> None:
-    if pipeline.features.dim != init.pipeline.features.dim:
-        raise UserError(
-            f"The features have {pipeline.features.dim} dimensions, but the network in {init.path} "
-            f"takes {init.pipeline.features.dim}. Make them as for that one, or leave out --init."
-        )
-    if list(pipeline.streams.items()) != list(init.pipeline.streams.items()):
-        raise UserError(
-            f"The network in {init.path} takes the streams and dimensions {init.pipeline.streams}, "
-            f"not {pipeline.streams}. Give each --stream that it had, or leave out --init."
-        )
 
 
 def _export(model: NetworkModel, tokens: Tokens, split: TrainAndCv, exp: Path) -> None:
