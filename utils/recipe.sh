@@ -43,6 +43,7 @@ pretrain_config=$(default_conf pretrain.conf)
 dnn_config=$(default_conf dnn.conf)
 decode_config=$(default_conf decode.conf)
 ctc_config=$(default_conf ctc.conf)
+chain_config=$(default_conf chain.conf)
 rnnlm_config=$(default_conf rnnlm.conf)
 encoder=
 encoder_layer=auto
@@ -53,6 +54,7 @@ with_gmm_decode=false
 with_pretrain=false
 with_realign=false
 with_ctc=false
+with_chain=false
 with_rnnlm=false
 
 # The comment at the top of run.sh, then the common flags.
@@ -76,6 +78,7 @@ Flags of every recipe:
   --with-pretrain true    start a sigmoid network from autoencoders (--pretrain-config FILE)
   --with-realign true     also realign with the network, and train a second one
   --with-ctc true         also train and decode a CTC model (--ctc-config FILE)
+  --with-chain true       also train and decode an LF-MMI model (--chain-config FILE)
   --with-rnnlm true       also rescore with a recurrent LM (--rnnlm-config FILE)
   --embed-audio false     keep the recordings out of the HTML pages
   --nj N                  parallel jobs (default: one for each core)
@@ -124,13 +127,14 @@ check_flags() {
   [ "$stage" -le "$stop_stage" ] || die "--stage $stage is after --stop-stage $stop_stage."
   [ -n "$encoder" ] || [ "$encoder_layer" = auto ] || die "--encoder-layer needs --encoder. Add it."
   [ -n "$work_dir" ] || die "--work-dir is empty. Check the variable that was passed to it."
-  for name in {fbank,mono,tri,pretrain,dnn,decode,ctc,rnnlm}_config; do
+  for name in {fbank,mono,tri,pretrain,dnn,decode,ctc,chain,rnnlm}_config; do
     [ -f "${!name}" ] || die "--${name//_/-}: there is no file '${!name}'. Check the path."
   done
   case $dnn_name in
     "" | .* | log | mono | tri | pretrain | ctc | rnnlm | rescored | pretrained_lm | adapted_lm | \
       *_ali | *_realigned | *.stale.*)
       die "--dnn-config would train into exp/$dnn_name, which has another use. Rename the file." ;;
+    chain | chain_tree) ! $with_chain || die "--with-chain needs exp/$dnn_name. Rename $dnn_config." ;;
   esac
 }
 
@@ -143,6 +147,9 @@ start_recipe() {
   fi
   if [ -n "$encoder" ] && [ "$ctc_config" = "$(default_conf ctc.conf)" ]; then
     ctc_config=$(default_conf ctc_encoder.conf)
+  fi
+  if [ -n "$encoder" ] && [ "$chain_config" = "$(default_conf chain.conf)" ]; then
+    chain_config=$(default_conf chain_encoder.conf)
   fi
   if $open_vocabulary; then with_ctc=true; fi # it often spells better than the HMMs do
   dnn_name=${dnn_config##*/}
@@ -214,8 +221,8 @@ log_command() {
 # Within a stage, asrtrain also writes to the stage's log. It keeps the terminal, and so its bars.
 asrtrain() {
   case ${1:-} in
-    make-feats | pretrain | train-dnn | train-ctc | train-rnnlm | adapt-lm | align | decode | \
-      rescore | forward | evaluate | transcribe | force-align | segment-data)
+    make-feats | pretrain | train-dnn | train-ctc | train-chain | train-rnnlm | adapt-lm | align | \
+      decode | rescore | forward | evaluate | transcribe | force-align | segment-data)
       set -- "$1" ${device:+"--device=$device"} "${@:2}" ;;
   esac
   case ${1:-} in

@@ -8,6 +8,7 @@ name_systems() {
   # The first of equals wins.
   first_passes=("$final") rescorings=()
   if $with_realign; then first_passes+=("$dnn"); fi
+  if $with_chain; then first_passes+=("$exp/chain"); fi
   if $with_ctc; then first_passes+=("$exp/ctc"); fi
   if $with_gmm_decode; then first_passes+=("$exp/tri"); fi
   if $with_rnnlm; then rescorings+=("$exp/rnnlm"); fi
@@ -16,7 +17,7 @@ name_systems() {
 
 # graph_of DIR, cv_graph_of DIR, feats_of DIR: what a first pass decodes with.
 graph_of() {
-  if [ "$1" = "$exp/ctc" ]; then echo "$1/graph"; else echo "$exp/tri/graph"; fi
+  case $1 in "$exp/ctc" | "$exp/chain") echo "$1/graph" ;; *) echo "$exp/tri/graph" ;; esac
 }
 cv_graph_of() {
   echo "$(graph_of "$1")_cv"
@@ -34,6 +35,14 @@ decode_and_score() {
   asrtrain decode --config "$decode_config" --config "$cv/weights.conf" "${jobs[@]}" \
     "$3" "$1" "$(feats_of "$1")/test" "$test"
   asrtrain score --details "$test/scoring" "$data/test/text" "$test/text"
+}
+
+# score_with_own_graphs MODEL: stages 5 and 9, for a model whose units are not the GMM's.
+score_with_own_graphs() {
+  asrtrain make-graph "$graph_flag" "$lang" "$test_lm" "$1" "$1/graph"
+  asrtrain make-graph "$graph_flag" "$lang" "$cv_lm" "$1" "$1/graph_cv"
+  decode_and_score "$1" "$1/graph_cv" "$1/graph"
+  record_result first "$1/decode_test" "$1/graph/HCLG.fst"
 }
 
 final_system() {

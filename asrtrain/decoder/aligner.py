@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -141,8 +141,15 @@ class HmmAligner(Aligner):
 
     def chains(self, word_ids: Sequence[int]) -> list[WordChain]:
         state = functools.cache(ChainState)
+
+        def states(pdfs: list[tuple[int, int]]) -> Iterator[ChainState]:
+            for number, (first, loop) in enumerate(pdfs, 1):
+                yield state(first)
+                if loop != first:  # in a chain model
+                    yield state(loop, number < len(pdfs))
+
         return [
-            UNKNOWN_WORD if word == self.lang.oov_id else list(map(state, pdfs))
+            UNKNOWN_WORD if word == self.lang.oov_id else list(states(pdfs))
             for word, pdfs in zip(word_ids, self._compiler.likeliest_pdfs(word_ids), strict=True)
         ]
 

@@ -57,6 +57,7 @@ class _PhoneHmm(NamedTuple):
     """The HMM of a phone in context. Each state has arcs of (next state, pdf, transition id)."""
 
     pdfs: list[int]  # with which each state is entered
+    loop_pdfs: list[int]
     inner_arcs: list[list[tuple[int, int, int]]]
     exit_ids: list[int]  # for each state, the transition that ends the phone, or 0
 
@@ -92,14 +93,15 @@ class GraphCompiler:
         nodes = self._phone_graph(word_ids)
         return self._expand(nodes, self._units(nodes), self.min_frames(word_ids))
 
-    def likeliest_pdfs(self, word_ids: Sequence[int]) -> Iterator[list[int]]:
-        """For each word, the pdf of each state, if all are said in the usual way with no pause."""
+    def likeliest_pdfs(self, word_ids: Sequence[int]) -> Iterator[list[tuple[int, int]]]:
+        """For each word, each state's pdf and loop pdf, if all are said as usual with no pause."""
         words = [max(self._pronunciations(word), key=lambda way: way[0])[1] for word in word_ids]
         silence = self._lang.optional_silence
         phones = [silence, *(phone for word in words for phone in word), silence]
         windows = zip(phones, phones[1:], phones[2:], strict=False)
         for word in words:
-            yield [pdf for window in islice(windows, len(word)) for pdf in self._hmm(*window).pdfs]
+            hmms = (self._hmm(*window) for window in islice(windows, len(word)))
+            yield [pair for hmm in hmms for pair in zip(hmm.pdfs, hmm.loop_pdfs, strict=True)]
 
     def _phone_graph(self, word_ids: Sequence[int]) -> list[_PhoneNode]:
         """Nodes in topological order, except that the end comes second."""
@@ -193,11 +195,11 @@ class GraphCompiler:
     def _new_hmm(self, phone: int, window: list[int]) -> _PhoneHmm:
         states = self._transitions.topology.hmms[phone][:-1]
         pdfs = [self._tree.pdf(window, state.forward_class) for state in states]
-        hmm = _PhoneHmm(pdfs, [[] for _ in states], [0] * len(states))
+        hmm = _PhoneHmm(pdfs, pdfs.copy(), [[] for _ in states], [0] * len(states))
         for index, state in enumerate(states):
-            loop_pdf = pdfs[index]
             if state.self_loop_class != state.forward_class:
-                loop_pdf = self._tree.pdf(window, state.self_loop_class)
+                hmm.loop_pdfs[index] = self._tree.pdf(window, state.self_loop_class)
+            loop_pdf = hmm.loop_pdfs[index]
             ids = self._transitions.transition_ids(phone, index, pdfs[index], loop_pdf)
             for (destination, _), transition_id in zip(state.arcs, ids, strict=True):
                 if destination == len(states):

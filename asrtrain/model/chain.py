@@ -14,9 +14,9 @@ _KIND, _VERSION = "chain model", 1
 
 class ChainUnits(HmmUnits):
     files = (*HmmUnits.files, CHAIN_FILE)
-    # Kaldi's --post-decode-acwt. LF-MMI trains at an acoustic scale of 1, which is then that of
-    # the default LM weight. Model folders store weights tuned at this scale, so it must not change.
-    scale = 10.0
+    # Boosted outputs suit an acoustic scale near 0.5, which this gives at the default LM weight.
+    # Model folders store weights that were tuned at this scale, so it must not change.
+    scale = 5.0
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

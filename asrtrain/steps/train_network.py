@@ -102,7 +102,8 @@ def train_chain(
     task = chain_task(train, cv, ali, tree, options)
     assert task.size is not None
     seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)
-    return run_task(task, options, with_held_epochs(options.training, seconds))
+    share = 0.6 if options.init else 1.0  # its layers have had their own long run
+    return run_task(task, options, with_held_epochs(options.training, seconds, share))
 
 
 @Step

@@ -33,7 +33,7 @@ _CTC_DEFAULTS = with_values(
     _FRAMES_DEFAULTS, {"schedule": "cosine", "criterion": "valid-error", "max_epochs": 30}
 )
 
-_CHAIN_DEFAULTS = with_values(_FRAMES_DEFAULTS, {"learning_rate": 0.002})
+_CHAIN_DEFAULTS = with_values(_FRAMES_DEFAULTS, {"learning_rate": 0.002, "criterion": "valid-error"})
 
 _PRETRAINING_DEFAULTS = with_values(
     TrainingOptions(),
@@ -130,7 +130,7 @@ class FrameOptions:
         return Batching(window, self.minibatch_size or (256 if window == 1 else 1536))
 
 
-def with_held_epochs(training: TrainingOptions, seconds: float) -> TrainingOptions:
+def with_held_epochs(training: TrainingOptions, seconds: float, share: float = 1.0) -> TrainingOptions:
     """Settle `--hold-epochs=auto`: 24 for 40 minutes of speech, 13 for 3 hours, 3 for 100.
 
     Under augmentation the held-out loss falls slowly and unevenly, so plain newbob stops too soon.
@@ -138,7 +138,7 @@ def with_held_epochs(training: TrainingOptions, seconds: float) -> TrainingOptio
     if training.schedule_options.hold_epochs is not None:
         return training
     epochs = round(24 * (2400 / seconds) ** 0.4)
-    return with_values(training, {"hold_epochs": min(epochs, 40)})
+    return with_values(training, {"hold_epochs": round(share * min(epochs, 40))})
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,10 @@ class LfMmiOptions:
         0.05, "seconds by which a phone may lie outside its alignment", at_least=0, at_most=10
     )
     phone_lm_states: int = option(
-        4000, "histories of two phones in the denominator's LM; 0 makes it a bigram", at_least=0
+        0, "histories of two phones in the denominator's LM; 0 makes it a bigram", at_least=0
+    )
+    boost: float = option(
+        0.5, "the margin, at each step, by which the numerator should beat other paths", at_least=0, at_most=10
     )
     leaky_hmm: float = option(
         0.1,

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.speed import (
+    chain,
     decoding,
     features,
     gmm,
@@ -37,9 +38,9 @@ COMPARISONS = {
     "startup": startup.rows,
 }
 NETWORK = {"step": step.rows, "busy": step.busy_rows}
-STAGES = COMPARISONS | NETWORK | {"releases": releases.rows} | scaling.STAGES
+STAGES = COMPARISONS | NETWORK | {"chain": chain.rows, "releases": releases.rows} | scaling.STAGES
 GROUPS = {"kaldi": list(COMPARISONS), "network": list(NETWORK), "scaling": list(scaling.STAGES)}
-NEED_A_RECIPE = {"decoding", "startup"}
+NEED_A_RECIPE = {"chain", "decoding", "startup"}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -109,14 +109,19 @@ if stage 9 "Decoding, with weights chosen on held-out speakers"; then
   fi
 fi
 
-if stage 10 "CTC model" with-ctc; then
+if stage 10 "Sequence training: CTC" with-ctc; then
   dir=$exp/ctc
   asrtrain train-ctc --config "$ctc_config" "${training[@]}" --lang "$data/lang" --init "$final" \
     "$feats/train" "$feats/cv" "$dir"
-  asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/test.arpa" "$dir" "$dir/graph"
-  asrtrain make-graph "$graph_flag" "$data/lang" "$data/lm/cv.arpa" "$dir" "$dir/graph_cv"
-  decode_and_score "$dir" "$dir/graph_cv" "$dir/graph"
-  record_result first "$dir/decode_test" "$dir/graph/HCLG.fst"
+  score_with_own_graphs "$dir"
+fi
+
+if stage 10 "Sequence training: LF-MMI" with-chain; then
+  dir=$exp/chain
+  asrtrain build-chain-tree "$data/train" "$data/lang" "$exp/tri_ali" "$exp/chain_tree"
+  asrtrain train-chain --config "$chain_config" "${training[@]}" --init "$final" \
+    "$feats/train" "$feats/cv" "$exp/tri_ali" "$exp/chain_tree" "$dir"
+  score_with_own_graphs "$dir"
 fi
 
 if stage 11 "Rescoring with a recurrent language model" with-rnnlm; then

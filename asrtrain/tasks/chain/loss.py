@@ -2,13 +2,10 @@
 
 from functools import partial
 from typing import Any, NamedTuple
-import os
 
 import torch
 from torch import Tensor, nn
 
-from asrtrain.base.errors import UserError
-from asrtrain.nnet.model import NetworkModel
 from asrtrain.tasks.chain import kernels
 from asrtrain.tasks.chain.batched import BatchedDenominator, numerator_log_probs, with_posteriors
 from asrtrain.tasks.chain.denominator import Denominator
@@ -18,7 +15,6 @@ from asrtrain.training.task import Batch, LossStats
 
 # In the denominator no pdf scores further below the best, or its products would underflow.
 _FLOOR = -40.0
-BOOST = float(os.environ.get("BOOST", 0))
 
 
 class ChainTargets(NamedTuple):
@@ -26,34 +22,8 @@ class ChainTargets(NamedTuple):
     lengths: Tensor  # of the windows, in frames
 
 
-class ChainNetwork(nn.Module):
-    """A network and, for training alone, a second output layer for the cross-entropy."""
-
-    def __init__(self, network: NetworkModel, with_xent: bool) -> None:
-        super().__init__()
-        self.network, self.xent = network, None
-        if with_xent and (layer := network.output_layer()) is not None:
-            self.xent = nn.Linear(layer.in_features, layer.out_features)
-            nn.init.zeros_(self.xent.weight)
-        elif with_xent:
-            raise UserError(
-                f"{network.spec.network.network} does not end in an nn.Linear, beside which the "
-                "cross-entropy could have its own. Add one, or set --xent-regularize=0."
-            )
-
-    def forward(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | None]:
-        layer = self.network.output_layer()
-        if not self.training or self.xent is None or layer is None:
-            # Training saves the cost of masking: its padding is the utterance's own frames.
-            return self.network(inputs, None if self.training else lengths), None
-        hidden: list[Tensor] = []
-        with layer.register_forward_pre_hook(lambda _, given: hidden.extend(given)):
-            outputs = self.network(inputs)
-        return outputs, self.xent(hidden[0]).reshape(outputs.shape)
-
-
 class LfMmi:
-    """Minus the MMI objective for each step. Held-out speech is scored without the regularisers."""
+    """Minus the MMI objective for each step. Held-out speech has no boost or regulariser."""
 
     def __init__(self, graph: Denominator, subsampling: int, options: LfMmiOptions) -> None:
         self._graph, self._subsampling, self._options = graph, subsampling, options
@@ -66,11 +36,12 @@ class LfMmi:
         steps = -(-lengths // self._subsampling)
         # A constant in each step cancels between the numerator and the denominator.
         scores = outputs.detach() - outputs.detach().amax(2, keepdim=True)
+        boost = self._options.boost if model.training else 0.0
         in_kernels = scores.is_cpu and scores.dtype == torch.float32
         passes = self.in_kernels if in_kernels else self.in_torch
-        log_ratio, wanted, expected = passes(numerators, scores, steps)
+        log_ratio, wanted, expected = passes(numerators, scores, steps, boost)
 
-        loss = _WithGradient.apply(outputs, -log_ratio, expected - wanted)
+        loss = _WithGradient.apply(outputs, boost * steps.sum() - log_ratio, expected - wanted)
         if model.training and (weight := self._options.l2_regularize):
             loss = loss + weight / 2 * (outputs.square().sum(2) * wanted.sum(2)).sum()
         if xent_outputs is not None:
@@ -80,21 +51,20 @@ class LfMmi:
         return LossStats(loss, steps.sum(), {"error": steps.sum() - right})
 
     def in_kernels(
-        self, numerators: Numerators, scores: Tensor, steps: Tensor
+        self, numerators: Numerators, scores: Tensor, steps: Tensor, boost: float = 0.0
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The summed objective, and the posteriors of the numerators and of the denominator."""
         scores, counts = scores.contiguous(), steps.numpy()
         above, wanted = kernels.numerator(numerators, scores.numpy(), counts)
-        if BOOST: scores = scores - BOOST * torch.from_numpy(wanted)
-        likelihoods, leak = scores.clamp(min=_FLOOR).exp_().numpy(), self._options.leaky_hmm
+        likelihoods = _boosted(scores, torch.from_numpy(wanted), boost).exp_().numpy()
         below, expected = kernels.denominator(
-            self._graph, likelihoods, counts, leak, torch.get_num_threads()
+            self._graph, likelihoods, counts, self._options.leaky_hmm, torch.get_num_threads()
         )
         log_ratio = scores.new_tensor((above - below).sum())
         return log_ratio, torch.from_numpy(wanted), torch.from_numpy(expected)
 
     def in_torch(
-        self, numerators: Numerators, scores: Tensor, steps: Tensor
+        self, numerators: Numerators, scores: Tensor, steps: Tensor, boost: float = 0.0
     ) -> tuple[Tensor, Tensor, Tensor]:
         """As `in_kernels`."""
         if (kind := (scores.device, scores.dtype)) not in self._batched:
@@ -103,8 +73,13 @@ class LfMmi:
         denominator = partial(
             self._batched[kind].log_probs, steps=steps, leak=self._options.leaky_hmm
         )
-        below, expected = with_posteriors(denominator, scores.clamp(min=_FLOOR))
+        below, expected = with_posteriors(denominator, _boosted(scores, wanted, boost))
         return (above - below).sum(), wanted, expected
+
+
+def _boosted(scores: Tensor, wanted: Tensor, boost: float) -> Tensor:
+    """Boosted MMI: the less a path has in common with the numerator, the more it counts."""
+    return scores.sub(wanted, alpha=boost).clamp_(min=_FLOOR)
 
 
 class _WithGradient(torch.autograd.Function):

@@ -97,6 +97,17 @@ class NumeratorBuilder(NamedTuple):
         fields = table.transpose(2, 0, 1).copy()
         return Numerators(*fields[:4].astype(np.int64), *fields[4:])
 
+    def pdf_counts(self, keys: Sequence[str], lengths: np.ndarray) -> np.ndarray:
+        """The steps that each pdf has in the alignments as they are."""
+        counts = np.zeros(self.tree.num_pdfs)
+        for key, frames in zip(keys, lengths, strict=True):
+            phones = self.alignments.phones(key)
+            entries, loops = zip(*map(self.tree.biphone_pdfs, [0, *phones], phones), strict=True)
+            steps = np.diff(self.alignments.boundaries(key, frames)) / self.stride
+            np.add.at(counts, list(entries), 1)
+            np.add.at(counts, list(loops), np.maximum(steps - 1, 0))
+        return counts
+
     def _phones(self, window: Window) -> Iterator[tuple[float, ...]]:
         phones = self.alignments.phones(window.key)
         earliest, end = self._steps(window)

@@ -28,7 +28,8 @@ from asrtrain.nnet.device_chunks import DeviceChunk
 from asrtrain.nnet.model import NetworkModel, NetworkSpec, write_kaldi_files
 from asrtrain.nnet.options import LSTMS, TDNNS, NetworkOptions
 from asrtrain.tasks.chain.denominator import Denominator, PhoneLm
-from asrtrain.tasks.chain.loss import ChainNetwork, ChainTargets, LfMmi
+from asrtrain.tasks.chain.loss import ChainTargets, LfMmi
+from asrtrain.tasks.chain.network import ChainNetwork
 from asrtrain.tasks.chain.numerators import NumeratorBuilder, PhoneAlignments, Window
 from asrtrain.tasks.init import agreed_shape
 from asrtrain.tasks.options import ChainOptions
@@ -86,17 +87,19 @@ def chain_task(
     network = network_for(train.pipeline, network)
     spec = NetworkSpec(network, train.pipeline, tree.num_pdfs, frames_per_label=stride)
     model = _new_model(spec, train, init, tree_dir)
+    counts = builder.pdf_counts(train.keys, train.lengths)
+    two_headed = ChainNetwork(model, counts, with_xent=options.objective.xent_regularize > 0)
     sounds = add_rooms(train, options.rooms) if options.augmentation.augment else {}
     batching = Batching(options.window, options.minibatch_size)
     loader = ChunkLoader(
         train, batching, options.chunks, options.training.seed, options.augmentation
     )
     return Task(
-        ChainNetwork(model, with_xent=options.objective.xent_regularize > 0),
+        two_headed,
         LfMmi(graph, stride, options.objective),
         ChainBatches(loader, spec, builder),
         ChainBatches(ChunkLoader(cv, batching, options.chunks), spec, builder) if cv else None,
-        partial(_export, model, tree_dir, split),
+        partial(_export, two_headed, tree_dir, split),
         inputs={
             **split.fingerprints,
             "the alignments": alignments.fingerprint,
@@ -152,7 +155,8 @@ def _new_model(spec: NetworkSpec, train: Examples, init: Model | None, tree_dir:
     return model
 
 
-def _export(model: NetworkModel, tree_dir: Path, split: TrainAndCv, exp: Path) -> None:
+def _export(trained: ChainNetwork, tree_dir: Path, split: TrainAndCv, exp: Path) -> None:
+    model = trained.merged()
     split.write_skipped(exp)
     write_kaldi_files(exp, model, tree_dir)
     write_record(exp, model.spec.network.frames_per_step)

@@ -4,7 +4,7 @@
 # ${array[@]+"${array[@]}"} is how bash 3.2 expands an array that may be empty.
 
 require_paths corpus init test lexicon spelling_rules lm extra_text vocabulary import_config
-other_systems=(encoder lm open_vocabulary rescore_lm with_{gmm_decode,pretrain,realign,ctc,rnnlm})
+other_systems=(encoder lm open_vocabulary rescore_lm with_{gmm_decode,pretrain,realign,ctc,chain,rnnlm})
 
 if [ -n "$init" ] && ! $list; then
   for name in model.json lang/lang.json graph/HCLG.fst lm.arpa.gz; do

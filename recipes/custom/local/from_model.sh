@@ -36,6 +36,9 @@ if stage 7 "The network, trained on"; then
   if [ -f "$tokens" ]; then
     if grep -q phones "$init/network/ctc.json"; then training+=(--lang "$lang"); fi
     asrtrain train-ctc "${training[@]}" --tokens "$tokens" "$feats/train" "$feats/cv" "$dnn"
+  elif [ -f "$init/network/chain.json" ]; then
+    asrtrain train-chain "${training[@]}" \
+      "$feats/train" "$feats/cv" "$exp/init_ali" "$init/network" "$dnn"
   else
     asrtrain train-dnn "${training[@]}" "$feats/train" "$feats/cv" "$exp/init_ali" "$dnn"
   fi

@@ -123,13 +123,28 @@ def test_the_regularisers_add_what_their_definitions_say():
     graph, builder = builder_for([1, 2], [6, 12], tolerance=0)
     numerators = builder.build([Window("a", 0, 12, 12), Window("a", 6, 6, 12)])
     outputs = torch.randn(2, 4, PDFS, generator=torch.Generator().manual_seed(0))
-    objective = LfMmi(graph, 3, LfMmiOptions(xent_regularize=0.2, l2_regularize=0.01))
+    objective = LfMmi(graph, 3, LfMmiOptions(boost=0, xent_regularize=0.2, l2_regularize=0.01))
     plain, trained = (
         loss_and_gradient(objective, numerators, outputs, [12, 6], mode)[0] for mode in (False, True)
     )
     real = torch.cat([outputs[0], outputs[1, :2]])
     xent = -(0.3 * real).log_softmax(1)[range(6), [0, 1, 2, 4, 2, 4]].sum()
-    assert trained - plain == pytest.approx(0.2 * xent + 0.005 * real.square().sum(), abs=1e-4)
+    assert trained - plain == pytest.approx(float(0.2 * xent + 0.005 * real.square().sum()), abs=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_boosting_weighs_each_path_by_its_wrong_steps(dtype):
+    graph, builder = builder_for([1, 2], [6, 9], tolerance=0)
+    outputs = torch.randn(3, PDFS, generator=torch.Generator().manual_seed(0), dtype=dtype)
+    paths = [
+        (pdfs, weight * math.exp(0.7 * np.not_equal(pdfs, [0, 1, 2]).sum()))
+        for pdfs, weight in denominator_paths(graph, 3, 0.1)
+    ]
+    right = numerator_paths(builder, [1, 2], [6, 9], 0, 3)
+    objective = LfMmi(graph, 3, LfMmiOptions(boost=0.7, xent_regularize=0, l2_regularize=0))
+    numerators = builder.build([Window("a", 0, 9, 9)])
+    loss, _ = loss_and_gradient(objective, numerators, outputs[None], [9], training=True)
+    assert loss == pytest.approx(float(log_total(paths, outputs) - log_total(right, outputs)), 1e-4)
 
 
 def random_minibatch(seed, windows=19):
