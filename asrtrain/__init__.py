@@ -78,7 +78,14 @@ else:
         "steps.make_features": ["make_fbank", "make_mfcc"],
         "steps.score": ["compare"],
         "steps.train_gmm": ["train_mono", "train_tri"],
-        "steps.train_network": ["adapt_lm", "pretrain", "train_chain", "train_ctc", "train_dnn", "train_rnnlm"],
+        "steps.train_network": [
+            "adapt_lm",
+            "pretrain",
+            "train_chain",
+            "train_ctc",
+            "train_dnn",
+            "train_rnnlm",
+        ],
         "training.api": ["fit"],
         "training.status": ["TrainingResult"],
     }

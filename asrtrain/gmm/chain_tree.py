@@ -42,7 +42,9 @@ def grow_chain_tree(
 
     pipeline = new_pipeline(speech.data, short_sample(speech, hours=1))
     counter = TreeAccumulator(speech, alignments, pipeline, biphones)
-    stats = summed(itertools.chain.from_iterable(map(counter.read, range(len(alignments.archives)))))
+    stats = summed(
+        itertools.chain.from_iterable(map(counter.read, range(len(alignments.archives))))
+    )
     check_some_aligned(counter.utterances, speech, alignments)
 
     questions = phone_questions(stats, lang.phone_sets, pipeline.dim)

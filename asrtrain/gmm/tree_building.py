@@ -85,7 +85,13 @@ def count_contexts(location: list[str], ali: str, exp: str, archives: list[int])
 
 
 class TreeAccumulator:
-    def __init__(self, speech: Speech, alignments: AlignmentDir, pipeline: InputPipeline, contexts: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(
+        self,
+        speech: Speech,
+        alignments: AlignmentDir,
+        pipeline: InputPipeline,
+        contexts: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
         self.utterances = 0
         self._speech, self._alignments, self._pipeline = speech, alignments, pipeline
         self._keys = set(speech.keys)

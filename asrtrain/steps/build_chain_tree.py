@@ -27,7 +27,9 @@ class ChainTreeOptions:
 
 
 @Step
-def build_chain_tree(data: Path, lang: Path, ali: Path, tree: Path, options: ChainTreeOptions) -> None:
+def build_chain_tree(
+    data: Path, lang: Path, ali: Path, tree: Path, options: ChainTreeOptions
+) -> None:
     """Build the tree of left biphones that train-chain needs.
 
     DATA is a data dir with features and text, and LANG a lang dir. ALI holds alignments of DATA,

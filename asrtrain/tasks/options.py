@@ -33,7 +33,9 @@ _CTC_DEFAULTS = with_values(
     _FRAMES_DEFAULTS, {"schedule": "cosine", "criterion": "valid-error", "max_epochs": 30}
 )
 
-_CHAIN_DEFAULTS = with_values(_FRAMES_DEFAULTS, {"learning_rate": 0.002, "criterion": "valid-error"})
+_CHAIN_DEFAULTS = with_values(
+    _FRAMES_DEFAULTS, {"learning_rate": 0.002, "criterion": "valid-error"}
+)
 
 _PRETRAINING_DEFAULTS = with_values(
     TrainingOptions(),
@@ -130,7 +132,9 @@ class FrameOptions:
         return Batching(window, self.minibatch_size or (256 if window == 1 else 1536))
 
 
-def with_held_epochs(training: TrainingOptions, seconds: float, share: float = 1.0) -> TrainingOptions:
+def with_held_epochs(
+    training: TrainingOptions, seconds: float, share: float = 1.0
+) -> TrainingOptions:
     """Settle `--hold-epochs=auto`: 24 for 40 minutes of speech, 13 for 3 hours, 3 for 100.
 
     Under augmentation the held-out loss falls slowly and unevenly, so plain newbob stops too soon.
@@ -180,7 +184,10 @@ class LfMmiOptions:
         0, "histories of two phones in the denominator's LM; 0 makes it a bigram", at_least=0
     )
     boost: float = option(
-        0.5, "the margin, at each step, by which the numerator should beat other paths", at_least=0, at_most=10
+        0.5,
+        "the margin, at each step, by which the numerator should beat other paths",
+        at_least=0,
+        at_most=10,
     )
     leaky_hmm: float = option(
         0.1,
@@ -197,7 +204,7 @@ class LfMmiOptions:
 
 @dataclass(frozen=True)
 class ChainOptions:
-    """Chain training. Here --subsampling=auto gives steps of up to 30 ms."""
+    """Chain training. Here --subsampling=auto gives steps of about 30 ms."""
 
     init: Path | None = option(
         None,

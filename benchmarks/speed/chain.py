@@ -85,6 +85,7 @@ def _prepare_kaldi(bench: Bench, folder: Path, frames: int) -> None:
     (folder / "config").write_text(_nnet3_config(data.type.dim, tree.num_pdfs))
     loops = "".join(f"0 0 {n} {n}\n" for n in range(1, tree.num_pdfs + 1))
     (folder / "flat").write_text(f"{loops}0\n")
+    count = len(keys) * frames // sum(data.num_frames.values())
     reach, sampling = STRIDE * sum(DILATIONS), f"--frame-subsampling-factor={STRIDE}"
     commands = f"""
         fstcompile flat flat.fst
@@ -93,7 +94,7 @@ def _prepare_kaldi(bench: Bench, folder: Path, frames: int) -> None:
         gunzip -c exp/tri_ali/ali.*.gz |
           ali-to-phones --write-lengths exp/tri_ali/final.mdl ark:- ark:- |
           chain-get-supervision {sampling} exp/chain_tree/{{tree,final.mdl}} ark:- ark:supervision
-        head -n {len(keys) * frames // sum(data.num_frames.values())} data/train/feats.scp >feats.scp
+        head -n {count} data/train/feats.scp >feats.scp
         apply-cmvn --utt2spk=ark:data/train/utt2spk scp:data/train/cmvn.scp scp:feats.scp ark:- |
           nnet3-chain-get-egs {sampling} --num-frames=192,150,120 --left-context={reach} \
             --right-context={reach + STRIDE - 1} flat.fst ark:- ark:supervision ark:- |
@@ -142,7 +143,9 @@ def _share_of_a_step(bench: Bench) -> Row:
             return outputs
 
     exp, options, cpu = bench.recipe / "exp", ChainOptions(), torch.device("cpu")
-    task = chain_task([bench.recipe / "data/train"], None, exp / "tri_ali", exp / "chain_tree", options)
+    task = chain_task(
+        [bench.recipe / "data/train"], None, exp / "tri_ali", exp / "chain_tree", options
+    )
     learner, loss, step = Learner(task, options.training, cpu, lambda: 0), [], []
     with closing(task.train.batches(1, 0, cpu)) as batches:
         for _ in range(STEPS):

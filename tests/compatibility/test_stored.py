@@ -128,7 +128,14 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
     rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)
     listed = {(f"asrtrain {kind}", int(n)) for kind, versions in rows for n in versions.split(",")}
     assert stored <= listed
-    unreleased = {"encoder", "G2P model", "pretrained language model", "rescoring", "calibration"}
+    unreleased = {
+        "chain model",
+        "encoder",
+        "G2P model",
+        "pretrained language model",
+        "rescoring",
+        "calibration",
+    }
     assert dict(listed).keys() - dict(stored).keys() == {f"asrtrain {n}" for n in unreleased}
 
 

@@ -30,6 +30,7 @@ BEFORE = {
     "alignment": "have data",
     "annotations": "have model talk.wav",
     "api": "have data exp/tri_ali",
+    "chain": "have data exp/tri_ali exp/dnn",
     "clusters": "have data exp/tri_ali",
     "ctc": "have data exp/dnn",
     "data": "have recordings test.csv; mv recordings test.csv ~",

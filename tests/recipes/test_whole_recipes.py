@@ -32,6 +32,7 @@ SMALL_CONFS = {
     "pretrain": TWO_LAYERS + "--norm-vars=true\n--max-epochs=1\n--minibatch-size=256",
     "dnn": (ROOT / "conf/dnn_pretrained.conf").read_text() + TWO_LAYERS + "--max-epochs=3",
     "ctc": "--max-epochs=10\n--minibatch-size=512\n--warmup-steps=20\n--precision=float32",
+    "chain": "--max-epochs=3\n--minibatch-size=512\n--warmup-steps=20\n--average-decay=none",
     "rnnlm": "--width=32\n--max-epochs=2",
 }
 
@@ -62,7 +63,7 @@ def test_accuracy_on_real_speech(shared, cli, tmp_path):
 
 def test_every_optional_stage_on_the_demo(cli, tmp_path):
     work = tmp_path / "my work"
-    options = ("gmm-decode", "pretrain", "realign", "ctc", "rnnlm")
+    options = ("gmm-decode", "pretrain", "realign", "ctc", "chain", "rnnlm")
     flags = ["--work-dir", work, *(f"--with-{name}=true" for name in options)]
     publish_lm(tmp_path / "gpt2")
     flags += ["--rescore-lm", tmp_path / "gpt2"]
@@ -73,6 +74,7 @@ def test_every_optional_stage_on_the_demo(cli, tmp_path):
     assert done.returncode == 0, done.stderr
 
     limits = {"ctc": 20, "tri": 5, "dnn": 5, "dnn_realigned": 5, "rnnlm": 5, "rescored": 5}
+    limits["chain"] = 10
     rates = error_rates(work)
     assert rates.keys() == {f"exp/{name}/decode_test" for name in limits}
     assert all(rates[f"exp/{name}/decode_test"] < limit for name, limit in limits.items()), rates

@@ -135,14 +135,22 @@ def test_update_vocabulary_refuses_what_cannot_work(model, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_ctc_model_transcribes_and_takes_new_words(work, tmp_path):
-    _, _, lang, arpa, train = export_arguments(work)
-    ctc, graph, model, new = (tmp_path / name for name in ("ctc", "graph", "model", "new"))
+@pytest.mark.parametrize("kind", ["ctc", "chain"])
+def test_a_sequence_trained_model_transcribes_and_takes_new_words(work, tmp_path, kind):
+    dnn, _, lang, arpa, train = export_arguments(work)
+    exp, graph, model, new = (tmp_path / name for name in ("exp", "graph", "model", "new"))
     options = SMALL_NETWORK | {"layers": 3, "hold_epochs": 12, "max_epochs": 15}
-    asrtrain.train_ctc(train, "none", ctc, **options)
-    asrtrain.make_graph(lang, arpa, ctc, graph)
-    asrtrain.export_model(ctc, graph, lang, arpa, train, model)
-    shutil.rmtree(ctc)
+    if kind == "ctc":
+        asrtrain.train_ctc(train, "none", exp, **options)
+    else:
+        asrtrain.align(lang, dnn, train, ali := tmp_path / "ali")
+        asrtrain.build_chain_tree(train, lang, ali, tmp_path / "tree")
+        asrtrain.train_chain(
+            train, "none", ali, tmp_path / "tree", exp, **options | {"max_epochs": 8}
+        )
+    asrtrain.make_graph(lang, arpa, exp, graph)
+    asrtrain.export_model(exp, graph, lang, arpa, train, model)
+    shutil.rmtree(exp)
     said = [word for each in work.held_out for word in each.words]
     assert count_errors(said, heard(model, work.held_out)).errors < 0.4 * len(said)
     (tmp_path / "text").write_text("moone\n")

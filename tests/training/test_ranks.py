@@ -14,6 +14,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import asrtrain
 from asrtrain.features.options import PipelineOptions
 from asrtrain.loading.chunks import ChunkLoader
 from asrtrain.loading.options import ChunkOptions
@@ -67,7 +68,15 @@ def commands(tmp_path):
     frames = make_frame_corpus(tmp_path / "frames", utterances=40)
     train = toy_speech.write_data(tmp_path / "train", toy_speech.utterances(21))
     cv = toy_speech.write_data(tmp_path / "cv", toy_speech.utterances(5, seed=1))
+    lang, ali, tree = (
+        toy_speech.write_lang(train, tmp_path / "lang"),
+        tmp_path / "ali",
+        tmp_path / "t",
+    )
+    asrtrain.train_mono(train, lang, ali, num_passes=3, nj=1)
+    asrtrain.build_chain_tree(train, lang, ali, tree)
     return {
+        "train-chain": ["train-chain", *OPTIONS, "--criterion=valid-loss", train, train, ali, tree],
         "train-dnn": ["train-dnn", *OPTIONS, frames.train, frames.cv, frames.ali],
         "train-ctc": ["train-ctc", *OPTIONS, "--criterion=valid-loss", train, cv],
     }
@@ -82,7 +91,7 @@ def test_the_shares_have_every_utterance_once(tmp_path, ranks):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["train-dnn", "train-ctc"])
+@pytest.mark.parametrize("name", ["train-dnn", "train-ctc", "train-chain"])
 def test_two_ranks_match_one_process_on_the_same_global_batches(tmp_path, commands, name):
     one, two = tmp_path / "one", tmp_path / "two"
     words = [*map(str, commands[name]), *EXACT]

@@ -23,7 +23,7 @@ def denominator(
     def run(first: int) -> None:
         group = slice(first, first + LANES)
         outputs = log_probs[group], posteriors[group]
-        _denominator(graph, likelihoods[group], steps[group], np.float32(leak), *outputs)
+        _denominator(graph, likelihoods[group], steps[group], leak, *outputs)
 
     starts = range(0, len(steps), LANES)
     list(_pool(threads).map(run, starts) if min(threads, len(starts)) > 1 else map(run, starts))
@@ -151,7 +151,10 @@ def numerator(
             for i in range(phones):
                 if not chains.earliest[w, i] <= t < chains.end[w, i]:
                     continue
-                enters, stays = chains.first_entry_log_probs[w, i], chains.first_loop_log_probs[w, i]
+                enters, stays = (
+                    chains.first_entry_log_probs[w, i],
+                    chains.first_loop_log_probs[w, i],
+                )
                 if t:
                     enters = alpha[t - 1, i - 1] + chains.entry_log_probs[w, i]
                     stays = alpha[t - 1, i] + _LOG_STAY

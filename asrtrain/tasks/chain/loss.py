@@ -69,7 +69,9 @@ class LfMmi:
         """As `in_kernels`."""
         if (kind := (scores.device, scores.dtype)) not in self._batched:
             self._batched[kind] = BatchedDenominator(self._graph, *kind)
-        above, wanted = with_posteriors(partial(numerator_log_probs, numerators, steps=steps), scores)
+        above, wanted = with_posteriors(
+            partial(numerator_log_probs, numerators, steps=steps), scores
+        )
         denominator = partial(
             self._batched[kind].log_probs, steps=steps, leak=self._options.leaky_hmm
         )

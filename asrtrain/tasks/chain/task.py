@@ -65,11 +65,18 @@ class ChainBatches(ChunkBatches):
 
 
 def chain_task(
-    train_dirs: Sequence[Path], cv_dir: Path | None, ali: Path, tree_dir: Path, options: ChainOptions
+    train_dirs: Sequence[Path],
+    cv_dir: Path | None,
+    ali: Path,
+    tree_dir: Path,
+    options: ChainOptions,
 ) -> Task:
     sets, init = open_sets(train_dirs, cv_dir), Model.load(options.init) if options.init else None
     frame_shift, alignment_dir = sets[0].frame_shift, AlignmentDir(ali)
-    tree, alignments = _read_tree(tree_dir, alignment_dir), PhoneAlignments(alignment_dir, frame_shift)
+    tree, alignments = (
+        _read_tree(tree_dir, alignment_dir),
+        PhoneAlignments(alignment_dir, frame_shift),
+    )
     network, pipeline = _shape(options, init, frame_shift)
     fault = partial(alignments.fault, stride=(stride := network.frames_per_step))
     stretch = options.augmentation.time_stretch if options.augmentation.augment else 0.0
@@ -115,13 +122,17 @@ def _read_tree(directory: Path, alignments: AlignmentDir) -> Tree:
     cure = "Make it with build-chain-tree, from these alignments."
     if not all((directory / name).is_file() for name in ("tree", "final.mdl")):
         raise UserError(f"{directory} lacks a tree or a final.mdl. {cure}")
-    tree, topology = Tree.read(directory / "tree"), TransitionModel.read(directory / "final.mdl").topology
+    tree, topology = (
+        Tree.read(directory / "tree"),
+        TransitionModel.read(directory / "final.mdl").topology,
+    )
     is_chain = topology.has_states_of(Topology.chain(topology.phones))
     if not is_chain or (tree.context_width, tree.central_position) != (2, 1):
         raise UserError(f"{directory} is not a tree of left biphones in the chain topology. {cure}")
     tables = [path / "phones.txt" for path in (directory, alignments.path)]
     if topology.phones != alignments.transitions.topology.phones or (
-        all(map(Path.exists, tables)) and read_phone_symbols(tables[0]) != read_phone_symbols(tables[1])
+        all(map(Path.exists, tables))
+        and read_phone_symbols(tables[0]) != read_phone_symbols(tables[1])
     ):
         raise UserError(f"{directory} has other phones than {alignments.path}. {cure}")
     return tree
@@ -136,11 +147,13 @@ def _shape(
         network, pipeline = agreed_shape(init.path, replace(network, subsampling=None), pipeline)
     is_chain = init is not None and init.units_identity.get("kind") == "chain"
     if stride is None and network.network in TDNNS + LSTMS and not is_chain:
-        stride = min(max(1, int(STEP_SECONDS / frame_shift + 1e-6)), 8)
+        stride = min(max(1, round(STEP_SECONDS / frame_shift + 1e-6)), 8)
     return replace(network, subsampling=stride or network.subsampling), pipeline
 
 
-def _new_model(spec: NetworkSpec, train: Examples, init: Model | None, tree_dir: Path) -> NetworkModel:
+def _new_model(
+    spec: NetworkSpec, train: Examples, init: Model | None, tree_dir: Path
+) -> NetworkModel:
     model = NetworkModel(spec)
     model.counts.fill_(1)  # the outputs stand for likelihoods already, so there are no priors
     for parameter in (model.output_layer() or nn.Module()).parameters():
@@ -150,7 +163,9 @@ def _new_model(spec: NetworkSpec, train: Examples, init: Model | None, tree_dir:
     else:
         check_inputs(spec.pipeline, init)
         ours = HmmUnits(tree_dir).identity | {"kind": "chain"}
-        init_network(model, init, bool(init.units_identity) and not differences(init.units_identity, ours))
+        init_network(
+            model, init, bool(init.units_identity) and not differences(init.units_identity, ours)
+        )
     log_network(spec, "pdfs", train)
     return model
 

@@ -24,4 +24,6 @@ def toy(tmp_path_factory):
     asrtrain.train_lm([train], root / "arpa")
     asrtrain.make_graph(lang, root / "arpa", root / "exp", root / "graph")
     paths = {path.name: path for path in root.iterdir()}
-    return SimpleNamespace(**paths, held_out=held_out, inputs=inputs, options=options, result=result)
+    return SimpleNamespace(
+        **paths, held_out=held_out, inputs=inputs, options=options, result=result
+    )

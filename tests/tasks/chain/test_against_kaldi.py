@@ -102,14 +102,17 @@ def test_the_objective_and_its_gradient_equal_nnet3_chain_trains(toy, parts, kal
         f"{phones_command(toy, '--write-lengths')} | chain-get-supervision "
         f"--frame-subsampling-factor=3 {toy.tree}/tree {toy.tree}/final.mdl ark:- ark:all && "
         f"nnet3-chain-get-egs --frame-subsampling-factor=3 --num-frames={frames} --compress=false "
-        "flat.fst ark:feats ark:all ark:- | nnet3-chain-merge-egs --minibatch-size=1 ark:- ark:egs && "
+        "flat.fst ark:feats ark:all ark:- | "
+        "nnet3-chain-merge-egs --minibatch-size=1 ark:- ark:egs && "
         "nnet3-init config - | nnet3-copy --learning-rate=1 - 0.raw "
         "&& nnet3-chain-train --use-gpu=no --leaky-hmm-coefficient=0.1 --max-param-change=0 "
         "--binary=false 0.raw den.fst ark:egs 1.raw 2>&1",
         cwd=tmp_path,
     )
     objective = float(re.search(r"Overall average objective function .* is (\S+)", printed)[1])
-    updated = re.search(r"<LinearParams> +\[(.*?)\]", (tmp_path / "1.raw").read_text(), re.DOTALL)[1]
+    updated = re.search(r"<LinearParams> +\[(.*?)\]", (tmp_path / "1.raw").read_text(), re.DOTALL)[
+        1
+    ]
     gradient = (np.array(updated.split(), float).reshape(-1, frames).T - outputs)[::3]
 
     # With a flat normalisation FST, Kaldi's numerator has no weights. Ours gets one half a step.
@@ -119,7 +122,9 @@ def test_the_objective_and_its_gradient_equal_nnet3_chain_trains(toy, parts, kal
     numerators.entry_log_probs[:] = math.log(0.5)
     assert (numerators.first_loop_log_probs == IMPOSSIBLE).all()
     scores, steps = torch.from_numpy(outputs[None, ::3]), torch.tensor([frames // 3])
-    log_ratio, wanted, expected = LfMmi(graph, 3, LfMmiOptions()).in_kernels(numerators, scores, steps)
+    log_ratio, wanted, expected = LfMmi(graph, 3, LfMmiOptions()).in_kernels(
+        numerators, scores, steps
+    )
     assert float(log_ratio / steps) + math.log(2) == pytest.approx(objective, abs=1e-4)
     np.testing.assert_allclose((wanted - expected)[0], gradient, atol=1e-4)
 
@@ -133,7 +138,9 @@ def test_latgen_faster_mapped_finds_the_same_words(toy, kaldi, tmp_path):
         f"{toy.graph}/HCLG.fst ark:{tmp_path}/scores ark:/dev/null ark,t:-"
     )
     words = (toy.graph / "words.txt").read_text().split()[::2]
-    theirs = [[key, *(words[int(n)] for n in ids)] for key, *ids in map(str.split, printed.splitlines())]
+    theirs = [
+        [key, *(words[int(n)] for n in ids)] for key, *ids in map(str.split, printed.splitlines())
+    ]
     ours = list(map(str.split, (tmp_path / "ours/text").read_text().splitlines()))
     assert ours == theirs
     assert sum(map(len, ours)) > 2 * len(ours)

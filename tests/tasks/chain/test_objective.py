@@ -38,7 +38,9 @@ def builder_for(phones, ends, tolerance, stride=3, histories=100):
 
 def arcs_of(graph):
     """(source, destination, pdf, probability)"""
-    entering = zip(graph.incoming.columns, graph.incoming.rows(), graph.incoming.values, strict=True)
+    entering = zip(
+        graph.incoming.columns, graph.incoming.rows(), graph.incoming.values, strict=True
+    )
     loops = [(s, s, graph.loop_pdfs[s], 0.5) for s in range(1, len(graph.initial))]
     return [(a, b, graph.entry_pdfs[b], float(p)) for a, b, p in entering] + loops
 
@@ -125,11 +127,14 @@ def test_the_regularisers_add_what_their_definitions_say():
     outputs = torch.randn(2, 4, PDFS, generator=torch.Generator().manual_seed(0))
     objective = LfMmi(graph, 3, LfMmiOptions(boost=0, xent_regularize=0.2, l2_regularize=0.01))
     plain, trained = (
-        loss_and_gradient(objective, numerators, outputs, [12, 6], mode)[0] for mode in (False, True)
+        loss_and_gradient(objective, numerators, outputs, [12, 6], mode)[0]
+        for mode in (False, True)
     )
     real = torch.cat([outputs[0], outputs[1, :2]])
     xent = -(0.3 * real).log_softmax(1)[range(6), [0, 1, 2, 4, 2, 4]].sum()
-    assert trained - plain == pytest.approx(float(0.2 * xent + 0.005 * real.square().sum()), abs=1e-4)
+    assert trained - plain == pytest.approx(
+        float(0.2 * xent + 0.005 * real.square().sum()), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -155,7 +160,9 @@ def random_minibatch(seed, windows=19):
     graph, builder = builder_for(rng.integers(1, 4, 90), ends, rng.integers(6), histories=seed)
     frames = rng.integers(1, 250, windows).tolist()
     firsts = [0, total - frames[1], *(rng.integers(total - n + 1) for n in frames[2:])]
-    numerators = builder.build([Window("a", a, n, total) for a, n in zip(firsts, frames, strict=True)])
+    numerators = builder.build(
+        [Window("a", a, n, total) for a, n in zip(firsts, frames, strict=True)]
+    )
     outputs = torch.from_numpy(rng.normal(0, 8, (windows, 84, PDFS)))
     return LfMmi(graph, 3, LfMmiOptions()), numerators, outputs, frames
 

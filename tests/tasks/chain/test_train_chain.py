@@ -35,7 +35,9 @@ def test_it_aligns_in_steps_of_three_frames_and_trains_on_from_those(toy, tmp_pa
     for key, ids in ali.transition_ids():
         if key in toy.held_out:
             found = [base_phone(lang, phone) for phone in ali.transitions.phone_of[ids]]
-            right += [a == b for a, b in zip(found, toy.held_out[key][2][::3], strict=True) if b != "-"]
+            right += [
+                a == b for a, b in zip(found, toy.held_out[key][2][::3], strict=True) if b != "-"
+            ]
     assert np.mean(right) > 0.75
 
     inputs = [toy.train], toy.cv, ali.path, toy.exp
@@ -87,7 +89,7 @@ def test_a_diverging_run_is_rolled_back(toy, tmp_path):
 
 def test_an_utterance_with_more_phones_than_steps_is_named_and_skipped(toy, tmp_path, caplog):
     made = toy_speech.utterances(8, seed=2)
-    key, (words, frames, letters) = min(made.items(), key=lambda item: len(item[1][1]))
+    key, (_, frames, letters) = min(made.items(), key=lambda item: len(item[1][1]))
     made[key] = ["E"] * (len(frames) // 3), frames, letters
     data = toy_speech.write_data(tmp_path / "data", made)
     asrtrain.align(toy.lang, toy.mono, [data, toy.cv], tmp_path / "ali", retry_beam=1e4)
