@@ -143,14 +143,14 @@ if stage 9 "Decoding, with weights chosen on held-out speakers"; then
   done
 fi
 
-if stage 10 "Sequence training: CTC" with-ctc; then
+if stage 10 "CTC sequence training" with-ctc; then
   dir=$exp/ctc
   asrtrain train-ctc --config "$ctc_config" "${training[@]}" --lang "$data/lang" --init "$final" \
     "$feats/train" "$feats/cv" "$dir"
   score_with_own_graphs "$dir"
 fi
 
-if stage 10 "Sequence training: LF-MMI" with-chain; then
+if stage 10 "Sequence training by LF-MMI" with-chain; then
   dir=$exp/chain
   asrtrain build-chain-tree "$data/train" "$data/lang" "$exp/tri_ali" "$exp/chain_tree"
   asrtrain train-chain --config "$chain_config" "${training[@]}" --init "$final" \

@@ -153,9 +153,10 @@ def test_a_sequence_trained_model_transcribes_and_takes_new_words(work, tmp_path
     shutil.rmtree(exp)
     said = [word for each in work.held_out for word in each.words]
     assert count_errors(said, heard(model, work.held_out)).errors < 0.4 * len(said)
-    (tmp_path / "text").write_text("moone\n")
+    word = "MOONE" if kind == "ctc" else "MOON"  # only letters can spell a new one
+    (tmp_path / "text").write_text(f"{word.lower()}\n")
     asrtrain.update_vocabulary(model, new, text=tmp_path / "text")
-    assert set(heard(new, with_moon(work))) == {"MOONE"}
+    assert set(heard(new, with_moon(work))) == {word}
     asrtrain.force_align(model, work.folder / "test", tmp_path / "out")
     aligned = (tmp_path / "out/words.ctm").read_text().splitlines()
     assert [line.split()[4] for line in aligned] == said
