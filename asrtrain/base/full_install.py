@@ -6,12 +6,12 @@ from typing import Any
 from asrtrain.base.errors import UserError
 
 # The dependencies that docs/transcribing.md leaves out of that install.
-_LEFT_OUT = ("huggingface_hub", "jinja2", "matplotlib", "onnx", "torch", "transformers")
+LEFT_OUT = ("huggingface_hub", "matplotlib", "onnx", "torch", "transformers")
 
 
 def lack_of_package(error: ModuleNotFoundError, user: str, otherwise: str = "") -> UserError | None:
     """The error to show, if the module is one that such an install lacks."""
-    if (package := (error.name or "").partition(".")[0]) not in _LEFT_OUT:
+    if (package := (error.name or "").partition(".")[0]) not in LEFT_OUT:
         return None
     return UserError(
         f"{user} needs {package}, which is not installed. Install asrtrain again without "

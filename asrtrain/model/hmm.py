@@ -3,10 +3,13 @@
 import logging
 from pathlib import Path
 
+import numpy as np
+
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
 from asrtrain.decoder.aligner import AlignmentOptions, HmmAligner
 from asrtrain.decoder.graph_dir import GraphDir
+from asrtrain.decoder.pauses import speech_spans
 from asrtrain.graph.building import build_graph, build_hclg
 from asrtrain.graph.fst_arrays import ArrayFst
 from asrtrain.graph.open_vocabulary import OpenGraph, build_open_lg
@@ -16,7 +19,7 @@ from asrtrain.lang.lang_dir import LangDir
 from asrtrain.lang.phone_set import is_disambiguation, read_phone_symbols
 from asrtrain.lang.vocabulary import is_spelt
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.model.units import Units, WordFinder
+from asrtrain.model.units import SpeechFinder, Units, WordFinder
 from asrtrain.tables.symbols import SymbolTable
 
 log = logging.getLogger(__name__)
@@ -75,6 +78,13 @@ class HmmUnits(Units):
         if (boundary := graph.word_boundary(self.transitions)) is None:
             return None
         return lambda ids, _: word_segments(self.transitions, ids, boundary)
+
+    def speech_finder(self, graph: GraphDir) -> SpeechFinder:
+        boundary = graph.word_boundary(self.transitions) or {}
+        between = [phone for phone, position in boundary.items() if position == "nonword"]
+        is_pause = np.isin(self.transitions.phone_of[1:], between)
+        columns = np.unique(self.column_of_label[1:][is_pause])
+        return lambda scores, seconds: speech_spans(scores / self.scale, columns, seconds)
 
     def aligner(self, lang: LangDir, options: AlignmentOptions, step_seconds: float) -> HmmAligner:
         check_phones(lang, self.path)

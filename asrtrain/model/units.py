@@ -15,6 +15,8 @@ from asrtrain.lm.ngrams import NgramModel
 
 # From a path's input labels, and the seconds in a step, to each word's (first step, steps).
 WordFinder = Callable[[np.ndarray, float], list[tuple[int, int]]]
+# The same from search scores, for stretches of speech, which may be several words.
+SpeechFinder = WordFinder
 
 
 class Units(ABC):
@@ -57,6 +59,9 @@ class Units(ABC):
     @abstractmethod
     def word_finder(self, graph: GraphDir) -> WordFinder | None:
         """None if the graph's labels do not show where words lie."""
+
+    @abstractmethod
+    def speech_finder(self, graph: GraphDir) -> SpeechFinder: ...
 
     @abstractmethod
     def aligner(self, lang: LangDir, options: AlignmentOptions, step_seconds: float) -> Aligner: ...

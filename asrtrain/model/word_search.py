@@ -19,10 +19,15 @@ class WordSearch:
         self._words, self.step_seconds = graph.words, frame_shift * model.frames_per_step
         self.decoder = graph.decoder(model.units.column_of_label, options)
         self._find_words = model.units.word_finder(graph)
+        self._find_speech = model.units.speech_finder(graph)
 
     def decode(self, search_scores: np.ndarray) -> Decoded | None:
         """None if there is no path."""
         return self.decoder.decode(search_scores)
+
+    def speech(self, search_scores: np.ndarray) -> list[tuple[int, int]]:
+        """The (first step, steps) of each stretch of speech, found without a search."""
+        return self._find_speech(search_scores, self.step_seconds)
 
     def words(self, decoded: Decoded) -> list[str]:
         return whole_words(map(self._words.symbol_of, decoded.best.words))

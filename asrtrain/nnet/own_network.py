@@ -77,9 +77,10 @@ def _import(module: str) -> ModuleType:
 
 def _import_file(path: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"_network_{Path(path).stem}", path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    # The loader would leave a __pycache__ in a model folder.
+    exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
     return module
 
 

@@ -1,4 +1,4 @@
-"""Dividing a long recording into phrases, at the pauses between words that a first pass found."""
+"""Dividing a long recording into phrases, at the pauses between words or stretches of speech."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -51,6 +51,15 @@ def find_phrases(words: Sequence[Span], frames: Frames, frame_shift: float) -> l
         rows = _with_margins(starts[first], ends[end - 1], room, loudness, frame_shift)
         phrases.append(Phrase(rows, slice(first, end)))
     return phrases
+
+
+def split_at_gaps(spans: Sequence[Span], frames: Frames) -> list[Span]:
+    """A pause that the VAD left out whole does not show in the scores."""
+    gaps, parts = 1 + np.flatnonzero(np.diff(frames.numbers) > 1), []
+    for first, count in spans:
+        edges = [first, *gaps[(gaps > first) & (gaps < first + count)].tolist(), first + count]
+        parts += [(start, end - start) for start, end in pairwise(edges)]
+    return parts
 
 
 def with_word_moved(first: Phrase, second: Phrase) -> list[Phrase]:

@@ -25,7 +25,7 @@ from asrtrain.runtime.live.by_frame import FrameDecoder
 from asrtrain.runtime.live.by_phrase import PhraseDecoder
 from asrtrain.runtime.live.scoring import OnlineScorer
 from asrtrain.runtime.live.stream import LiveStream
-from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, widest_gap
+from asrtrain.runtime.phrases import Span, find_phrases, is_one_phrase, split_at_gaps, widest_gap
 from asrtrain.runtime.rescorer import Rescorer
 from asrtrain.runtime.transcripts import Transcript
 
@@ -33,6 +33,7 @@ from asrtrain.runtime.transcripts import Transcript
 _WINDOW = 30.0
 _UNSETTLED = 2.0  # at the end of a window, where what follows may still change the words
 _SHORTEST_SPEECH = 0.1
+_SEARCHED_PAUSE = 0.12  # at each end of a long recording's phrase. CMVN takes in more.
 
 
 class Recogniser:
@@ -57,7 +58,7 @@ class Recogniser:
         loaded.units.check_graph(graph)
         self._search = WordSearch(graph, loaded, options, self._frame_shift)
         self._calibration = settings.calibration
-        # Last, because importing torch is slow and a mistake should show at once.
+        # Last, because a network may be slow to load and a mistake should show at once.
         self._acoustics = Acoustics(loaded)
         self._rescore = _second_pass(loaded.folder, device, search)
 
@@ -73,8 +74,7 @@ class Recogniser:
         else:
             blocks = [mono_samples(audio, sample_rate, self.sample_rate)]
         counted = CountedBlocks(blocks)
-        phrases = self._phrases(counted)
-        words = tuple(word for phrase in phrases for word in self._words_in(phrase))
+        words = tuple(self._words(counted))
         return Transcript(words, counted.samples / self.sample_rate, self._unspaced)
 
     def stream(self, sample_rate: float) -> LiveStream:
@@ -96,60 +96,74 @@ class Recogniser:
             return words
         return [replace(word, confidence=float(calibration(word.confidence))) for word in words]
 
-    def _phrases(self, blocks: CountedBlocks) -> Iterator[Frames]:
-        """A short recording whole, or a long one's phrases, found a window at a time."""
+    def _words(self, blocks: CountedBlocks) -> Iterator[TimedWord]:
+        """Of a short recording whole, or of a long one's phrases, found a window at a time."""
         window, held = self._frames(_WINDOW), self._acoustics.vad.no_frames()
         for frames in self._acoustics.speech_frames(blocks, self._silero_vad):
             held = Frames.joined([held, frames])
             while len(held) > window:
                 phrases, used = self._finished_phrases(held[:window])
-                yield from phrases
+                yield from (word for phrase in phrases for word in self._words_in(phrase))
                 held = held[used:]
         if is_one_phrase(held, blocks.samples / self.sample_rate, self._frame_shift):
-            yield held
+            yield from self._words_in(held, whole=True)
         elif len(held):
-            found = find_phrases(self._first_pass(held), held, self._frame_shift)
-            yield from (held[phrase.rows] for phrase in found)
+            found = find_phrases(self._speech_in(held), held, self._frame_shift)
+            yield from (word for phrase in found for word in self._words_in(held[phrase.rows]))
 
     def _finished_phrases(self, window: Frames) -> tuple[list[Frames], int]:
         """The phrases that end within a window, and how many of its rows are done with."""
-        words = self._first_pass(window)
-        phrases = find_phrases(words, window, self._frame_shift)
+        phrases = find_phrases(self._speech_in(window), window, self._frame_shift)
         if len(phrases) > 1:
             return [window[phrase.rows] for phrase in phrases[:-1]], phrases[-1].rows.start
+        # With no pause to cut at, only a search can tell where a word ends.
+        words = self._first_pass(window) if phrases else []
         cut = widest_gap(words, len(window) // 2, len(window) - self._frames(_UNSETTLED))
         before = [word for word in words if word[0] < cut]
         phrases = find_phrases(before, window[:cut], self._frame_shift)
         return [window[phrase.rows] for phrase in phrases], cut
 
-    def _first_pass(self, frames: Frames) -> list[Span]:
-        words = self._timed(self._decode(self._acoustics.score_roughly, frames), frames)
-        return [whole_rows(word.start, word.duration) for word in words]
+    def _speech_in(self, frames: Frames) -> list[Span]:
+        steps = self._search.speech(_joined(self._acoustics.score_roughly, frames))
+        rows = np.round(np.array(steps) * self._model.frames_per_step, 3).tolist()
+        spans = [whole_rows(first, min(count, len(frames) - first)) for first, count in rows]
+        return split_at_gaps(spans, frames)
 
-    def _words_in(self, phrase: Frames) -> Iterator[TimedWord]:
+    def _first_pass(self, frames: Frames) -> list[Span]:
+        decoded = self._search.decode(_joined(self._acoustics.score_roughly, frames))
+        return [whole_rows(word.start, word.duration) for word in self._timed(decoded, frames)]
+
+    def _words_in(self, phrase: Frames, whole: bool = False) -> Iterator[TimedWord]:
         if len(phrase) < self._frames(_SHORTEST_SPEECH):
             return
-        decoded = self._decode(self._acoustics.score_phrase, phrase)
-        for word in self._timed(decoded and self._rescore(decoded), phrase):
+        scores, skipped = _joined(self._acoustics.score_phrase, phrase), 0
+        if not whole and (speech := self._search.speech(scores)):
+            margin = round(_SEARCHED_PAUSE / self._search.step_seconds)
+            skipped = max(0, speech[0][0] - margin)
+            scores = scores[skipped : sum(speech[-1]) + margin]
+        decoded = self._search.decode(scores)
+        for word in self._timed(decoded and self._rescore(decoded), phrase, skipped):
             start, duration = phrase.locate(word.start, word.duration, self._frame_shift)
             raw = word.confidence
             confidence = float(self._calibration(raw)) if self._calibration else raw
             yield TimedWord(word.word, start, duration, confidence)
 
-    def _decode(self, score: Scoring, frames: Frames) -> Decoded | None:
-        return self._search.decode(np.concatenate(list(score(frames.features))))
-
-    def _timed(self, decoded: Decoded | None, frames: Frames) -> Iterator[TimedWord]:
-        """The words, timed in rows of the frames."""
+    def _timed(
+        self, decoded: Decoded | None, frames: Frames, skipped: int = 0
+    ) -> Iterator[TimedWord]:
+        """The words, timed in rows of the frames. The search began after `skipped` steps."""
         for word in self._search.times(decoded) if decoded else ():
-            first, count = (
-                round(time / self._frame_shift, 3) for time in (word.start, word.duration)
-            )
+            start = word.start + skipped * self._search.step_seconds
+            first, count = (round(time / self._frame_shift, 3) for time in (start, word.duration))
             if not is_pause(word.word):
                 yield replace(word, start=first, duration=min(count, len(frames) - first))
 
     def _frames(self, seconds: float) -> int:
         return max(1, round(seconds / self._frame_shift))
+
+
+def _joined(score: Scoring, frames: Frames) -> np.ndarray:
+    return np.concatenate(list(score(frames.features)))
 
 
 def _second_pass(

@@ -1,14 +1,13 @@
 """The second pass: new costs for a lattice's best hypotheses, from neural language models."""
 
-import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import kaldialign
 import numpy as np
-from scipy.special import softmax
 
+from asrtrain.base.full_install import import_for
 from asrtrain.decoder.decoder import Decoded
 from asrtrain.graph.spelt_words import whole_words
 from asrtrain.lattice.lattice import LATTICE_ARC, Hypothesis, Lattice
@@ -17,9 +16,8 @@ from asrtrain.lattice.weights import Weights
 from asrtrain.model.rescoring import Rescoring
 from asrtrain.tables.symbols import SymbolTable
 
-# Names, so that torch is imported only when one has to run.
-_RECURRENT = "asrtrain.tasks.rnnlm.rescoring:RecurrentCosts"
-_PRETRAINED = "asrtrain.nnet.causal_lm:CausalLm.load"
+_PRETRAINED = "asrtrain.nnet.causal_lm:CausalLm.load"  # a name, since it imports torch
+_WITHOUT = 'remove "rescoring" and "calibration" from model.json, for the first pass alone'
 _NEGLIGIBLE = 1e-4  # a posterior
 
 
@@ -43,7 +41,8 @@ class NBest:
     def best(self, rescoring: Rescoring) -> tuple[int, np.ndarray]:
         """The best hypothesis, and for each of its words the posterior of those that agree."""
         hypotheses = self.mixed(rescoring.pretrained_weight)
-        posteriors = softmax([-hyp.cost(rescoring.weights) for hyp in hypotheses])
+        costs = np.array([hyp.cost(rescoring.weights) for hyp in hypotheses])
+        posteriors = np.exp(-costs - np.logaddexp.reduce(-costs))
         best = int(posteriors.argmax())
         words = hypotheses[best].words
         confidences = np.zeros(len(words))
@@ -60,9 +59,12 @@ class Rescorer:
         self._words = words
         self.recurrent = self._pretrained = None
         if rescoring.rnnlm:
-            self.recurrent = pkgutil.resolve_name(_RECURRENT)(words, arpa, rescoring.rnnlm, device)
+            from asrtrain.runtime.recurrent_costs import RecurrentCosts  # scipy is slow to import
+
+            self.recurrent = RecurrentCosts(words, arpa, rescoring.rnnlm, device)
         if rescoring.pretrained_lm:
-            self._pretrained = pkgutil.resolve_name(_PRETRAINED)(rescoring.pretrained_lm, device)
+            load = import_for(_PRETRAINED, f"The LM in {rescoring.pretrained_lm}", _WITHOUT)
+            self._pretrained = load(rescoring.pretrained_lm, device)
 
     def nbest(self, lattice: Lattice, ranking: Weights, rescoring: Rescoring) -> NBest:
         paths = best_paths(lattice, rescoring.n, ranking)

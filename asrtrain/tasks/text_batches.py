@@ -12,9 +12,9 @@ import torch
 
 from asrtrain.base.seeds import seeded
 from asrtrain.loading.plans import Batching, count_minibatches, plan_minibatches
+from asrtrain.model.recurrent_lm import BOUNDARY_ID
 from asrtrain.training.task import Batch
 
-BOUNDARY_ID = 0
 # A longer line is trained on in pieces, so that no minibatch outgrows the memory.
 LONGEST_PIECE = 192
 

@@ -43,6 +43,7 @@ NOT_RUN = {
     ("results", "benchmarks/kaldi_recipe.sh"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 --recipe"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 scaling"): BENCHMARK,
+    ("results", "python -m benchmarks.transcription"): BENCHMARK,
     ("results", "python benchmarks/aligners.py"): BENCHMARK,
     ("results", "python benchmarks/loose_transcripts.py"): BENCHMARK,
     ("results", "python benchmarks/rooms.py"): BENCHMARK,
@@ -51,6 +52,7 @@ NOT_RUN = {
     ("results", "python benchmarks/streaming.py"): BENCHMARK,
     ("results", "python benchmarks/g2p.py"): BENCHMARK,
     ("results", "python benchmarks/word_boundaries.py"): BENCHMARK,
+    ("transcribing", "pip install av"): ".ci/run runs it, in a new environment",
     ("tutorial", "~/asrtrain/recipes/custom/run.sh --init"): OWN_RECIPE,
 }
 

@@ -11,8 +11,10 @@ import torch
 
 import asrtrain
 from asrtrain import UserError
+from asrtrain.base.onnx_runtime import open_session
 from asrtrain.features.encoder import EncoderOptions, EncoderStates
 from asrtrain.features.feature_set import FeatureSet
+from asrtrain.nnet.encoder_export import encoder_as_onnx
 from asrtrain.nnet.encoders import Encoder
 from tests.features.tiny_encoders import WAV2VEC2_FAMILY, publish
 from tests.runtime.conftest import DEMO
@@ -86,6 +88,21 @@ def test_the_wav2vec2_family_gives_the_chosen_layers_states(tmp_path, kind):
     found = Encoder(tmp_path / "encoder", "cpu")(samples)
     assert found.shape == (50, 32)
     np.testing.assert_allclose(found, expected[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["whisper", "wavlm", "mms"])
+def test_onnx_gives_the_same_states(tmp_path, kind, monkeypatch):
+    publish(kind, tmp_path / kind)
+    asrtrain.import_encoder(tmp_path / kind, folder := tmp_path / "encoder", layer=2)
+    on_torch, errors = Encoder(folder, "cpu"), []
+    for tolerance in (0, 1) if kind == "whisper" else (0,):
+        monkeypatch.setattr("asrtrain.nnet.encoder_export._INT8_TOLERANCE", tolerance)
+        session = open_session(encoder_as_onnx(folder))
+        for samples in (noise(0.04), noise(16)):
+            (found,), expected = session.run(None, {"samples": samples}), on_torch(samples)
+            errors.append((found - expected).std() / expected.std())
+    assert max(errors[:2]) < 1e-4
+    assert all(1e-3 < in_int8 < 0.05 for in_int8 in errors[2:])
 
 
 def test_any_length_level_and_block_size_gives_the_same_frames(whisper):

@@ -9,7 +9,6 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
-import soundfile
 
 import asrtrain
 from asrtrain.features.extractor import EXTRACTORS, Extractor, ExtractorOptions
@@ -199,15 +198,57 @@ def test_labels_with_no_recorded_shift_are_taken_as_kaldis(work, bands, tmp_path
     assert expected.accuracy > 0.6
 
 
-def test_a_gmm_transcribes_without_torch_and_a_network_without_training(work, gmm, model, tmp_path):
-    soundfile.write(tmp_path / "a.wav", work.held_out[0].samples, RATE)
-    script = (
-        "import asrtrain, json, sys; asrtrain.transcribe(*sys.argv[1:]); "
-        "print(json.dumps(list(sys.modules)))"
+WITHOUT_TORCH = """
+import sys
+sys.modules |= dict.fromkeys(["torch", "transformers", "onnx", "matplotlib", "huggingface_hub"])
+from asrtrain.cli.main import main
+
+for line in sys.argv[1:]:
+    main(line.split("|"))
+"""
+
+
+def without_torch(folder, *commands):
+    lines = ["|".join(map(str, command)) for command in commands]
+    words = [sys.executable, "-c", WITHOUT_TORCH, *lines]
+    return subprocess.run(words, cwd=folder, capture_output=True, text=True, check=True)
+
+
+def test_every_kind_is_used_without_torch(work, gmm, model, ctc, encoder, tmp_path):
+    shutil.copy((said := work.held_out[0]).path, tmp_path / "a.wav")
+    (tmp_path / "a.txt").write_text(" ".join(said.words))
+    done = without_torch(
+        tmp_path,
+        ["update-vocabulary", "--text=a.txt", encoder, "new"],
+        ["force-align", "new", "a.wav", "out"],
+        *(["transcribe", each, "a.wav"] for each in (gmm, model, ctc, "new")),
     )
-    for folder, unwanted in ((gmm, "torch"), (model, "asrtrain.training")):
-        output = subprocess.check_output([sys.executable, "-c", script, folder, tmp_path / "a.wav"])
-        assert unwanted not in json.loads(output)
+    assert "ERROR" not in done.stderr and "Traceback" not in done.stderr
+    aligned = (tmp_path / "out/words.ctm").read_text().splitlines()
+    assert [line.split()[4] for line in aligned] == said.words
+    heard = [line.split()[1:] for line in done.stdout.splitlines()[-4:]]
+    assert all(count_errors(said.words, words).errors <= 1 for words in heard)
+
+
+def test_what_needs_torch_says_so(work, model, tmp_path):
+    settings = shutil.copytree(model, tmp_path / "old") / "model.json"
+    stored = json.loads(settings.read_text())
+    del stored["files"]["network/model.onnx"]
+    settings.write_text(json.dumps(stored))
+    (tmp_path / "old/network/model.onnx").unlink()
+    path = work.held_out[0].path
+    done = without_torch(
+        tmp_path,
+        ["transcribe", "old", path],
+        ["transcribe", "--device=cuda", model, path],
+        ["train-dnn", work.folder / "train", "none", work.folder / "mono", "exp"],
+    )
+    old, gpu, training = (line for line in done.stderr.splitlines() if "needs torch" in line)
+    assert "old/network" in old and "export-model" in old
+    assert "use the CPU" in gpu and "train-dnn" in training
+    assert "Traceback" not in done.stderr
+    on_torch, on_onnx = (asrtrain.Recogniser(each) for each in (tmp_path / "old", model))
+    assert on_torch.transcribe(path).to_ctm("a") == on_onnx.transcribe(path).to_ctm("a")
 
 
 def test_a_label_for_each_frame_is_never_resampled(work, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 import asrtrain
 from asrtrain import UserError
 from asrtrain.lm.arpa import read_arpa
+from asrtrain.model.model import Model
 from asrtrain.scoring.errors import count_errors
 from tests.runtime.conftest import SMALL_NETWORK, export_arguments
 
@@ -73,6 +74,10 @@ def test_a_network_from_the_users_file_travels_with_the_model(work, tmp_path):
     assert not any(bytes(tmp_path) in each for each in contents(tmp_path / "model").values())
     said = [word for each in work.held_out[:8] for word in each.words]
     assert count_errors(said, heard(tmp_path / "model", work.held_out[:8])).rate < 0.2
+    assert Model.load(tmp_path / "model").scorer_file == "model.onnx"
+    (tmp_path / "model/network/network.py").write_text("from torch.nn import Gone as Net\n")
+    with pytest.raises(UserError, match="Gone"):  # the ONNX form would hide an edit
+        asrtrain.Recogniser(tmp_path / "model")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import soxr
 
 import asrtrain
 from asrtrain import UserError
+from asrtrain.model.word_search import WordSearch
 from asrtrain.runtime import recogniser as recogniser_module
 from asrtrain.scoring.errors import count_errors
 from tests.corpus.making import write_files
@@ -46,6 +47,15 @@ def test_one_long_file_is_as_good_and_its_times_are_true(work, recogniser, lone_
         for each in transcript.words
     ]
     assert np.mean(on_time) > 0.9 - lone_rate
+
+
+def test_a_long_file_is_searched_once(work, recogniser, monkeypatch):
+    steps, decode = [], WordSearch.decode
+    monkeypatch.setattr(
+        WordSearch, "decode", lambda self, scores: steps.append(len(scores)) or decode(self, scores)
+    )
+    duration = recogniser.transcribe(joined(work.held_out).samples, RATE).duration
+    assert duration > 30 and 0.5 * duration < sum(steps) / 100 <= duration
 
 
 def test_long_silences_around_a_short_file_do_not_skew_the_mean(work, recogniser, lone_rate):

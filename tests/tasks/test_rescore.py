@@ -12,13 +12,14 @@ from asrtrain.lattice.codec import LATTICE
 from asrtrain.lattice.lattice import Hypothesis
 from asrtrain.lattice.weights import Weights
 from asrtrain.lm.arpa import read_arpa
+from asrtrain.model.recurrent_lm import NumpyLstm
 from asrtrain.model.rescoring import Rescoring
 from asrtrain.runtime.decode_dir import DecodeDir
+from asrtrain.runtime.recurrent_costs import MatchedRnnlm, cost_in_graph
 from asrtrain.runtime.rescorer import Rescorer, as_lattice
 from asrtrain.tables.codecs import MATRIX
 from asrtrain.tables.symbols import SymbolTable
 from asrtrain.tables.writing import writing_archive
-from asrtrain.tasks.rnnlm.rescoring import MatchedRnnlm, cost_in_graph
 from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from tests.lang.builders import arpa_text, data_dir, random_ngrams, write
 from tests.search.random_graphs import path_cost
@@ -124,6 +125,20 @@ def test_the_recurrent_model_sums_to_one_over_the_ngrams_words(tmp_path, own_wor
     endings = [[], *([word] for word in NGRAM | more if word != "</s>")]
     scores = MatchedRnnlm(model, names, ngram).log_probs([["D", "A", *each] for each in endings])
     assert sum(math.exp(each[2]) for each in scores) == pytest.approx(1, abs=1e-5)
+
+
+def test_numpy_gives_the_recurrent_models_scores(tmp_path):
+    ngram = read_arpa(unigram_arpa(tmp_path / "lm.arpa", NGRAM))
+    model = WordLstm(Vocabulary(["</s>", "<unk>", "A", "C", "MORE"]), layers=2, width=8).eval()
+    for tensor in model.parameters():
+        torch.nn.init.normal_(tensor)
+    model.save(tmp_path)
+    sentences = [["A", "C", "B", "A"], [], ["C"]]
+    expected, found = (
+        MatchedRnnlm(each, each.words, ngram).log_probs(sentences)
+        for each in (model, NumpyLstm(tmp_path))
+    )
+    assert [list(each) for each in found] == [pytest.approx(each, abs=1e-4) for each in expected]
 
 
 def shortest_path(fst, labels):

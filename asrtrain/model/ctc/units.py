@@ -20,7 +20,7 @@ from asrtrain.model.ctc.graph import (
     in_tokens,
 )
 from asrtrain.model.ctc.tokens import RECORD_FILE, TOKENS_FILE, Tokens, collapse
-from asrtrain.model.units import Units, WordFinder
+from asrtrain.model.units import SpeechFinder, Units, WordFinder
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +86,10 @@ class CtcUnits(Units):
 
     def word_finder(self, graph: GraphDir) -> WordFinder:
         return lambda labels, seconds: word_spans(labels - 1, self.tokens, seconds)
+
+    def speech_finder(self, graph: GraphDir) -> SpeechFinder:
+        """Blanks lie within words too, so it takes the words of the best tokens."""
+        return lambda scores, seconds: word_spans(scores.argmax(axis=1), self.tokens, seconds)
 
     def aligner(self, lang: LangDir, options: AlignmentOptions, step_seconds: float) -> CtcAligner:
         return CtcAligner(in_tokens(lang, self.tokens), self.tokens, options, step_seconds)

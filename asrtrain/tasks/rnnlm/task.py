@@ -18,8 +18,9 @@ from asrtrain.base.files import read_lines, write_lines
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lang.texts import Spelling, is_data, text_file
 from asrtrain.lang.words import SENTENCE_END, Coverage
+from asrtrain.model.recurrent_lm import UNKNOWN_ID
 from asrtrain.tasks.options import RnnlmOptions
-from asrtrain.tasks.rnnlm.word_lstm import UNKNOWN_ID, Vocabulary, WordLstm
+from asrtrain.tasks.rnnlm.word_lstm import Vocabulary, WordLstm
 from asrtrain.tasks.text_batches import TokenBatches, TokenText
 from asrtrain.training.task import Batch, LossStats, Metrics, Task
 

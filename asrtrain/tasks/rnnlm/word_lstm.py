@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from asrtrain.lang.words import SENTENCE_END, UNKNOWN
+from asrtrain.model.recurrent_lm import BATCH_LOGITS, KIND, UNKNOWN_ID, VERSION
+from asrtrain.nnet.device import choose_device
 from asrtrain.nnet.networks import SequenceDropout
 from asrtrain.nnet.weight_files import read_weights, write_weights
-from asrtrain.tasks.text_batches import BOUNDARY_ID
-
-_KIND, _VERSION = "recurrent language model", 1
-
-UNKNOWN_ID = BOUNDARY_ID + 1
 
 
 class Vocabulary:
@@ -61,6 +59,24 @@ class WordLstm(nn.Module):
     def logits(self, states: Tensor) -> Tensor:
         return F.linear(states, self.embedding.weight, self.bias)
 
+    @property
+    def words(self) -> list[str]:
+        return self.vocabulary.words
+
+    @torch.inference_mode()
+    def token_log_probs(self, tokens: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """As a `RecurrentLm`."""
+        given, added = (torch.from_numpy(array).to(self.bias.device) for array in (tokens, mask))
+        following = given[:, 1:].flatten()
+        real = following >= 0
+        states = self.states(given[:, :-1].clamp(min=0))[real]
+        step = max(1, BATCH_LOGITS // len(mask))
+        scores = [
+            (self.logits(some) + added).log_softmax(1).gather(1, words[:, None])[:, 0]
+            for some, words in zip(states.split(step), following[real].split(step), strict=True)
+        ]
+        return torch.cat(scores).cpu().numpy()
+
     def init_unigram_bias(self, counts: Tensor) -> None:
         """Set the output bias so that the untrained model is close to the unigram."""
         log_counts = counts.clamp(min=0.5).log()
@@ -68,11 +84,11 @@ class WordLstm(nn.Module):
 
     def save(self, directory: Path) -> None:
         shape = {"layers": self.lstm.num_layers, "width": self.lstm.hidden_size}
-        write_weights(directory, self, _KIND, _VERSION, {**shape, "words": self.vocabulary.words})
+        write_weights(directory, self, KIND, VERSION, {**shape, "words": self.vocabulary.words})
 
     @classmethod
-    def load(cls, directory: Path) -> "WordLstm":
-        tensors, stored = read_weights(directory, _KIND, _VERSION)
+    def load(cls, directory: Path, device: str = "cpu") -> "WordLstm":
+        tensors, stored = read_weights(directory, KIND, VERSION)
         model = cls(Vocabulary(stored["words"]), stored["layers"], stored["width"])
         model.load_state_dict(tensors)
-        return model.eval()
+        return model.eval().to(choose_device(device))

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from scipy.special import logsumexp
-from torch.nn.utils.rnn import pad_sequence
 
 from asrtrain.base.errors import UserError, counted, first_few
+from asrtrain.base.full_install import import_for
 from asrtrain.corpus.normalise import case_of, is_tag
 from asrtrain.graph.open_vocabulary import with_unseen_words
 from asrtrain.graph.spelt_words import SPELT, is_piece, word_slices
@@ -19,14 +18,13 @@ from asrtrain.lang.texts import Spelling
 from asrtrain.lang.words import SENTENCE_END, SENTENCE_START, UNKNOWN, lower_if_special
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.lm.ngrams import NgramModel
-from asrtrain.nnet.device import choose_device
+from asrtrain.model.recurrent_lm import BOUNDARY_ID, UNKNOWN_ID, NumpyLstm, RecurrentLm
 from asrtrain.tables.symbols import SymbolTable
-from asrtrain.tasks.rnnlm.word_lstm import BOUNDARY_ID, UNKNOWN_ID, WordLstm
 
 Sentence = Sequence[str]
 
 _BATCH_SENTENCES = 100
-_BATCH_LOGITS = 1 << 22
+_ON_TORCH = "asrtrain.tasks.rnnlm.word_lstm:WordLstm.load"
 _WEIGHTS = np.linspace(0, 1, 101)
 
 
@@ -37,9 +35,8 @@ class MatchedRnnlm:
     probabilities. Those that the n-gram lacks are taken out of its softmax.
     """
 
-    def __init__(self, model: WordLstm, names: Sequence[str], ngram: NgramModel) -> None:
+    def __init__(self, model: RecurrentLm, names: Sequence[str], ngram: NgramModel) -> None:
         self._model = model
-        self._device = model.bias.device
         self._ids = {name: i for i, name in enumerate(names) if name != UNKNOWN}
         unigrams = ngram.score(np.arange(len(ngram.vocabulary))[:, None]).tolist()
         rare = {
@@ -55,7 +52,7 @@ class MatchedRnnlm:
                 f"The n-gram has none of the recurrent model's words ({first_few(names[2:])}). "
                 "Train both on text of the same language and spelling."
             )
-        self._mask = torch.full([len(names)], -math.inf, device=self._device)
+        self._mask = np.full(len(names), -math.inf, np.float32)
         self._mask[[*common, *([UNKNOWN_ID] if rare else [])]] = 0
 
     def log_probs(self, sentences: Sequence[Sentence]) -> list[np.ndarray]:
@@ -68,21 +65,13 @@ class MatchedRnnlm:
                 found.append(scores + shares)
         return found
 
-    @torch.inference_mode()
     def _token_log_probs(self, sentences: Sequence[Sentence]) -> list[np.ndarray]:
-        ids = ([self._ids.get(word, UNKNOWN_ID) for word in words] for words in sentences)
-        rows = [torch.tensor([BOUNDARY_ID, *row, BOUNDARY_ID]) for row in ids]
-        tokens = pad_sequence(rows, batch_first=True, padding_value=-1).to(self._device)
-        following = tokens[:, 1:].flatten()
-        real = following >= 0
-        states = self._model.states(tokens[:, :-1].clamp(min=0))[real]
-        step = max(1, _BATCH_LOGITS // len(self._mask))
-        scores = [
-            (self._model.logits(some) + self._mask).log_softmax(1).gather(1, words[:, None])[:, 0]
-            for some, words in zip(states.split(step), following[real].split(step), strict=True)
-        ]
-        lengths = [len(words) + 1 for words in sentences]
-        return [part.numpy() for part in torch.cat(scores).cpu().double().split(lengths)]
+        tokens = np.full((len(sentences), 2 + max(map(len, sentences))), -1)
+        for row, words in zip(tokens, sentences, strict=True):
+            ids = (self._ids.get(word, UNKNOWN_ID) for word in words)
+            row[: len(words) + 2] = BOUNDARY_ID, *ids, BOUNDARY_ID
+        scores = self._model.token_log_probs(tokens, self._mask).astype(np.float64)
+        return np.split(scores, np.cumsum([len(words) + 1 for words in sentences[:-1]], dtype=int))
 
 
 def interpolate(ngram: np.ndarray, rnnlm: np.ndarray, weight: float) -> np.ndarray:
@@ -140,12 +129,17 @@ class RecurrentCosts:
             guesses = (w if w in symbols or is_tag(w) else spelling.word(w) for w in words)
             return [new if new in symbols else old for new, old in zip(guesses, words, strict=True)]
 
-        model, ngram = WordLstm.load(rnnlm).to(choose_device(device)), read_arpa(arpa)
+        model: RecurrentLm
+        if device == "cpu":
+            model = NumpyLstm(rnnlm)
+        else:
+            model = import_for(_ON_TORCH, f"--device={device}", "use --device=cpu")(rnnlm, device)
+        ngram = read_arpa(arpa)
         if SPELT in symbols:
             ngram = with_unseen_words(ngram)
         names = respelt(ngram.vocabulary)
         self._ngram = ngram if names == ngram.vocabulary else ngram.renamed(names)
-        self._rnnlm = MatchedRnnlm(model, respelt(model.vocabulary.words), self._ngram)
+        self._rnnlm = MatchedRnnlm(model, respelt(model.words), self._ngram)
 
     def perplexities(self, sentences: Iterable[Sentence]) -> Perplexities:
         return Perplexities.at_best_weight(self._ngram, self._rnnlm, sentences)
