@@ -116,14 +116,9 @@ class BeamSearch:
         extra_cost = np.full(at.num_tokens, np.inf, np.float32)
         extra_cost[at.first :] = last_extra_cost
         num_links = _prune_links(self._tokens, self._links[: at.num_links], extra_cost, beam)
-        kept = np.flatnonzero(extra_cost <= np.float64(beam))
-        new_index = np.empty(at.num_tokens, np.uint32)
-        new_index[kept] = np.arange(len(kept))
-        self._tokens[: len(kept)] = self._tokens[kept]
-        self._links[:num_links] = self._links[at.num_links - num_links : at.num_links]
-        links = self._links[:num_links]
-        links["source"], links["target"] = new_index[links["source"]], new_index[links["target"]]
-        return _Position(at.frame, int(np.searchsorted(kept, at.first)), len(kept), num_links)
+        links, new_index = self._links[: at.num_links], np.empty(at.num_tokens, np.uint32)
+        num_tokens = _close_up(self._tokens, links, num_links, extra_cost, beam, new_index)
+        return _Position(at.frame, int(new_index[at.first]), num_tokens, num_links)
 
 
 @kernel
@@ -155,6 +150,29 @@ def _prune_links(tokens: np.ndarray, links: np.ndarray, extra_cost: np.ndarray, 
                 kept -= 1
                 links[kept] = link
     return len(links) - kept
+
+
+@kernel
+def _close_up(
+    tokens: np.ndarray,
+    links: np.ndarray,
+    num_links: int,
+    extra_cost: np.ndarray,
+    beam: float,
+    new_index: np.ndarray,
+) -> int:
+    """Move what `_prune_links` kept to the front, and return the number of tokens."""
+    kept = 0
+    for t in range(len(extra_cost)):
+        new_index[t] = kept
+        if extra_cost[t] <= beam:
+            tokens[kept] = tokens[t]
+            kept += 1
+    for i in range(num_links):
+        links[i] = links[len(links) - num_links + i]
+        link = links[i]
+        link["source"], link["target"] = new_index[link["source"]], new_index[link["target"]]
+    return kept
 
 
 @kernel
