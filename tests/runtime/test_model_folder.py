@@ -9,7 +9,7 @@ from asrtrain import UserError
 from asrtrain.lm.arpa import read_arpa
 from asrtrain.model.model import Model
 from asrtrain.scoring.errors import count_errors
-from tests.runtime.conftest import SMALL_NETWORK, export_arguments
+from tests.runtime.conftest import SMALL_NETWORK, export_arguments, joined, streamed
 
 
 def contents(folder):
@@ -158,6 +158,11 @@ def test_a_sequence_trained_model_transcribes_and_takes_new_words(work, tmp_path
     shutil.rmtree(exp)
     said = [word for each in work.held_out for word in each.words]
     assert count_errors(said, heard(model, work.held_out)).errors < 0.4 * len(said)
+    live = joined(work.held_out[:8], np.zeros(16000))
+    words = streamed(asrtrain.Recogniser(model), live.samples).words
+    assert count_errors(live.words, [each.word for each in words]).rate < 0.4
+    starts = np.array([start for start, _ in live.times])
+    assert np.median([np.abs(starts - each.start).min() for each in words]) < 0.1
     word = "MOONE" if kind == "ctc" else "MOON"  # only letters can spell a new one
     (tmp_path / "text").write_text(f"{word.lower()}\n")
     asrtrain.update_vocabulary(model, new, text=tmp_path / "text")

@@ -4,6 +4,7 @@ import tarfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ import torch
 
 import asrtrain
 from asrtrain import UserError
-from asrtrain.features.cmvn import CmvnStats, OnlineCmvn
+from asrtrain.features.cmvn import CmvnPrior, CmvnStats, OnlineCmvn
+from asrtrain.features.feature_set import FeatureSet
 from asrtrain.model.model import Model
 from asrtrain.model.network_header import spec_from_json
 from asrtrain.nnet.model import NetworkModel, NetworkSpec
@@ -123,6 +125,27 @@ def test_a_refused_block_leaves_the_stream_as_it_was(recogniser, said, heard):
             recogniser.stream(rate)
 
 
+def test_ctrl_c_within_accept_keeps_the_words_so_far(recogniser, said, monkeypatch):
+    stream = recogniser.stream(RATE)
+    so_far = stream.accept(said.samples[: round(said.times[5][1] * RATE)])
+    monkeypatch.setattr(by_frame.FrameDecoder, "_endpoint", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        stream.accept(said.samples)
+    assert len(so_far.words) >= 4 and stream.finish().words == so_far.words
+
+
+def test_online_cmvn_starts_from_the_training_mean_and_follows_the_speaker(work, model):
+    prior, data = Model.load(model).folder.settings.cmvn_prior, FeatureSet(work.folder / "train")
+    frames = np.concatenate([data.read(key) for key in data.keys])
+    np.testing.assert_allclose(prior, [frames.mean(axis=0), frames.std(axis=0)], rtol=0.05)
+    cmvn = OnlineCmvn(2, CmvnPrior((10.0, 10.0), (2.0, 2.0)), 0.01)
+    cmvn.add(np.array([[9.0, -20.0]]))
+    assert cmvn.stats().mean == pytest.approx([10, -18], abs=0.05)  # never far from what it hears
+    for _ in range(300):
+        cmvn.add(np.full((10, 2), 5.0))
+    assert cmvn.stats().mean == pytest.approx([5, 5], abs=0.01)
+
+
 @pytest.mark.parametrize("samples", [0, 1, 300, RATE])
 def test_no_speech_gives_no_words(recogniser, samples):
     for audio in (np.zeros(samples), np.random.default_rng(0).normal(0, 0.01, samples)):
@@ -196,7 +219,8 @@ def test_the_stated_context_is_the_networks_receptive_field(model, options):
 
 def test_a_model_of_whole_phrases_gives_each_as_it_ends(work, model, said):
     recogniser = asrtrain.Recogniser(model)
-    recogniser._model.spec = recogniser._model.spec._replace(context=None)
+    blstm = NetworkSpec(NetworkOptions(network="blstm"), recogniser._model.pipeline, 5)
+    recogniser._model.spec = spec_from_json(blstm.to_json())
     stream, first = recogniser.stream(RATE), work.held_out[0]
     assert stream.accept(first.samples[: round(first.times[-1][1] * RATE)]).words == ()
     stream = recogniser.stream(RATE)

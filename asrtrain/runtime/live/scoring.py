@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from asrtrain.base.errors import UserError
 from asrtrain.features.cmvn import CmvnStats, OnlineCmvn
 from asrtrain.features.extractor import OnlineFraming
 from asrtrain.features.online import OnlineFeatures
 from asrtrain.features.transforms import steps_in
+from asrtrain.model.folder import SETTINGS_FILE
 from asrtrain.model.model import Model
 from asrtrain.runtime.live.gate import Hop
 
@@ -27,13 +29,19 @@ class OnlineScorer:
         self._shift_samples = framing.shift_samples
         self._keeps_digital_silence = settings.trained_on_digital_silence
         self._subtracts_mean = settings.features.extractor().subtracts_mean
-        self._cmvn = OnlineCmvn(model.pipeline.features.dim, settings.cmvn_prior, shift)
+        dim, prior = model.pipeline.features.dim, settings.cmvn_prior
+        if prior is not None and len(prior.mean) != dim:
+            raise UserError(
+                f"The cmvn_prior in {model.folder.path / SETTINGS_FILE} has {len(prior.mean)} "
+                f"dimensions, and the features have {dim}. Remove it, or export the model again."
+            )
+        self._cmvn = OnlineCmvn(dim, prior, shift)
         deltas = _DELTA_REACH * model.pipeline.options.delta_order
         self._before = context[0] + deltas
         ahead = min(context[1] + deltas, round(_MOST_AHEAD / shift))
         self._ahead = ahead + model.spec.subsampling - 1
         # The utterance's frames with their context, and their numbers in the stream.
-        self._frames = np.zeros((0, model.pipeline.features.dim), np.float32)
+        self._frames = np.zeros((0, dim), np.float32)
         self._numbers = np.zeros(0, np.int64)
         self._next_sample = self._next_number = 0
         # These count only the frames that were kept.

@@ -39,19 +39,29 @@ class LiveStream:
         """
         with self._lock:
             if (decoder := self._decoder) is None:
-                raise UserError("This stream has finished. Start another with Recogniser.stream.")
+                raise UserError(
+                    "This stream has finished, or was interrupted. "
+                    "Start another with Recogniser.stream."
+                )
             hops = self._hops.accept(samples)
-            ended = [words for hop in hops for words in self._decode(decoder, hop) if words]
-            return self._updated(ended, decoder.partial)
+            try:
+                for hop in hops:
+                    self._update(list(self._decode(decoder, hop)), decoder.partial)
+            except BaseException:
+                # Ctrl-C may have left the search half advanced. What was shown can still be kept.
+                self._decoder = None
+                self._update([self._partial], ())
+                raise
+            return self._transcript()
 
     def finish(self) -> Transcript:
         """Ends the last utterance and the stream, and returns the final transcript."""
         with self._lock:
             decoder, self._decoder = self._decoder, None
-            if decoder is None:
-                return self._transcript(self._words)
-            ended = chain(self._decode(decoder, self._hops.finish()), decoder.finish())
-            return self._updated([self._within_audio(words) for words in ended if words], ())
+            if decoder is not None:
+                ended = chain(self._decode(decoder, self._hops.finish()), decoder.finish())
+                self._update([self._within_audio(words) for words in ended if words], ())
+            return self._transcript()
 
     def take_utterances(self) -> list[Transcript]:
         """The utterances that have ended since the last call. Later transcripts leave them out."""
@@ -74,12 +84,14 @@ class LiveStream:
         excess = max(0.0, end_of(words[-1]) - self._hops.seconds)
         return (*words[:-1], replace(words[-1], duration=max(0.0, words[-1].duration - excess)))
 
-    def _updated(self, ended: list[Words], partial: Words) -> Transcript:
-        if ended or partial != self._partial:
-            self._utterances += map(self._transcript, ended)
+    def _update(self, ended: list[Words], partial: Words) -> None:
+        if any(ended) or partial != self._partial:
+            seconds = self._gate.samples / self._rate
+            self._utterances += (
+                Transcript(each, seconds, self._unspaced) for each in ended if each
+            )
             self._ended += tuple(chain.from_iterable(ended))
             self._partial, self._words = partial, self._ended + partial
-        return self._transcript(self._words)
 
-    def _transcript(self, words: Words) -> Transcript:
-        return Transcript(words, self._hops.seconds, self._unspaced)
+    def _transcript(self) -> Transcript:
+        return Transcript(self._words, self._hops.seconds, self._unspaced)
