@@ -14,6 +14,7 @@ _KIND, _VERSION = "chain model", 1
 
 class ChainUnits(HmmUnits):
     files = (*HmmUnits.files, CHAIN_FILE)
+    marks_every_frame = False
     # Boosted outputs suit an acoustic scale near 0.5, which this gives at the default LM weight.
     # Model folders store weights that were tuned at this scale, so it must not change.
     scale = 5.0

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 class HmmUnits(Units):
     files: tuple[str, ...] = ("final.mdl", "tree", "phones.txt")
+    marks_every_frame = True
 
     def __init__(self, path: Path) -> None:
         self.path = path

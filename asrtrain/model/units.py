@@ -26,6 +26,7 @@ class Units(ABC):
     files: tuple[str, ...]  # those in `path` that describe the units; some may be absent
     num_outputs: int
     column_of_label: np.ndarray  # the output that scores each input label of a graph
+    marks_every_frame = False  # with its sound, as only training on frames' labels ensures
     scale = 1.0  # of the log-likelihoods in a search
     frames_per_step: int | None = None  # of a search, unless it follows the training labels
     frames_per_table_row = 1  # of the log-likelihoods that forward writes and decode reads

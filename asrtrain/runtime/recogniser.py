@@ -137,7 +137,8 @@ class Recogniser:
         if len(phrase) < self._frames(_SHORTEST_SPEECH):
             return
         scores, skipped = _joined(self._acoustics.score_phrase, phrase), 0
-        if not whole and (speech := self._search.speech(scores)):
+        trims = not whole and self._model.units.marks_every_frame
+        if trims and (speech := self._search.speech(scores)):
             margin = round(_SEARCHED_PAUSE / self._search.step_seconds)
             skipped = max(0, speech[0][0] - margin)
             scores = scores[skipped : sum(speech[-1]) + margin]

@@ -10,18 +10,12 @@ from asrtrain.base.errors import UserError, counted, first_few, message_of
 from asrtrain.base.files import fitted_name
 from asrtrain.base.options import auto, option
 from asrtrain.base.own_files import OwnFiles
-from asrtrain.corpus.annotations.elan import new_eaf
-from asrtrain.corpus.annotations.praat import text_grid
-from asrtrain.corpus.annotations.subtitles import web_vtt
-from asrtrain.corpus.annotations.tiers import UTTERANCES, Tier
-from asrtrain.corpus.pairing import may_pair
 from asrtrain.decoder.word_times import TimedWord
 from asrtrain.lattice.weights import RankingOptions
 from asrtrain.model.options import DeviceOptions
 from asrtrain.runtime.audio_inputs import audio_files, output_names
 from asrtrain.runtime.live.standard_input import StandardInput
 from asrtrain.runtime.recogniser import Recogniser
-from asrtrain.runtime.tiers import utterances_at_pauses
 from asrtrain.runtime.transcripts import Transcript, on_one_line
 from asrtrain.steps.step import Step
 
@@ -126,6 +120,8 @@ def _transcribe_live(model: Path, audio: list[Path], options: TranscribeOptions)
 
 def _check_no_true_transcripts(files: list[Path], folder: Path, suffix: str, own: OwnFiles) -> None:
     """A backup would not do: the corpus would then train on the hypotheses."""
+    from asrtrain.corpus.pairing import may_pair  # slow to import
+
     for file in files:
         text = folder / fitted_name(file.stem, suffix)
         if own.is_foreign(text) and may_pair(file.parent.resolve(), folder.resolve()):
@@ -144,20 +140,32 @@ def _write_transcript(
 ) -> str:
     """Write the file that was asked for, if any, and return what to print."""
     line = f"{on_one_line(str(file))}\t{transcript.text}"
-    utterances = utterances_at_pauses(transcript.words, transcript.duration, transcript.unspaced)
-    tiers = [Tier(UTTERANCES, utterances)]
     content = {
         "text": lambda: transcript.text,
         "json": lambda: transcript.to_json(str(file)),
         "ctm": lambda: transcript.to_ctm(name),
         "srt": transcript.to_srt,
-        "textgrid": lambda: text_grid(tiers, max(transcript.duration, _SHORTEST_GRID)),
-        "eaf": lambda: new_eaf(tiers, file, options.output_dir or Path()),
-        "vtt": lambda: web_vtt(utterances),
-    }[options.format]()
+    }.get(options.format, lambda: _to_correct(transcript, file, options))()
     if options.output_dir is None:
         return line if options.format == "text" else content
     own.write_lines(
         options.output_dir / fitted_name(name, _suffix(options)), [content] if content else []
     )
     return line
+
+
+def _to_correct(transcript: Transcript, file: Path, options: TranscribeOptions) -> str:
+    # Importing these would add a tenth to the time of a short file's text.
+    from asrtrain.corpus.annotations.elan import new_eaf
+    from asrtrain.corpus.annotations.praat import text_grid
+    from asrtrain.corpus.annotations.subtitles import web_vtt
+    from asrtrain.corpus.annotations.tiers import UTTERANCES, Tier
+    from asrtrain.runtime.tiers import utterances_at_pauses
+
+    utterances = utterances_at_pauses(transcript.words, transcript.duration, transcript.unspaced)
+    tiers = [Tier(UTTERANCES, utterances)]
+    if options.format == "textgrid":
+        return text_grid(tiers, max(transcript.duration, _SHORTEST_GRID))
+    if options.format == "eaf":
+        return new_eaf(tiers, file, options.output_dir or Path())
+    return web_vtt(utterances)
