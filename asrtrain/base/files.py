@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 from asrtrain.base.errors import UserError
 
 MAX_LINE_LENGTH = 16_000_000
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 _MAX_NAME_BYTES = 255
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _NOT_IN = (
@@ -159,7 +159,7 @@ def _as_text(file: io.BufferedReader, path: Path, encoding: str) -> io.TextIOWra
         codecs.lookup(encoding)
     except LookupError:
         raise UserError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
-    is_gzipped = path.suffix == ".gz" or file.peek(2).startswith(_GZIP_MAGIC)
+    is_gzipped = path.suffix == ".gz" or file.peek(2).startswith(GZIP_MAGIC)
     stream: io.BufferedReader | gzip.GzipFile = gzip.GzipFile(fileobj=file) if is_gzipped else file
     start = stream.peek(3)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -27,7 +27,7 @@ from asrtrain.features.feature_set import write_frame_shift
 from asrtrain.features.feature_type import ARCHIVE_FOLDER, RECORD_FILE, FeatureRecord
 from asrtrain.features.options import MakingOptions
 from asrtrain.features.shards import (
-    Segment,
+    UtteranceAudio,
     Written,
     check_rate,
     stats_path,
@@ -162,13 +162,14 @@ def _probe_rates(data: DataDir) -> dict[str, int]:
     return rates
 
 
-def _plan_shards(data: DataDir, folder: Path) -> list[tuple[str, list[Segment]]]:
+def _plan_shards(data: DataDir, folder: Path) -> list[tuple[str, list[UtteranceAudio]]]:
     """Which utterances go into which archive. This never depends on the number of jobs."""
     entries = {key: source.entry() for key, source in data.recordings.items()}
     # A recording's segments stay together, so that a command's output serves them all.
     utterances = sorted(data.utterances.values(), key=lambda u: (u.recording, u.start or 0))
     segments = [
-        Segment(u.id, u.speaker, entries[str(u.recording)], u.start, u.end) for u in utterances
+        UtteranceAudio(u.id, u.speaker, entries[str(u.recording)], u.start, u.end)
+        for u in utterances
     ]
     size = min(max(len(segments) / _USUAL_SHARDS, _FEWEST_IN_SHARD), _MOST_IN_SHARD)
     shards = split_evenly(segments, math.ceil(len(segments) / size))

@@ -21,7 +21,7 @@ from asrtrain.tables.reading import read_archive
 from asrtrain.tables.writing import writing_archive
 
 
-class Segment(NamedTuple):
+class UtteranceAudio(NamedTuple):
     """The audio of one utterance. `source` is its recording's wav.scp entry."""
 
     key: str
@@ -63,7 +63,7 @@ def write_shards(
         if all(path.exists() for path in (done, Path(archive), stats_path(archive))):
             written += [Written(*row) for row in json.loads(done.read_bytes())]
             continue
-        segments = [Segment(*row) for row in shards[archive]]
+        segments = [UtteranceAudio(*row) for row in shards[archive]]
         made = _write_shard(archive, segments, extractor, compress, min_duration)
         if not any(utt.failure for utt in made):  # whose cause may pass
             write_lines(done, [json.dumps(made)])
@@ -73,7 +73,7 @@ def write_shards(
 
 def _write_shard(
     archive: str,
-    segments: Sequence[Segment],
+    segments: Sequence[UtteranceAudio],
     extractor: Extractor,
     compress: bool,
     min_duration: float,
@@ -103,7 +103,9 @@ class _Unusable(Exception):
     """Why an utterance has no features."""
 
 
-def _features_of(segment: Segment, extractor: Extractor, least: float) -> tuple[np.ndarray, int]:
+def _features_of(
+    segment: UtteranceAudio, extractor: Extractor, least: float
+) -> tuple[np.ndarray, int]:
     """With the rate that it was recorded at. `least` is in seconds."""
     samples, rate, recorded_rate = _read(segment)
     seconds = len(samples) / rate
@@ -120,7 +122,7 @@ def _features_of(segment: Segment, extractor: Extractor, least: float) -> tuple[
     return features, recorded_rate
 
 
-def _read(segment: Segment) -> tuple[np.ndarray, int, int]:
+def _read(segment: UtteranceAudio) -> tuple[np.ndarray, int, int]:
     """The samples, their rate, and the recording's own."""
     if segment.start is None and (plain := read_plain_wav(segment.source)):
         return *plain, plain[1]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from asrtrain.base.destinations import MODEL_FOLDER
-from asrtrain.base.files import atomic_write, copy_file
+from asrtrain.base.files import GZIP_MAGIC, atomic_write, copy_file
 from asrtrain.base.onnx_runtime import ONNX_FILE
 from asrtrain.base.outputs import MODEL_FILE, Output, fingerprint
 from asrtrain.decoder.options import SearchOptions
@@ -112,7 +112,9 @@ def _point_at_own_copy(network: Path) -> None:
 
 
 def _copy_gzipped(source: Path, destination: Path) -> None:
-    if source.suffix == ".gz":
+    with source.open("rb") as start:
+        is_gzipped = start.read(len(GZIP_MAGIC)) == GZIP_MAGIC  # whatever its name
+    if is_gzipped:
         copy_file(source, destination)
         return
     with (

@@ -1,5 +1,6 @@
 """What a model knows of its features, its files and its units."""
 
+import gzip
 import shutil
 
 import pytest
@@ -88,6 +89,13 @@ def test_a_folder_may_lose_its_lm_or_get_a_new_graph(work, model, tmp_path):
     (copy / "lm.arpa.gz").unlink()
     shutil.rmtree(copy / "lang")
     assert asrtrain.Recogniser(copy).transcribe(said.path).text.split() == said.words
+
+
+def test_a_gzipped_lm_of_any_name_is_gzipped_once(work, tmp_path):
+    _, graph, lang, arpa, train = export_arguments(work)
+    (tmp_path / "lm").write_bytes(gzip.compress(arpa.read_bytes()))
+    asrtrain.export_model(work.folder / "mono", graph, lang, tmp_path / "lm", train, tmp_path / "m")
+    assert gzip.decompress((tmp_path / "m/lm.arpa.gz").read_bytes()) == arpa.read_bytes()
 
 
 def test_init_gives_its_shape_to_the_options_that_are_left_out(work, model, tmp_path):
