@@ -17,7 +17,7 @@ import torch
 from asrtrain.jobs.options import usable_cores
 
 _CHECK_SECONDS = 0.1
-_CROWDED = 0.1  # seconds that threads wait for a core, in each second
+_CROWDED = 0.2  # the share of its time that a thread waits for a core; waking takes less
 _CALM_SECONDS = 0.3  # before spinning again
 
 
@@ -37,8 +37,8 @@ class SpinControl:
         if not self._teams_needed or now < self._checked + _CHECK_SECONDS:
             return
         waits = _seconds_waited()
-        added = sum(wait - self._waits.get(thread, 0) for thread, wait in waits.items())
-        if added > _CROWDED * (now - self._checked):
+        added = (wait - self._waits.get(thread, 0) for thread, wait in waits.items())
+        if max(added, default=0) > _CROWDED * (now - self._checked):
             self._crowded = now
             while len(self._teams) < self._teams_needed:
                 self._teams.append(threading.Thread(target=self._hold_team, daemon=True))
