@@ -1,6 +1,6 @@
 """The default AN4 recipe from audio to WER, beside that of another release.
 
-Each runs once, whatever --rounds is, after a trial of one epoch that compiles its kernels.
+Each runs once, whatever --rounds is, after a trial with a GMM that compiles its kernels.
 """
 
 import json
@@ -22,10 +22,11 @@ class Outcome(NamedTuple):
 
 def rows(bench: Bench) -> Iterator[Row]:
     with bench.folder("releases") as folder:
-        (folder / "trial.conf").write_text("--max-epochs=1\n--samples-per-epoch=50000\n")
         sides = {"theirs": bench.release, "ours": ROOT}
         for side, source in sides.items():
-            _run_recipe(bench, folder, source, f"{side}_trial", "--dnn-config trial.conf")
+            _run_recipe(
+                bench, folder, source, f"{side}_trial", "--stop-stage 5 --with-gmm-decode true"
+            )
         theirs, ours = (_outcome(bench, folder, source, side) for side, source in sides.items())
     evidence = (
         f"WER {ours.wer} / {theirs.wer}; {ours.epochs:g} / {theirs.epochs:g} epochs "
@@ -36,17 +37,17 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 
 def _outcome(bench: Bench, folder: Path, source: Path, side: str) -> Outcome:
-    cost = _run_recipe(bench, folder, source, side)
+    cost = _run_recipe(bench, folder, source, side, "--stop-stage 9")
     status = json.loads((folder / side / "exp/dnn/status.json").read_text())
     wer = (folder / side / "RESULTS").read_text().splitlines()[-1].split()[1]
     return Outcome(cost, wer, status["epoch"], status["seconds"])
 
 
-def _run_recipe(bench: Bench, folder: Path, source: Path, side: str, flags: str = "") -> Cost:
+def _run_recipe(bench: Bench, folder: Path, source: Path, side: str, flags: str) -> Cost:
     """Both run in this environment. PYTHONPATH chooses whose code its `asrtrain` program runs."""
     command = (
         f'PYTHONPATH={quoted(source)} PATH="$(dirname {PYTHON}):$PATH" '
         f"{quoted(source / 'recipes/an4/run.sh')} --corpus {quoted(bench.an4_corpus)} "
-        f"--work-dir {side} --stop-stage 9 {flags}"
+        f"--work-dir {side} {flags}"
     )
     return run(command, folder, bench.cores, log=side)
