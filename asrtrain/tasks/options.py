@@ -180,21 +180,17 @@ class LfMmiOptions:
     tolerance: float = option(
         0.05, "seconds by which a phone may lie outside its alignment", at_least=0, at_most=10
     )
-    phone_lm_states: int = option(
-        0, "histories of two phones in the denominator's LM; 0 makes it a bigram", at_least=0
-    )
     boost: float = option(
         0.5,
         "the margin, at each step, by which the numerator should beat other paths",
         at_least=0,
         at_most=10,
     )
-    leaky_hmm: float = option(
+    leaky_hmm_coefficient: float = option(
         0.1,
         "chance of a jump to any state of the denominator, at each step",
         at_least=1e-6,
         below=1,
-        alias="leaky-hmm-coefficient",
     )
     xent_regularize: float = option(
         0.1, "weight of the cross-entropy, on a second output layer", at_least=0

@@ -74,13 +74,12 @@ def _prepare_kaldi(bench: Bench, folder: Path, frames: int) -> None:
     from asrtrain.hmm.tree import Tree
     from asrtrain.tasks.chain.denominator import Denominator, PhoneLm
     from asrtrain.tasks.chain.numerators import PhoneAlignments
-    from asrtrain.tasks.options import LfMmiOptions
     from benchmarks.den_fst import write_den_fst
 
     data, tree = FeatureSet(folder / "data/train"), Tree.read(folder / "exp/chain_tree/tree")
     aligned = PhoneAlignments(AlignmentDir(folder / "exp/tri_ali"), data.frame_shift)
     keys = [key for key in data.keys if not aligned.fault(key, data.num_frames[key], STRIDE)]
-    lm = PhoneLm(map(aligned.phones, keys), LfMmiOptions().phone_lm_states)
+    lm = PhoneLm(map(aligned.phones, keys))
     write_den_fst(Denominator.of(lm, tree), folder / "den.fst")
     (folder / "config").write_text(_nnet3_config(data.type.dim, tree.num_pdfs))
     loops = "".join(f"0 0 {n} {n}\n" for n in range(1, tree.num_pdfs + 1))

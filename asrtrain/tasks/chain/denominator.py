@@ -1,7 +1,8 @@
-"""The denominator graph: every sequence of pdfs that a phone trigram allows."""
+"""The denominator graph: every sequence of pdfs that a phone bigram allows."""
 
+import itertools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -15,38 +16,23 @@ _EDGE = 0  # the phone before an utterance, and after it
 _SETTLING_STEPS = 100
 _UNSEEN = 1e-3  # the chance of what only held-out speech has
 
-History = tuple[int, ...]
-
 
 class PhoneLm:
-    """An unsmoothed trigram, as from chain-est-phone-lm. Rare histories share a bigram's."""
+    """An unsmoothed bigram, as from chain-est-phone-lm --ngram-order=2."""
 
-    def __init__(self, sentences: Iterable[Sequence[int]], most_histories: int) -> None:
-        trigrams: Counter[tuple[int, ...]] = Counter()
-        for phones in sentences:
-            padded = [_EDGE, _EDGE, *phones, _EDGE]
-            trigrams.update(zip(padded, padded[1:], padded[2:], strict=False))
-        pairs: Counter[History] = Counter()
-        for trigram, count in sorted(trigrams.items()):
-            pairs[trigram[:2]] += count
-        self._kept = {pair for pair, _ in pairs.most_common(most_histories)}
-        counts: dict[History, Counter[int]] = defaultdict(Counter)
-        for (first, second, third), count in sorted(trigrams.items()):
-            counts[self.history(first, second)][third] += count
-        self.successors: dict[History, dict[int, float]] = {}
-        for history, following in counts.items():
-            total = following.total()
-            self.successors[history] = {phone: n / total for phone, n in following.items()}
+    def __init__(self, sentences: Iterable[Sequence[int]]) -> None:
+        pairs = Counter(
+            pair for phones in sentences for pair in itertools.pairwise([_EDGE, *phones, _EDGE])
+        )
+        totals: Counter[int] = Counter()
+        for (left, _), count in pairs.items():
+            totals[left] += count
+        self.successors: dict[int, dict[int, float]] = {left: {} for left in totals}
+        for (left, phone), count in sorted(pairs.items()):
+            self.successors[left][phone] = count / totals[left]
 
-    def history(self, before: int, phone: int) -> History:
-        return (before, phone) if (before, phone) in self._kept else (phone,)
-
-    def log_probs(self, phones: Sequence[int]) -> list[float]:
-        padded = [_EDGE, _EDGE, *phones]
-        return [
-            math.log(self.successors.get(self.history(first, second), {}).get(third, _UNSEEN))
-            for first, second, third in zip(padded, padded[1:], phones, strict=False)
-        ]
+    def log_prob(self, left: int, phone: int) -> float:
+        return math.log(self.successors.get(left, {}).get(phone, _UNSEEN))
 
 
 class SparseRows(NamedTuple):
@@ -86,14 +72,13 @@ class Denominator(NamedTuple):
 
     @classmethod
     def of(cls, lm: PhoneLm, tree: Tree) -> "Denominator":
-        states = [(lm.history(_EDGE, _EDGE), 0, 0)]
+        states = [(_EDGE, 0, 0)]
         numbers, arcs = {states[0]: 0}, []
-        for source, (history, _, _) in enumerate(states):  # which grow on the way
-            left = history[-1]
-            for phone, probability in lm.successors[history].items():
+        for source, (left, _, _) in enumerate(states):  # which grow on the way
+            for phone, probability in lm.successors[left].items():
                 if phone == _EDGE:
                     continue
-                state = lm.history(left, phone), *tree.biphone_pdfs(left, phone)
+                state = phone, *tree.biphone_pdfs(left, phone)
                 if numbers.setdefault(state, len(states)) == len(states):
                     states.append(state)
                 arcs.append((source, numbers[state], probability * (1 - STAY if source else 1)))

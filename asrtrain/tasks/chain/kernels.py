@@ -1,6 +1,5 @@
 """Forward-backward on a CPU. Each function gives log probabilities, and the pdfs' posteriors."""
 
-import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,12 +24,9 @@ def denominator(
         outputs = log_probs[group], posteriors[group]
         _denominator(graph, likelihoods[group], steps[group], leak, *outputs)
 
-    starts = range(0, len(steps), LANES)
-    list(_pool(threads).map(run, starts) if min(threads, len(starts)) > 1 else map(run, starts))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(run, range(0, len(steps), LANES)))
     return log_probs, posteriors
-
-
-_pool = functools.cache(ThreadPoolExecutor)
 
 
 @kernel

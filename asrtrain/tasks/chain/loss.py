@@ -27,6 +27,7 @@ class LfMmi:
 
     def __init__(self, graph: Denominator, subsampling: int, options: LfMmiOptions) -> None:
         self._graph, self._subsampling, self._options = graph, subsampling, options
+        self._leak = options.leaky_hmm_coefficient
         self._batched: dict[tuple[torch.device, torch.dtype], BatchedDenominator] = {}
 
     def __call__(self, model: nn.Module, batch: Batch) -> LossStats:
@@ -58,7 +59,7 @@ class LfMmi:
         above, wanted = kernels.numerator(numerators, scores.numpy(), counts)
         likelihoods = _boosted(scores, torch.from_numpy(wanted), boost).exp_().numpy()
         below, expected = kernels.denominator(
-            self._graph, likelihoods, counts, self._options.leaky_hmm, torch.get_num_threads()
+            self._graph, likelihoods, counts, self._leak, torch.get_num_threads()
         )
         log_ratio = scores.new_tensor((above - below).sum())
         return log_ratio, torch.from_numpy(wanted), torch.from_numpy(expected)
@@ -72,9 +73,7 @@ class LfMmi:
         above, wanted = with_posteriors(
             partial(numerator_log_probs, numerators, steps=steps), scores
         )
-        denominator = partial(
-            self._batched[kind].log_probs, steps=steps, leak=self._options.leaky_hmm
-        )
+        denominator = partial(self._batched[kind].log_probs, steps=steps, leak=self._leak)
         below, expected = with_posteriors(denominator, _boosted(scores, wanted, boost))
         return (above - below).sum(), wanted, expected
 

@@ -113,13 +113,13 @@ class NumeratorBuilder(NamedTuple):
         earliest, end = self._steps(window)
         first = int(np.searchsorted(end, 0, side="right"))
         last = int(np.searchsorted(earliest, -(-window.frames // self.stride)))
-        context = max(0, first - 2)
-        log_probs = self.lm.log_probs(phones[context:last])
         for i in range(first, last):
-            entry, loop = self.tree.biphone_pdfs(phones[i - 1] if i else 0, phones[i])
+            biphone = phones[i - 1] if i else 0, phones[i]
+            entry, loop = self.tree.biphone_pdfs(*biphone)
+            log_prob = self.lm.log_prob(*biphone) + math.log(1 - STAY)
             may_enter = end[i - 1] >= 0 if i else earliest[0] == 0
             yield (
-                *(entry, loop, earliest[i], end[i], log_probs[i - context] + math.log(1 - STAY)),
+                *(entry, loop, earliest[i], end[i], log_prob),
                 self.first_log_probs[entry] if may_enter else IMPOSSIBLE,
                 self.first_log_probs[loop] if earliest[i] < 0 else IMPOSSIBLE,
             )

@@ -83,7 +83,7 @@ def chain_task(
     faults = partial(fault, stretch=stretch), fault
     train, cv = split = TrainAndCv.of(sets, pipeline, options.streams, None, faults)
 
-    lm = PhoneLm(map(alignments.phones, train.keys), options.objective.phone_lm_states)
+    lm = PhoneLm(map(alignments.phones, train.keys))
     graph = Denominator.of(lm, tree)
     sizes = len(graph.initial), len(graph.incoming.values) + len(graph.initial) - 1
     log.info("The denominator graph has %d states and %d arcs.", *sizes)

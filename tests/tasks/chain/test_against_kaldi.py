@@ -25,7 +25,7 @@ from tests.tables.samples import write as write_table
 def parts(toy):
     alignments, tree = PhoneAlignments(AlignmentDir(toy.ali), 0.01), Tree.read(toy.tree / "tree")
     sentences = [alignments.phones(key) for key, _ in AlignmentDir(toy.ali).transition_ids()]
-    lm = PhoneLm(sentences, 4000)
+    lm = PhoneLm(sentences)
     return alignments, tree, sentences, lm, Denominator.of(lm, tree)
 
 
@@ -63,7 +63,8 @@ def path_cost(path, labels):
 def test_the_denominator_weighs_paths_as_chain_make_den_fst_does(toy, parts, kaldi, tmp_path):
     _, tree, sentences, _, graph = parts
     kaldi(
-        f"{phones_command(toy)} | chain-est-phone-lm --ngram-order=3 ark:- lm.fst && "
+        f"{phones_command(toy)} | "
+        "chain-est-phone-lm --ngram-order=2 --no-prune-ngram-order=2 ark:- lm.fst && "
         f"chain-make-den-fst {toy.tree}/tree {toy.tree}/final.mdl lm.fst kaldi.fst norm.fst",
         cwd=tmp_path,
     )

@@ -29,8 +29,8 @@ class Aligned(PhoneAlignments):
         self.read = lambda key: np.array([phones, ends])
 
 
-def builder_for(phones, ends, tolerance, stride=3, histories=100):
-    lm = PhoneLm(SENTENCES, histories)
+def builder_for(phones, ends, tolerance, stride=3):
+    lm = PhoneLm(SENTENCES)
     graph = Denominator.of(lm, TREE)
     first = graph.first_log_probs(PDFS)
     return graph, NumeratorBuilder(Aligned(phones, ends), TREE, lm, first, stride, tolerance)
@@ -67,7 +67,7 @@ def numerator_paths(builder, phones, ends, first, steps):
         slack = builder.tolerance
         if not all(starts[i] - slack <= 3 * t < ends[i] + slack for t, i in enumerate(owners)):
             continue
-        pdfs, weight, lm = [], 1.0, np.exp(builder.lm.log_probs(phones))
+        pdfs, weight, lm = [], 1.0, np.exp(list(map(builder.lm.log_prob, [0, *phones], phones)))
         for t in range(first, first + steps):
             i, enters = owners[t], t in (0, *entries)
             pdfs.append(TREE.pdf([phones[i - 1] if i else 0, phones[i]], 0 if enters else 1))
@@ -111,7 +111,7 @@ def test_the_loss_and_its_gradient_equal_sums_over_all_paths(dtype, tolerance, l
     )
 
     numerators = builder.build([Window("a", 3 * first, 3 * steps, 24) for first, steps in spans])
-    objective = LfMmi(graph, 3, LfMmiOptions(leaky_hmm=leak))
+    objective = LfMmi(graph, 3, LfMmiOptions(leaky_hmm_coefficient=leak))
     loss, gradient = loss_and_gradient(
         objective, numerators, outputs.to(dtype), [3 * steps for _, steps in spans]
     )
@@ -157,7 +157,7 @@ def random_minibatch(seed, windows=19):
     rng = np.random.default_rng(seed)
     ends = np.cumsum(rng.choice([1, 2, 3, 9, 14], 90))
     total = max(270, int(ends[-1] * 0.85))
-    graph, builder = builder_for(rng.integers(1, 4, 90), ends, rng.integers(6), histories=seed)
+    graph, builder = builder_for(rng.integers(1, 4, 90), ends, rng.integers(6))
     frames = rng.integers(1, 250, windows).tolist()
     firsts = [0, total - frames[1], *(rng.integers(total - n + 1) for n in frames[2:])]
     numerators = builder.build(
@@ -197,10 +197,3 @@ def test_an_output_of_nan_gives_a_loss_of_nan_for_the_loop_to_roll_back():
     objective, numerators, outputs, frames = random_minibatch(0)
     outputs[3, 0, 2] = math.nan
     assert math.isnan(loss_and_gradient(objective, numerators, outputs.float(), frames)[0])
-
-
-def test_rare_histories_share_a_bigram():
-    lm = PhoneLm([[1, 2, 3], [1, 2, 3], [3, 2, 1], [2, 2]], most_histories=3)
-    assert np.exp(lm.log_probs([1, 2, 3])) == pytest.approx([1 / 2, 1, 1])
-    # After 3 2, 2 2 and a first 2 come 1, the end and 2.
-    assert np.exp(lm.log_probs([3, 2, 1]))[2] == pytest.approx(1 / 3)
