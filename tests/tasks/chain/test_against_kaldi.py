@@ -78,7 +78,8 @@ def test_the_denominator_weighs_paths_as_chain_make_den_fst_does(toy, parts, kal
         ]
         ours, theirs = (path_cost(tmp_path / name, labels) for name in ("ours.fst", "kaldi.fst"))
         assert 0 < ours < 100
-        assert ours == pytest.approx(theirs, abs=0.05)  # Kaldi rounds weights as it minimises
+        # Kaldi rounds each weight to a hundredth as it minimises.
+        assert ours == pytest.approx(theirs, abs=0.005 * len(labels))
 
 
 def test_the_objective_and_its_gradient_equal_nnet3_chain_trains(toy, parts, kaldi, tmp_path):
