@@ -39,13 +39,17 @@ class SpinControl:
         waits = _seconds_waited()
         added = (wait - self._waits.get(thread, 0) for thread, wait in waits.items())
         if max(added, default=0) > _CROWDED * (now - self._checked):
-            self._crowded = now
-            while len(self._teams) < self._teams_needed:
-                self._teams.append(threading.Thread(target=self._hold_team, daemon=True))
-                self._teams[-1].start()
+            self.shorten()
         elif now > self._crowded + _CALM_SECONDS:
             self.close()
         self._waits, self._checked = waits, now
+
+    def shorten(self) -> None:
+        """Until a check finds the cores free."""
+        self._crowded = time.monotonic()
+        while len(self._teams) < self._teams_needed:
+            self._teams.append(threading.Thread(target=self._hold_team, daemon=True))
+            self._teams[-1].start()
 
     def close(self) -> None:
         self._dismissed.set()

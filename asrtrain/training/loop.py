@@ -57,6 +57,7 @@ class Loop:
 
     def run(self) -> None:
         state = self.state
+        self.spin.shorten()  # or on a busy machine the first step would take seconds
         if not state.history:
             self._validate_initial()
         while not self._is_over():
