@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from asrtrain import steps
 from asrtrain.base.errors import UserError as UserError
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 # At run time each is imported on first use, so that `import asrtrain` does not wait for torch.
 if TYPE_CHECKING:

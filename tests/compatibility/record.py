@@ -5,6 +5,7 @@ commands to try on it and what they gave. Once a version is released, its two fi
 """
 
 import contextlib
+import itertools
 import json
 import math
 import shutil
@@ -23,6 +24,8 @@ from asrtrain.base.options import declared
 from asrtrain.training.api import FitOptions
 from tests.compatibility.stored import RELEASES, outcome, parse, run
 from tests.compatibility.surface import STEPS, trains
+from tests.features.tiny_encoders import publish
+from tests.nnet.tiny_lm import publish_lm
 
 RATE = 8000
 # Each letter is a tone, which even the tiniest network tells from the others by a wide margin.
@@ -49,18 +52,28 @@ PREPARATION = [
     "make-fbank data/train --num-mel-bins=8 --compress=true",
     "make-fbank data/cv --num-mel-bins=8 --compress=true",
     "train-lm data/train data/lm.arpa --order=2",
+    "import-corpus corpus/cv data/ruled --spelling-rules=rules.txt --language=en",
+    "import-encoder published/whisper encoder --layer=1",
+    "make-feats encoder data/train data/encoder/train --device=cpu",
+    "make-feats encoder data/cv data/encoder/cv --device=cpu",
+    "import-lm published/gpt2 exp/pretrained_lm",
 ]
 ALIGNMENT = [
     "prepare-lang data/train data/lang",
     "train-mono data/train data/lang exp/mono --num-gaussians=20 --num-passes=8",
     "train-tri data/train data/lang exp/mono exp/tri --num-gaussians=20 --num-passes=3",
     "align data/lang exp/tri data/train,data/cv exp/tri_ali",
+    "build-chain-tree data/train data/lang exp/tri_ali exp/chain_tree",
+    "prepare-lang data/ruled data/ruled_lang",
+    "prepare-lang data/train data/guessed_lang --lexicon=lexicon.txt",
 ]
 # Each is trained to its end in exp/NAME, and stopped within an epoch in stopped/NAME.
 TASKS = {
     "dnn": f"{FRAMES} --network=tdnn --max-epochs=7 --hold-epochs=5",
     "ctc": f"train-ctc data/train data/cv {{}} {NETWORK} --network=tdnn --minibatch-size=256 "
     "--max-epochs=15 --criterion=valid-loss",
+    "chain": f"train-chain data/train data/cv exp/tri_ali exp/chain_tree {{}} {NETWORK} "
+    "--network=tdnn --minibatch-size=256 --max-epochs=7 --hold-epochs=7",
     "rnnlm": f"train-rnnlm data/train data/cv {{}} {LOOP} --width=8 --dropout=0 "
     "--minibatch-size=16 --max-epochs=3 --hold-epochs=3",
     "pretrain": f"pretrain data/train data/cv {{}} {LOOP} --layers=2 --width=8 --left-context=1 "
@@ -74,12 +87,20 @@ OTHER_NETWORKS = {
     "blstm": "--network=blstm --cmvn=utterance",
     "own": "--network=own.py:Net",
 }
+# These have no stopped twin.
+OTHER_TRAINING = {
+    "encoder": f"train-dnn data/encoder/train data/encoder/cv exp/tri_ali exp/encoder {NETWORK} "
+    "--network=tdnn --subsampling=1 --cmvn=none --minibatch-size=128 --max-epochs=8",
+    "adapted_lm": f"adapt-lm exp/pretrained_lm data/train data/cv exp/adapted_lm {LOOP}",
+}
 DECODING = [
     "make-graph data/lang data/lm.arpa exp/tri exp/tri/graph",
     "make-graph data/lang data/lm.arpa exp/ctc exp/ctc/graph",
     "decode exp/tri/graph exp/dnn data/cv exp/dnn/decode_cv --lm-weight=2",
     "nbest exp/dnn/decode_cv exp/dnn/nbest_cv --n=2",
     "rescore exp/dnn/decode_cv data/lm.arpa exp/rnnlm exp/rnnlm/decode_cv",
+    "make-graph data/lang data/lm.arpa exp/chain exp/chain/graph --open-vocabulary=true",
+    "rescore exp/dnn/decode_cv data/lm.arpa exp/rnnlm exp/rescored --pretrained-lm=exp/adapted_lm",
 ]
 # These are quick, so a later release may do them again.
 RESULTS = [
@@ -87,13 +108,23 @@ RESULTS = [
     "export-model exp/ctc exp/ctc/graph data/lang data/lm.arpa data/train ctc_model --lm-weight=2",
     "score data/cv exp/dnn/decode_cv --details=exp/dnn/decode_cv/scoring",
     "export-model exp/own exp/tri/graph data/lang data/lm.arpa data/train own_model",
+    "export-model exp/tri exp/tri/graph data/lang data/lm.arpa data/train gmm_model",
+    "export-model exp/chain exp/chain/graph data/lang data/lm.arpa data/train chain_model"
+    " --lm-weight=2",
+    "export-model exp/encoder exp/tri/graph data/lang data/lm.arpa data/encoder/train"
+    " encoder_model --lm-weight=2",
+    "train-mono data/train data/guessed_lang exp/phones --num-gaussians=20 --num-passes=8",
+    "export-model exp/phones none data/guessed_lang none data/train g2p_model",
+    "calibrate exp/rescored data/cv/text",
+    "export-model exp/dnn exp/tri/graph data/lang data/lm.arpa data/train rescoring_model"
+    " --lm-weight=2 --rescoring=exp/rescored --calibration=exp/rescored",
 ]
 
 # Name: (commands, the file to compare, or None for what the last command prints).
 READINGS = {
     **{
         f"{name} network": ([f"forward exp/{name} data/short ark,t:out"], "out")
-        for name in ("dnn", "ctc", "mlp", "cnn-tdnn", "lstm", "blstm")
+        for name in ("dnn", "ctc", "chain", "mlp", "cnn-tdnn", "lstm", "blstm")
     },
     "own network": (["forward own_model/network data/short ark,t:out"], "out"),
     # The output layer starts at random, so this shows only that the layers are taken.
@@ -107,6 +138,21 @@ READINGS = {
     ),
     "model folder": (["transcribe model said.wav --format=ctm"], None),
     "CTC model folder": (["transcribe ctc_model said.wav --format=ctm"], None),
+    **{
+        f"{name} model folder": ([f"transcribe {name}_model said.wav --format=ctm"], None)
+        for name in ("gmm", "chain", "rescoring")
+    },
+    # Its arithmetic differs between CPUs, so only the words are compared.
+    "encoder model folder": (["transcribe encoder_model said.wav"], None),
+    "encoder": (
+        [
+            "import-corpus said.csv said",
+            "make-feats encoder said feats",
+            "decode exp/tri/graph exp/encoder feats new --lm-weight=2",
+        ],
+        "new/text",
+    ),
+    "G2P": (["force-align g2p_model said.wav new --transcript=unseen.txt"], "new/guessed_lexicon.txt"),
     "forced alignment": (["force-align model said.wav new"], "new/words.ctm"),
     "new vocabulary": (
         ["update-vocabulary model new --text=said.txt", "transcribe new said.wav"],
@@ -155,6 +201,14 @@ def make_corpus():
                 say(rng.choice(WORDS, 3), Path(f"corpus/{part}/{speaker}/{take}.wav"), rng)
     say(WORDS, Path("said.wav"), rng)
     Path("own.py").write_text(OWN_NETWORK)
+    Path("unseen.txt").write_text("ABBCCA\n")
+    Path("said.csv").write_text(f"id,path,speaker,text\nsaid,said.wav,said,{' '.join(WORDS)}\n")
+    Path("rules.txt").write_text("ab\n")
+    spellings = (word for size in range(1, 6) for word in itertools.product(PITCHES, repeat=size))
+    entries = (f"{''.join(word)} {'h '.join(word)}h\n" for word in spellings)
+    Path("lexicon.txt").write_text("".join(entries))
+    publish("whisper", Path("published/whisper"))
+    publish_lm(Path("published/gpt2"))
 
 
 def pinned(line, name):
@@ -199,6 +253,10 @@ def make_work_dir():
         current.append(line.format(f"exp/{name}"))
         stopped[name] = line.format(f"stopped/{name}")
         count_updates(stopped[name], stop_at=count_updates(current[-1]) * 3 // 4)
+    for name, line in OTHER_TRAINING.items():
+        current.append(pinned(line, name))
+        run(current[-1])
+        shutil.rmtree(f"exp/{name}/checkpoints")
     for name, flags in OTHER_NETWORKS.items():
         run(f"{FRAMES.format(f'exp/{name}')} {flags} --max-epochs=1")
         shutil.rmtree(f"exp/{name}/checkpoints")
@@ -234,6 +292,7 @@ def record():
         with contextlib.chdir(work):
             current, stopped = make_work_dir()
             shutil.rmtree("corpus")
+            shutil.rmtree("published")
         for name, (lines, file) in READINGS.items():
             with contextlib.chdir(shutil.copytree(work, Path(scratch, name))):
                 readings[name] = {"run": lines, "file": file, "gives": outcome(lines, file)}

@@ -128,15 +128,7 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
     rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)
     listed = {(f"asrtrain {kind}", int(n)) for kind, versions in rows for n in versions.split(",")}
     assert stored <= listed
-    unreleased = {
-        "chain model",
-        "encoder",
-        "G2P model",
-        "pretrained language model",
-        "rescoring",
-        "calibration",
-    }
-    assert dict(listed).keys() - dict(stored).keys() == {f"asrtrain {n}" for n in unreleased}
+    assert dict(listed).keys() - dict(stored).keys() == {"asrtrain G2P model"}  # which is an npz
 
 
 @pytest.mark.parametrize("release", [asrtrain.__version__])
@@ -147,6 +139,8 @@ def test_the_api_page_lists_each_format_with_its_version(plan):
         ("model/network/model.safetensors", "transcribe model said.wav"),
         ("model/graph/graph.json", "transcribe model said.wav"),
         ("ctc_model/network/ctc.json", "transcribe ctc_model said.wav"),
+        ("chain_model/network/chain.json", "transcribe chain_model said.wav"),
+        ("encoder/encoder.json", "make-feats encoder data/cv new"),
         ("data/lang/lang.json", "make-graph data/lang data/lm.arpa exp/tri new"),
         ("data/cv/corpus.json", "decode exp/tri/graph exp/tri data/cv new"),
         ("data/cv/feats.json", "decode exp/tri/graph exp/tri data/cv new"),

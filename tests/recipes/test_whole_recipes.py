@@ -167,6 +167,22 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
     assert transcribed_error_rate(cli, tmp_path / "new") < old
 
 
+def test_a_chain_model_is_improved_as_a_chain_model(recordings, cli, tmp_path):
+    (tmp_path / "tiny.conf").write_text(TINY_NETWORK)
+    flags = ["--dnn-config=tiny.conf", "--chain-config=tiny.conf", "--with-chain=true"]
+    done = run_recipe("custom", "--corpus", recordings, *flags, "--work-dir=old", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    old, chain = tmp_path / "old", tmp_path / "old/exp/chain"
+    parts = old / "data/lang", old / "data/lm/test.arpa", old / "data/train"
+    asrtrain.export_model(chain, chain / "graph", *parts, tmp_path / "model")
+
+    flags = ["--init=model", "--corpus", recordings, "--work-dir=new"]
+    done = run_recipe("custom", *flags, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "new/exp/dnn/chain.json").exists()
+    assert transcribed_error_rate(cli, tmp_path / "new") < 30
+
+
 def test_a_wrong_encoder_stops_the_recipe_before_any_training(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
     done = run_recipe("demo", "--encoder", tmp_path, "--work-dir", tmp_path / "work")
