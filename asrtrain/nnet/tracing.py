@@ -56,7 +56,12 @@ def check_agreement(
 ) -> None:
     """Of the first output. The tolerance is a share of its root mean square."""
     for example, found in _outputs(content, examples):
-        expected = truth(example)
+        try:
+            expected = truth(example)
+        except Exception as error:  # a user's network may need more frames, yet work on speech
+            raise NotExportable(
+                f"on an input of length {len(example)} torch fails: {_first_line(error)}"
+            ) from None
         if found.shape != expected.shape:
             raise NotExportable(f"an input of length {len(example)} gives another shape")
         difference, size = np.linalg.norm(found - expected), np.linalg.norm(expected)

@@ -64,6 +64,7 @@ def test_onnx_scores_as_torch_does_at_any_length(tmp_path, options):
         ("logits if inputs.max() < 100 else -logits", "line 7 of .*net.py depends on"),
         ("logits + torch.randn_like(logits)", "it differs by"),
         ("torch.special.bessel_j0(logits)", "bessel"),
+        ("logits / (logits - logits.mean(1)).norm(dim=1)", "length 1 torch fails: .*NaN"),
     ],
 )
 def test_a_network_that_onnx_would_change_is_not_exported(tmp_path, result, reason):
