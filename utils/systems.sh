@@ -17,7 +17,11 @@ name_systems() {
 
 # graph_of DIR, cv_graph_of DIR, feats_of DIR: what a first pass decodes with.
 graph_of() {
-  case $1 in "$exp/ctc" | "$exp/chain") echo "$1/graph" ;; *) echo "$exp/tri/graph" ;; esac
+  case $1 in
+    "$dnn") echo "$exp/tri/graph" ;; # even if --dnn-config is named chain.conf
+    "$exp/ctc" | "$exp/chain") echo "$1/graph" ;;
+    *) echo "$exp/tri/graph" ;;
+  esac
 }
 cv_graph_of() {
   echo "$(graph_of "$1")_cv"

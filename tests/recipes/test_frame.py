@@ -66,6 +66,13 @@ def test_no_audio_goes_to_every_command_that_embeds_any(run):
     assert told == [name for name in STEPS if "embed-audio" in OPTIONS[name]]
 
 
+def test_a_network_named_chain_keeps_the_graph_of_the_gmm(run, tmp_path):
+    (tmp_path / "chain.conf").touch()
+    body = 'graph_of "$exp/chain"'
+    assert run(body, "--with-chain=true").stdout.endswith("exp/chain/graph\n")
+    assert run(body, "--dnn-config=chain.conf").stdout.endswith("exp/tri/graph\n")
+
+
 def test_a_number_means_the_same_stage_in_every_recipe():
     lists = [run_recipe(name, "--list").stdout.splitlines() for name in ("demo", "an4", "custom")]
     assert [int(line[:2]) for line in lists[0]] == sorted(int(line[:2]) for line in lists[1])
