@@ -91,10 +91,11 @@ class Recogniser:
         return LiveStream(decoder, settings, sample_rate)
 
     def _final_words(self, decoded: Decoded) -> list[TimedWord]:
-        words, calibration = self._search.times(self._rescore(decoded)), self._calibration
-        if calibration is None:
-            return words
-        return [replace(word, confidence=float(calibration(word.confidence))) for word in words]
+        words = self._search.times(self._rescore(decoded))
+        return [replace(word, confidence=self._calibrated(word.confidence)) for word in words]
+
+    def _calibrated(self, confidence: float) -> float:
+        return float(self._calibration(confidence)) if self._calibration else confidence
 
     def _words(self, blocks: CountedBlocks) -> Iterator[TimedWord]:
         """Of a short recording whole, or of a long one's phrases, found a window at a time."""
@@ -145,9 +146,7 @@ class Recogniser:
         decoded = self._search.decode(scores)
         for word in self._timed(decoded and self._rescore(decoded), phrase, skipped):
             start, duration = phrase.locate(word.start, word.duration, self._frame_shift)
-            raw = word.confidence
-            confidence = float(self._calibration(raw)) if self._calibration else raw
-            yield TimedWord(word.word, start, duration, confidence)
+            yield TimedWord(word.word, start, duration, self._calibrated(word.confidence))
 
     def _timed(
         self, decoded: Decoded | None, frames: Frames, skipped: int = 0
