@@ -152,7 +152,10 @@ READINGS = {
         ],
         "new/text",
     ),
-    "G2P": (["force-align g2p_model said.wav new --transcript=unseen.txt"], "new/guessed_lexicon.txt"),
+    "G2P": (
+        ["force-align g2p_model said.wav new --transcript=unseen.txt"],
+        "new/guessed_lexicon.txt",
+    ),
     "forced alignment": (["force-align model said.wav new"], "new/words.ctm"),
     "new vocabulary": (
         ["update-vocabulary model new --text=said.txt", "transcribe new said.wav"],
