@@ -123,6 +123,10 @@ def write_document(path, document):
 @pytest.mark.parametrize("release", [asrtrain.__version__])
 def test_the_api_page_lists_each_format_with_its_version(plan):
     files = (path for kind in ("json", "pt", "safetensors") for path in Path().rglob(f"*.{kind}"))
+    # A pretrained model's other files are those of transformers.
+    folders = {path.parent for path in Path().rglob("config.json")}
+    ours = ("encoder.json", "lm.json")
+    files = (path for path in files if path.parent not in folders or path.name in ours)
     stored = {(each["format"], each["version"]) for each in map(read_document, files)}
     page = API_PAGE.read_text()
     rows = re.findall(r"^\| ([\w ]+) \| (\d+(?:, \d+)*) \|", page, re.MULTILINE)

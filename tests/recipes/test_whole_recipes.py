@@ -8,6 +8,7 @@ import pytest
 import asrtrain
 from asrtrain.corpus.keyed_files import read_transcripts
 from asrtrain.lm.arpa import read_arpa
+from asrtrain.training.status import read_status
 from tests.conftest import ROOT
 from tests.features.tiny_encoders import publish
 from tests.nnet.tiny_lm import publish_lm
@@ -167,7 +168,7 @@ def test_an_encoders_model_and_its_improvement_from_the_folder_alone(recordings,
     assert transcribed_error_rate(cli, tmp_path / "new") < old
 
 
-def test_a_chain_model_is_improved_as_a_chain_model(recordings, cli, tmp_path):
+def test_a_chain_model_is_improved_as_a_chain_model(recordings, tmp_path):
     (tmp_path / "tiny.conf").write_text(TINY_NETWORK)
     flags = ["--dnn-config=tiny.conf", "--chain-config=tiny.conf", "--with-chain=true"]
     done = run_recipe("custom", "--corpus", recordings, *flags, "--work-dir=old", cwd=tmp_path)
@@ -179,8 +180,10 @@ def test_a_chain_model_is_improved_as_a_chain_model(recordings, cli, tmp_path):
     flags = ["--init=model", "--corpus", recordings, "--work-dir=new"]
     done = run_recipe("custom", *flags, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert (tmp_path / "new/exp/dnn/chain.json").exists()
-    assert transcribed_error_rate(cli, tmp_path / "new") < 30
+    assert (tmp_path / "new/model/network/chain.json").exists()
+    before, after = (read_status(exp)["history"] for exp in (chain, tmp_path / "new/exp/dnn"))
+    assert after[0]["valid"]["loss"] < before[0]["valid"]["loss"] / 2, "it goes on from the model"
+    assert after[-1]["train"]["loss"] < after[1]["train"]["loss"]
 
 
 def test_a_wrong_encoder_stops_the_recipe_before_any_training(tmp_path):
