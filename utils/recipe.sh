@@ -333,7 +333,6 @@ finish_recipe() {
   sed -n 1,2p <<<"$figures"
   printf '\nWhat to try next:\n'
   $open_vocabulary || sed -n '3s/.*/  Add --open-vocabulary true: &/p' <<<"$figures"
-  $with_chain || [ -n "${init:-}" ] || echo "  Add --with-chain true for fewer errors and faster decoding"
   [ ! -f "$work_dir/report.html" ] || printf '  Open %s\n' "$work_dir/report.html"
   [ ! -d "$work_dir/model" ] || printf '  %q transcribe %q FILE.wav\n' "$program" "$work_dir/model"
   printf '  %s\n' "${@:2}" "Add --dnn-config FILE, with an edited copy of $dnn_config"
