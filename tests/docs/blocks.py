@@ -45,6 +45,7 @@ NOT_RUN = {
     ("results", "python -m benchmarks.speed --an4 AN4 scaling"): BENCHMARK,
     ("results", "python -m benchmarks.transcription"): BENCHMARK,
     ("results", "python -m benchmarks.speed --an4 AN4 --release"): BENCHMARK,
+    ("results", "python -m benchmarks.speed --recipe"): BENCHMARK,
     ("results", "python benchmarks/aligners.py"): BENCHMARK,
     ("results", "python benchmarks/loose_transcripts.py"): BENCHMARK,
     ("results", "python benchmarks/rooms.py"): BENCHMARK,
