@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 
-from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
 from asrtrain.gmm.alignment_jobs import Speech
 from asrtrain.gmm.model import new_pipeline
 from asrtrain.gmm.training import short_sample
@@ -31,8 +30,7 @@ def grow_chain_tree(
 ) -> tuple[Tree, TransitionModel]:
     lang, aligned_by = speech.lang, alignments.transitions
     triphones = Contexts(lang, aligned_by)
-    label_seconds = read_frame_shift(alignments.path) or KALDI_FRAME_SHIFT
-    first_step = max(1, round(STEP_SECONDS / label_seconds))
+    first_step = max(1, round(STEP_SECONDS / alignments.frame_shift))
 
     def biphones(ids: np.ndarray) -> np.ndarray:
         contexts, starts = triphones(ids), phone_starts(aligned_by, ids)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from asrtrain.base.errors import UserError
-from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
 from asrtrain.features.pipeline import InputPipeline
 from asrtrain.features.streams import MAX_FRAME_GAP
 from asrtrain.features.transforms import resample
@@ -95,8 +94,7 @@ class TreeAccumulator:
         self.utterances = 0
         self._speech, self._alignments, self._pipeline = speech, alignments, pipeline
         self._keys = set(speech.keys)
-        shift = read_frame_shift(alignments.path) or KALDI_FRAME_SHIFT
-        self._labels_per_frame = speech.data.frame_shift / shift
+        self._labels_per_frame = speech.data.frame_shift / alignments.frame_shift
         self._contexts = contexts
 
     def read(self, number: int) -> Iterator[TreeStats]:

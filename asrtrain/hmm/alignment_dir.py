@@ -8,6 +8,7 @@ import numpy as np
 
 from asrtrain.base.errors import UserError
 from asrtrain.base.outputs import fingerprint
+from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
 from asrtrain.hmm.transitions import TransitionModel
 from asrtrain.jobs.arrays import numbered_archives
 from asrtrain.tables.codecs import INT_VECTOR
@@ -29,6 +30,11 @@ class AlignmentDir:
     @cached_property
     def transitions(self) -> TransitionModel:
         return TransitionModel.read(self.path / "final.mdl")
+
+    @cached_property
+    def frame_shift(self) -> float:
+        """The seconds in a label. Kaldi records none."""
+        return read_frame_shift(self.path) or KALDI_FRAME_SHIFT
 
     @cached_property
     def fingerprint(self) -> str:

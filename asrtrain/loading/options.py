@@ -50,6 +50,10 @@ class AugmentOptions:
         at_most=1,
     )
 
+    @property
+    def stretch_in_use(self) -> float:
+        return self.time_stretch if self.augment else 0.0
+
 
 @dataclass(frozen=True)
 class ChunkOptions:

@@ -50,8 +50,7 @@ def train_dnn(
     run_task = _prepare(exp, options.training, options.init)
     options, later = as_begun(options, exp)
     task = frame_task(train, cv, ali, options)
-    assert task.size is not None
-    seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)
+    seconds = _seconds_in(task.size, train[0])
     return run_task(task, options, with_held_epochs(options.training, seconds), later)
 
 
@@ -100,8 +99,7 @@ def train_chain(
 
     run_task = _prepare(exp, options.training, options.init, ali, tree)
     task = chain_task(train, cv, ali, tree, options)
-    assert task.size is not None
-    seconds = task.size * (read_frame_shift(train[0]) or KALDI_FRAME_SHIFT)
+    seconds = _seconds_in(task.size, train[0])
     share = 0.6 if options.init else 1.0  # its layers have had their own long run
     return run_task(task, options, with_held_epochs(options.training, seconds, share))
 
@@ -160,6 +158,11 @@ def pretrain(train: list[Path], cv: Path | None, exp: Path, options: PretrainOpt
     NETWORK_DIR.check(exp)
     layers = pretrain_layers(train, cv, exp, options)
     return "\n".join(f"Layer {number}. {result}" for number, result in enumerate(layers, 1))
+
+
+def _seconds_in(frames: int | None, data: Path) -> float:
+    assert frames is not None
+    return frames * (read_frame_shift(data) or KALDI_FRAME_SHIFT)
 
 
 def _prepare(exp: Path, training: TrainingOptions, *inputs: Path | None) -> Callable[..., Any]:

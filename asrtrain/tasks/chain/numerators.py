@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrtrain.features.feature_set import KALDI_FRAME_SHIFT, read_frame_shift
 from asrtrain.features.streams import MAX_FRAME_GAP
 from asrtrain.hmm.alignment_dir import AlignmentDir
 from asrtrain.hmm.transitions import phone_starts
@@ -22,9 +21,7 @@ class PhoneAlignments:
 
     def __init__(self, alignments: AlignmentDir, frame_shift: float) -> None:
         self._store, transitions = ArrayStore(np.int32), alignments.transitions
-        self._frames_per_label = (
-            read_frame_shift(alignments.path) or KALDI_FRAME_SHIFT
-        ) / frame_shift
+        self._frames_per_label = alignments.frame_shift / frame_shift
         for key, ids in alignments.transition_ids():
             if len(ids):
                 starts = phone_starts(transitions, ids)
@@ -48,9 +45,8 @@ class PhoneAlignments:
         if key not in self._store:
             return "no alignment"
         phones, ends = self._store.read(key)
-        if abs(ends[-1] * self._frames_per_label - frames) > MAX_FRAME_GAP * max(
-            1, self._frames_per_label
-        ):
+        gap = abs(ends[-1] * self._frames_per_label - frames)
+        if gap > MAX_FRAME_GAP * max(1, self._frames_per_label):
             return f"{frames} frames but {ends[-1]} labels"
         if len(phones) <= (steps := round(frames * (1 - stretch)) // stride):
             return None

@@ -73,14 +73,11 @@ def chain_task(
 ) -> Task:
     sets, init = open_sets(train_dirs, cv_dir), Model.load(options.init) if options.init else None
     frame_shift, alignment_dir = sets[0].frame_shift, AlignmentDir(ali)
-    tree, alignments = (
-        _read_tree(tree_dir, alignment_dir),
-        PhoneAlignments(alignment_dir, frame_shift),
-    )
+    tree = _read_tree(tree_dir, alignment_dir)
+    alignments = PhoneAlignments(alignment_dir, frame_shift)
     network, pipeline = _shape(options, init, frame_shift)
     fault = partial(alignments.fault, stride=(stride := network.frames_per_step))
-    stretch = options.augmentation.time_stretch if options.augmentation.augment else 0.0
-    faults = partial(fault, stretch=stretch), fault
+    faults = partial(fault, stretch=options.augmentation.stretch_in_use), fault
     train, cv = split = TrainAndCv.of(sets, pipeline, options.streams, None, faults)
 
     lm = PhoneLm(map(alignments.phones, train.keys))
@@ -122,10 +119,8 @@ def _read_tree(directory: Path, alignments: AlignmentDir) -> Tree:
     cure = "Make it with build-chain-tree, from these alignments."
     if not all((directory / name).is_file() for name in ("tree", "final.mdl")):
         raise UserError(f"{directory} lacks a tree or a final.mdl. {cure}")
-    tree, topology = (
-        Tree.read(directory / "tree"),
-        TransitionModel.read(directory / "final.mdl").topology,
-    )
+    tree = Tree.read(directory / "tree")
+    topology = TransitionModel.read(directory / "final.mdl").topology
     is_chain = topology.has_states_of(Topology.chain(topology.phones))
     if not is_chain or (tree.context_width, tree.central_position) != (2, 1):
         raise UserError(f"{directory} is not a tree of left biphones in the chain topology. {cure}")

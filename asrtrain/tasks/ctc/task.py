@@ -118,8 +118,7 @@ def describe_errors(metrics: Metrics) -> str:
 def ctc_task(train_dirs: Sequence[Path], cv_dir: Path | None, options: CtcOptions) -> Task:
     sets, init = open_sets(train_dirs, cv_dir), Model.load(options.init) if options.init else None
     text = TokenTargets(sets, options.lang, options.tokens, options.network.frames_per_step)
-    stretch = options.augmentation.time_stretch if options.augmentation.augment else 0.0
-    faults = partial(text.fault, stretch=stretch), text.fault
+    faults = partial(text.fault, stretch=options.augmentation.stretch_in_use), text.fault
     train, cv = split = TrainAndCv.of(sets, options.pipeline, options.streams, None, faults)
     text.report_untrained(train.keys)
 
